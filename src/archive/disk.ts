@@ -1,0 +1,151 @@
+import { randomUUID } from 'node:crypto';
+import { type FileHandle, link, mkdir, open, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { BatonError } from '../model/errors.js';
+import { type ByteRange, type Listing, MissingFile, type Storage } from './storage.js';
+
+const TEMPORARY_FOLDER = '.tmp';
+const FIRST_CHUNK_BYTES = 64 * 1024;
+const MAX_CHUNK_BYTES = 1024 * 1024;
+
+const errnoOf = (error: unknown): string | undefined =>
+  error instanceof Error && 'syscall' in error ? (error as NodeJS.ErrnoException).code : undefined;
+
+/** The archive in a folder. Files are mode 0600 and folders 0700. */
+export class DiskStorage implements Storage {
+  readonly location: string;
+  readonly defaultFlushMs: number = 5_000;
+
+  constructor(folder: string) {
+    this.location = resolve(folder);
+  }
+
+  write(path: string, data: Uint8Array | AsyncIterable<Uint8Array>): Promise<void> {
+    return this.#publish(path, data, rename);
+  }
+
+  writeOnce(path: string, data: Uint8Array): Promise<void> {
+    return this.#publish(path, data, async (temporary, target) => {
+      await link(temporary, target).catch((error) => {
+        if (errnoOf(error) !== 'EEXIST') throw error;
+      });
+      await rm(temporary);
+    });
+  }
+
+  async *read(path: string, { start = 0, end = Infinity }: ByteRange = {}): AsyncGenerator<Buffer> {
+    let file: FileHandle | undefined;
+    try {
+      file = await open(join(this.location, path), 'r');
+      let position = start;
+      for (let size = FIRST_CHUNK_BYTES; position < end; size = Math.min(4 * size, MAX_CHUNK_BYTES)) {
+        const chunk = Buffer.allocUnsafe(Math.min(size, end - position));
+        const { bytesRead } = await file.read(chunk, 0, chunk.length, position);
+        if (bytesRead === 0) return;
+        position += bytesRead;
+        yield chunk.subarray(0, bytesRead);
+      }
+    } catch (error) {
+      throw this.#translate(error, 'read', path);
+    } finally {
+      await file?.close();
+    }
+  }
+
+  async size(path: string): Promise<number> {
+    try {
+      return (await stat(join(this.location, path))).size;
+    } catch (error) {
+      throw this.#translate(error, 'read', path);
+    }
+  }
+
+  async list(folder: string): Promise<Listing> {
+    const listing: Listing = { files: [], folders: [] };
+    try {
+      for (const entry of await readdir(join(this.location, folder), { withFileTypes: true })) {
+        if (entry.name !== TEMPORARY_FOLDER) listing[entry.isDirectory() ? 'folders' : 'files'].push(entry.name);
+      }
+    } catch (error) {
+      if (errnoOf(error) !== 'ENOENT') throw this.#translate(error, 'list', folder);
+    }
+    return listing;
+  }
+
+  async remove(path: string): Promise<void> {
+    await rm(join(this.location, path), { force: true, recursive: true, maxRetries: 3 }).catch((error) => {
+      throw this.#translate(error, 'remove', path);
+    });
+  }
+
+  removeFolder(folder: string): Promise<void> {
+    return this.remove(folder);
+  }
+
+  async sweep(olderThanMs: number): Promise<void> {
+    for (const name of (await this.list(TEMPORARY_FOLDER)).files) {
+      const path = join(TEMPORARY_FOLDER, name);
+      const status = await stat(join(this.location, path)).catch(() => undefined);
+      if (status && Date.now() - status.mtimeMs >= olderThanMs) await this.remove(path);
+    }
+  }
+
+  /** Temporary name, fsync, put in place, fsync the folder: after a power cut the file is whole or absent. */
+  async #publish(
+    path: string,
+    data: Uint8Array | AsyncIterable<Uint8Array>,
+    place: (temporary: string, target: string) => Promise<void>,
+  ): Promise<void> {
+    const target = join(this.location, path);
+    const temporary = join(this.location, TEMPORARY_FOLDER, randomUUID());
+    try {
+      const file = await inFolder(dirname(temporary), () => open(temporary, 'wx', 0o600));
+      try {
+        await writeFile(file, data);
+        await file.sync();
+      } finally {
+        await file.close();
+      }
+      await inFolder(dirname(target), () => place(temporary, target));
+      await syncFolder(dirname(target));
+    } catch (error) {
+      await rm(temporary, { force: true }).catch(() => undefined);
+      throw this.#translate(error, 'write', path);
+    }
+  }
+
+  #translate(error: unknown, operation: string, path: string): unknown {
+    const errno = errnoOf(error);
+    if (errno === undefined) return error;
+    if (errno === 'ENOENT' && operation === 'read') return new MissingFile(path);
+    const facts = { operation, path: join(this.location, path), cause: error };
+    if (errno === 'ENOSPC' || errno === 'EDQUOT') {
+      return new BatonError('STORE_FULL', `The disk of the archive at ${this.location} is full. Free space.`, facts);
+    }
+    const message = `Cannot ${operation} ${facts.path} (${errno}). Check the archive's path and permissions.`;
+    return new BatonError('UNAVAILABLE', message, facts);
+  }
+}
+
+/** Runs `action`, and if `folder` is missing, makes it durably and runs `action` again. */
+async function inFolder<Result>(folder: string, action: () => Promise<Result>): Promise<Result> {
+  try {
+    return await action();
+  } catch (error) {
+    if (errnoOf(error) !== 'ENOENT') throw error;
+  }
+  const outermost = (await mkdir(folder, { recursive: true, mode: 0o700 })) ?? folder;
+  for (let made = folder; made.length >= outermost.length; made = dirname(made)) await syncFolder(dirname(made));
+  return action();
+}
+
+async function syncFolder(path: string): Promise<void> {
+  // Windows cannot open a folder, and its file system journals a rename by itself.
+  if (process.platform === 'win32') return;
+  const folder = await open(path, 'r');
+  try {
+    await folder.sync();
+  } finally {
+    await folder.close();
+  }
+}

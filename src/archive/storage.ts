@@ -1,0 +1,58 @@
+/** A range of bytes: `start` is included and `end` is not. */
+export interface ByteRange {
+  start?: number;
+  end?: number;
+}
+
+/** What a folder holds, by name, each in no set order. */
+export interface Listing {
+  files: string[];
+  folders: string[];
+}
+
+/**
+ * Where the archive's files lie. Paths are relative, separated by `/`, and made by Baton from safe characters.
+ * A missing file is a `MissingFile`. A full store is `STORE_FULL`, and any other failure `UNAVAILABLE`.
+ */
+export interface Storage {
+  /** For messages. It holds no secret. */
+  readonly location: string;
+  /** How long records wait in Redis for company, unless the user says otherwise. */
+  readonly defaultFlushMs: number;
+  /**
+   * Stores a whole file durably, or nothing: no reader ever sees a part. A source that throws stores nothing, and
+   * its error is passed on. A file that exists is replaced.
+   */
+  write(path: string, data: Uint8Array | AsyncIterable<Uint8Array>): Promise<void>;
+  /** As `write`, but of any number of racing calls the first stays. */
+  writeOnce(path: string, data: Uint8Array): Promise<void>;
+  /** Streams in bounded memory. A range past the end is cut short. */
+  read(path: string, range?: ByteRange): AsyncIterable<Buffer>;
+  size(path: string): Promise<number>;
+  /** `''` is the root. A missing folder is empty. */
+  list(folder: string): Promise<Listing>;
+  /** Succeeds when the file is already gone. */
+  remove(path: string): Promise<void>;
+  /** Removes a folder with all that is in it, and succeeds when it is already gone. */
+  removeFolder(folder: string): Promise<void>;
+  /** Removes what writers that died more than `olderThanMs` ago left half written. */
+  sweep(olderThanMs: number): Promise<void>;
+}
+
+export class MissingFile extends Error {
+  constructor(path: string) {
+    super(`${path} is not in the archive`);
+  }
+}
+
+/** The whole of a small file, or undefined when it is missing. */
+export async function readWhole(storage: Storage, path: string, range?: ByteRange): Promise<Buffer | undefined> {
+  const chunks: Buffer[] = [];
+  try {
+    for await (const chunk of storage.read(path, range)) chunks.push(chunk);
+  } catch (error) {
+    if (error instanceof MissingFile) return undefined;
+    throw error;
+  }
+  return Buffer.concat(chunks);
+}

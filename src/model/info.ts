@@ -1,0 +1,95 @@
+import type { Actor } from './actor.js';
+
+export const STATUSES = ['idle', 'active', 'locked', 'awaiting_hitl', 'awaiting_merge', 'failed', 'archived'] as const;
+export type Status = (typeof STATUSES)[number];
+
+/** What a session's events add up to. It is right as soon as `append` resolves. */
+export interface Summary {
+  /** The first 60 characters of the first input; empty until there is one. */
+  title: string;
+  model?: string;
+  provider?: string;
+  startedAt: string;
+  endedAt?: string;
+  /** Input plus output tokens. */
+  tokenTotal: number;
+  /** Runs begun. */
+  iterationCount: number;
+  toolCallCount: number;
+  toolErrorCount: number;
+  /** Calls by tool name. */
+  toolBreakdown: Record<string, number>;
+  fileChangeCount: number;
+  compactionCount: number;
+  outcome?: 'completed' | 'error' | 'aborted';
+}
+
+/** A question that waits for a person. */
+export interface Question {
+  id: string;
+  prompt: string;
+  /** When given, the only answers that are accepted. */
+  choices?: string[];
+  data?: unknown;
+  /** When it closes unanswered. ISO 8601. */
+  deadline?: string;
+}
+
+export type SubSessionKind = 'agent_spawn' | 'user_handoff' | 'intervention';
+export type SubSessionStatus =
+  | 'pending'
+  | 'active'
+  | 'idle'
+  | 'failed'
+  | 'awaiting_merge'
+  | 'merging'
+  | 'merged'
+  | 'merge_conflict'
+  | 'merge_rejected'
+  | 'archived';
+
+/** A sub-session's place in its tree, and how far it has come. */
+export interface Lineage {
+  parent: string;
+  root: string;
+  /** 1 for a child of the root. */
+  depth: number;
+  kind: SubSessionKind;
+  status: SubSessionStatus;
+  failureMode: 'delegate' | 'fail_fast';
+  completion: 'summary_ref' | 'merge_back';
+}
+
+/** A session as it is now. */
+export interface SessionInfo {
+  id: string;
+  tenant: string;
+  project: string;
+  status: Status;
+  /** Rises by one each time the session changes hands. */
+  ownerVersion: number;
+  /** The host with a live lease. */
+  holder: string | null;
+  /** The pool whose hosts take the session over and are woken by its input. */
+  pool: string | null;
+  currentActor: Actor | null;
+  previousActors: Actor[];
+  lastSeq: number;
+  /** The last record that the archive has. */
+  archivedSeq: number;
+  /** Whether there is input that no owner has acknowledged. */
+  pendingInput: boolean;
+  createdAt: string;
+  updatedAt: string;
+  metadata: Record<string, unknown>;
+  /** Whether retention has moved it out of Redis. It works the same either way. */
+  cold: boolean;
+  /** Whether it is held back from retention and deletion. */
+  held: boolean;
+  summary: Summary;
+  question?: Question;
+  /** The state of its lifecycle, if it has one. */
+  state?: string;
+  /** Set on sub-sessions. */
+  lineage?: Lineage;
+}

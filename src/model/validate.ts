@@ -1,0 +1,25 @@
+import type { z } from 'zod';
+import { BatonError } from './errors.js';
+
+/** Spells a path into a value as JavaScript would: `.content[2]["odd key"]`. */
+export function formatPath(steps: readonly PropertyKey[]): string {
+  return steps
+    .map((step) => {
+      if (typeof step === 'number') return `[${step}]`;
+      const key = String(step);
+      return /^[A-Za-z_$][\w$]*$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`;
+    })
+    .join('');
+}
+
+export function invalid(path: string, problem: string): BatonError {
+  return new BatonError('INVALID_INPUT', `${path}: ${problem}`, { path });
+}
+
+/** Checks a user's value at the edge. `name` is what the user calls it. */
+export function validate<Schema extends z.ZodType>(schema: Schema, value: unknown, name: string): z.output<Schema> {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const issue = result.error.issues[0];
+  throw invalid(name + formatPath(issue?.path ?? []), issue?.message ?? 'invalid');
+}
