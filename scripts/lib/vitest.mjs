@@ -1,0 +1,43 @@
+import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { node, tool } from './run.mjs';
+
+/** Counts tests over any number of runs. A step that fails outside any test counts as one failure. */
+export class Tally {
+  passed = 0;
+  failed = 0;
+  skipped = 0;
+
+  fail(why) {
+    console.error(`FAILED: ${why}`);
+    this.failed++;
+  }
+
+  async vitest(args, env = {}) {
+    const folder = mkdtempSync(join(tmpdir(), 'baton-report-'));
+    process.once('exit', () => rmSync(folder, { recursive: true, force: true }));
+    const report = join(folder, 'report.json');
+    const shown = args.some((arg) => arg.startsWith('--reporter')) ? [] : ['--reporter=default'];
+    const reporters = [...shown, '--reporter=json', `--outputFile.json=${report}`];
+    const code = await node([tool('vitest'), 'run', ...reporters, ...args], { env: { ...process.env, ...env } });
+
+    const failedBefore = this.failed;
+    for (const file of existsSync(report) ? JSON.parse(readFileSync(report, 'utf8')).testResults : []) {
+      const statuses = file.assertionResults.map(({ status }) => status);
+      for (const status of statuses) this[status === 'passed' || status === 'failed' ? status : 'skipped']++;
+      if (file.status === 'failed' && !statuses.includes('failed')) this.failed++;
+    }
+    if (code !== 0 && this.failed === failedBefore) this.fail(`vitest exited with ${code}`);
+  }
+
+  toString() {
+    return `${this.passed} passed, ${this.failed} failed${this.skipped > 0 ? `, ${this.skipped} skipped` : ''}`;
+  }
+
+  /** Prints the last line and sets the exit code. */
+  finish() {
+    console.log(String(this));
+    process.exitCode = this.failed > 0 ? 1 : 0;
+  }
+}

@@ -1,0 +1,4 @@
+import { afterAll } from 'vitest';
+import { stopAll } from './cleanup.js';
+
+afterAll(stopAll);

@@ -1,0 +1,52 @@
+import { join } from 'node:path';
+import { AwsClient } from 'aws4fetch';
+import { cached, condaPackage, install } from '../../src/cli/local-redis/cache.js';
+import { LOOPBACK, launch } from '../../src/cli/local-redis/server.js';
+import { type ServerProcess, startProcess } from './redis-node.js';
+import { until } from './until.js';
+
+const MINIO = condaPackage('minio', 'minio', 'minio-server');
+const BUCKET = 'baton-test';
+
+/** Why tests that need MinIO must be skipped here, if they must. */
+export const minioMissing: string | undefined =
+  cached(MINIO) || MINIO.installer() ? undefined : 'MinIO comes from conda-forge, and there is no conda client here';
+
+export interface Minio extends ServerProcess {
+  /** An empty bucket as an archive URL, with the endpoint in it. */
+  url: string;
+  endpoint: string;
+  bucket: string;
+  credentials: { accessKeyId: string; secretAccessKey: string };
+  /** The credentials as variables, for a child process. */
+  env: Record<string, string>;
+  client(): AwsClient;
+}
+
+export async function startMinio(): Promise<Minio> {
+  const path = await install(MINIO, console.error);
+  const credentials = { accessKeyId: 'testkey', secretAccessKey: 'testsecret' };
+  const server = await startProcess(async (port, dir) => async () => {
+    const env = {
+      HOME: dir,
+      MINIO_ROOT_USER: credentials.accessKeyId,
+      MINIO_ROOT_PASSWORD: credentials.secretAccessKey,
+      MINIO_UPDATE: 'off',
+      MINIO_BROWSER: 'off',
+      MINIO_CALLHOME_ENABLE: 'off',
+    };
+    const args = ['server', join(dir, 'data'), '--address', `${LOOPBACK}:${port}`];
+    return launch(path, args, /API: http/, { env, scratch: dir });
+  });
+  const endpoint = `http://${LOOPBACK}:${server.port}`;
+  const client = new AwsClient({ ...credentials, service: 's3', region: 'us-east-1', retries: 0 });
+  await until(async () => (await client.fetch(`${endpoint}/${BUCKET}`, { method: 'PUT' })).ok);
+  return Object.assign(server, {
+    url: `s3://${BUCKET}/archive?endpoint=${endpoint}`,
+    endpoint,
+    bucket: BUCKET,
+    credentials,
+    env: { AWS_ACCESS_KEY_ID: credentials.accessKeyId, AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey },
+    client: () => client,
+  });
+}

@@ -1,0 +1,14 @@
+// Real servers on loopback, for tests and for plain scripts. None outlives the process that started it.
+export { scratchFolder, stopAll } from './cleanup.js';
+export { type RedisCluster, startCluster } from './cluster.js';
+export { type Minio, minioMissing, startMinio } from './minio.js';
+export type { Flavour, RedisNode } from './redis-node.js';
+export { type RedisSentinel, startSentinel } from './sentinel.js';
+export { startStandalone } from './standalone.js';
+
+/** The Redis that all tests of a run share, of any topology. Keep to a random namespace, and never flush it. */
+export function redisUrl(): string {
+  const url = process.env.BATON_TEST_REDIS_URL;
+  if (!url) throw new Error('There is no shared Redis outside vitest. Set BATON_TEST_REDIS_URL, or start a server.');
+  return url;
+}
