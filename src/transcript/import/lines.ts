@@ -1,0 +1,85 @@
+import { isUtf8 } from 'node:buffer';
+import { createReadStream } from 'node:fs';
+import { BatonError, messageOf } from '../../model/errors.js';
+
+export const MAX_LINE_BYTES = 16 * 1024 * 1024;
+const LINE_FEED = 0x0a;
+
+export interface Line {
+  /** Counted from 1. */
+  number: number;
+  /** Without surrounding space or a byte order mark. Only the opening, when the line is too long. */
+  text: string;
+  bytes: number;
+  fault?: 'too_long' | 'not_utf8';
+  /** False for a last line that no line break follows. */
+  terminated: boolean;
+}
+
+export function unreadable(path: string, cause: unknown): BatonError {
+  if ((cause as NodeJS.ErrnoException).code === 'ENOENT') {
+    return new BatonError('NOT_FOUND', `${path}: there is no such file. Check the path.`, { path, cause });
+  }
+  return new BatonError('INVALID_INPUT', `${path} cannot be read: ${messageOf(cause)}`, { path, cause });
+}
+
+/** JSON opens with an ASCII character, so UTF-16 shows with or without its byte order mark. */
+function utf16Of([first, second]: Buffer): string | undefined {
+  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return 'utf-16be';
+  return undefined;
+}
+
+/** The file's bytes, with UTF-16 turned into UTF-8. */
+async function* readUtf8(path: string, onRead?: (bytes: number) => void): AsyncIterable<Buffer> {
+  let decoder: InstanceType<typeof TextDecoder> | undefined;
+  let read = 0;
+  try {
+    for await (const chunk of createReadStream(path, { highWaterMark: 256 * 1024 }) as AsyncIterable<Buffer>) {
+      const encoding = read === 0 ? utf16Of(chunk) : undefined;
+      if (encoding) decoder = new TextDecoder(encoding, { fatal: true });
+      read += chunk.length;
+      yield decoder ? Buffer.from(decoder.decode(chunk, { stream: true })) : chunk;
+      onRead?.(read);
+    }
+  } catch (error) {
+    throw unreadable(path, error);
+  }
+}
+
+/** The lines that are not blank. No more than `maxBytes` of a line is ever held. */
+export async function* readLines(
+  path: string,
+  maxBytes: number,
+  onRead?: (bytes: number) => void,
+): AsyncIterable<Line> {
+  let parts: Buffer[] = [];
+  let bytes = 0;
+  let number = 0;
+  const collect = (part: Buffer): void => {
+    bytes += part.length;
+    if (bytes <= maxBytes) parts.push(part);
+    else parts.length = Math.min(parts.length, 1);
+  };
+  const finish = (terminated: boolean): Line => {
+    const whole = parts.length === 1 ? (parts[0] as Buffer) : Buffer.concat(parts);
+    const fault = bytes > maxBytes ? 'too_long' : isUtf8(whole) ? undefined : 'not_utf8';
+    const line: Line = { number: ++number, text: whole.toString().trim(), bytes, fault, terminated };
+    parts = [];
+    bytes = 0;
+    return line;
+  };
+
+  for await (const chunk of readUtf8(path, onRead)) {
+    let start = 0;
+    for (let end = chunk.indexOf(LINE_FEED); end >= 0; end = chunk.indexOf(LINE_FEED, start)) {
+      collect(chunk.subarray(start, end));
+      start = end + 1;
+      const line = finish(true);
+      if (line.text || line.fault) yield line;
+    }
+    if (start < chunk.length) collect(chunk.subarray(start));
+  }
+  const last = finish(false);
+  if (last.text || last.fault) yield last;
+}
