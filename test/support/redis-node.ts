@@ -44,7 +44,7 @@ const FLAVOURS = {
 };
 const programs = new Map<Flavour, Promise<string>>();
 
-async function findProgram(flavour: Flavour): Promise<string> {
+export async function findProgram(flavour: Flavour): Promise<string> {
   const { version, names, packages } = {
     version: undefined,
     names: undefined,

@@ -65,8 +65,12 @@ export async function install(wanted: Package, log?: (message: string) => void):
   try {
     await fill(folder);
     if (!isExecutable(join(folder, 'bin', wanted.program))) throw new Error(`the package has no ${wanted.program}`);
-    if (!cached(wanted)) await rm(link, { force: true, recursive: true });
-    await symlink(basename(folder), link);
+    await symlink(basename(folder), link).catch(async (error) => {
+      if (cached(wanted)) throw error;
+      // The link in the way leads to a copy that someone has deleted or damaged.
+      await rm(link, { force: true });
+      await symlink(basename(folder), link);
+    });
   } catch (error) {
     await rm(folder, { force: true, recursive: true });
     if (!cached(wanted)) throw error;
