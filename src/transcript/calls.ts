@@ -1,0 +1,67 @@
+import { type Fields, stringOf } from './values.js';
+
+/** The ways in which a log reports a call. One call may come in all three. */
+export type Report = 'block' | 'tool_use' | 'tool_call_start';
+
+export interface Call {
+  id: string;
+  name: string;
+  input: unknown;
+  /** The record that first reported it. */
+  seq: number;
+  /** Equal for the calls of one assistant message. */
+  turn: number;
+  reports: Set<Report>;
+}
+
+export function isCallBlock(block: Fields): block is Fields & { id: string } {
+  return block.type === 'tool_use' && typeof block.id === 'string';
+}
+
+/**
+ * The calls that wait for a result. Ids recur, so those of one turn are taken in order, and the latest turn comes
+ * first: a call that was cut off long ago must not take the result of its namesake.
+ */
+export class OpenCalls {
+  private readonly byId = new Map<string, Call[]>();
+
+  /** Gives the call that the report is about, and whether it is the first report of it. */
+  report(as: Report, fields: Fields & { id: string }, seq: number, turn: number): { call: Call; isNew: boolean } {
+    const latest = this.latest(fields.id);
+    const known =
+      latest.find((call) => !call.reports.has(as) && (as !== 'block' || call.turn === turn)) ??
+      // A tool that is started again is still one call.
+      (as === 'tool_call_start' ? latest[0] : undefined);
+    if (known) {
+      known.reports.add(as);
+      known.input ??= fields.input;
+      return { call: known, isNew: false };
+    }
+    const { id, name, input } = fields;
+    const call = { id, name: stringOf(name) ?? 'unknown', input, seq, turn, reports: new Set([as]) };
+    const namesakes = this.byId.get(id) ?? [];
+    namesakes.push(call);
+    this.byId.set(id, namesakes);
+    return { call, isNew: true };
+  }
+
+  /** Closes the call that a result with this id answers. */
+  answer(id: string): Call | undefined {
+    const [call] = this.latest(id);
+    const namesakes = this.byId.get(id);
+    if (!call || !namesakes) return undefined;
+    namesakes.splice(namesakes.lastIndexOf(call), 1);
+    if (namesakes.length === 0) this.byId.delete(id);
+    return call;
+  }
+
+  remaining(): Call[] {
+    return [...this.byId.values()].flat().sort((a, b) => a.seq - b.seq);
+  }
+
+  private latest(id: string): Call[] {
+    const namesakes = this.byId.get(id) ?? [];
+    const turn = namesakes.at(-1)?.turn;
+    return namesakes.slice(namesakes.findLastIndex((call) => call.turn !== turn) + 1);
+  }
+}

@@ -1,0 +1,108 @@
+import { BatonError } from '../model/errors.js';
+import { isEvent, type SessionRecord } from '../model/events.js';
+import { invalid } from '../model/validate.js';
+import { stringOf } from './values.js';
+
+/** A point that a session can be rewound to. */
+export interface Checkpoint {
+  index: number;
+  preview: string;
+  ts: string;
+  seq: number;
+  /** The file changes recorded between it and the next checkpoint. */
+  fileCount: number;
+}
+
+/** A checkpoint or the start, or a number of prompts whose work is to be undone. */
+export type RewindTarget = { to: number | 'start' } | { prompts: number };
+
+export interface RewindPlan {
+  /** -1 for the start. */
+  toPromptIndex: number;
+  keepThroughSeq: number;
+  /** The file snapshots to undo, oldest first. */
+  snapshotSeqs: number[];
+}
+
+/** Folds a whole log into its checkpoints, and into what rewinds have undone. It keeps no content. */
+export class Timeline {
+  private readonly live: Checkpoint[] = [];
+  private readonly snapshotSeqs: number[] = [];
+  /** Ascending and disjoint. Neither end is undone. */
+  private readonly undone: { after: number; before: number }[] = [];
+  private next = 0;
+  /** Whether the last checkpoint was rewound to, with no work since. */
+  private atCheckpoint = false;
+
+  add({ seq, ts, event }: SessionRecord): void {
+    if (event.type === 'llm_response' || event.type === 'checkpoint' || event.type === 'file_snapshot') {
+      this.atCheckpoint = false;
+    }
+    if (isEvent(event, 'checkpoint')) {
+      const { promptIndex: index, promptPreview: preview } = event;
+      this.live.push({ index, preview: preview ?? '', ts: stringOf(event.ts) ?? ts, seq, fileCount: 0 });
+      this.next = Math.max(this.next, index + 1);
+    } else if (isEvent(event, 'file_snapshot')) {
+      this.snapshotSeqs.push(seq);
+      const current = this.live.at(-1);
+      if (current) current.fileCount += event.files.length;
+    } else if (isEvent(event, 'rewound')) this.rewind(event.toPromptIndex, seq);
+  }
+
+  /** Oldest first, without those that a rewind undid. */
+  checkpoints(): Checkpoint[] {
+    return this.live.map((checkpoint) => ({ ...checkpoint }));
+  }
+
+  /** An index is never used twice, not even after a rewind. */
+  nextIndex(): number {
+    return this.next;
+  }
+
+  plan(target: RewindTarget): RewindPlan {
+    const checkpoint = 'prompts' in target ? this.back(target.prompts) : this.find(target.to);
+    const keepThroughSeq = checkpoint?.seq ?? 0;
+    const snapshotSeqs = this.snapshotSeqs.filter((seq) => seq > keepThroughSeq);
+    return { toPromptIndex: checkpoint?.index ?? -1, keepThroughSeq, snapshotSeqs };
+  }
+
+  /** False for a record that a rewind undid. */
+  isLive(seq: number): boolean {
+    let [low, high] = [0, this.undone.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if ((this.undone[middle]?.before ?? 0) <= seq) low = middle + 1;
+      else high = middle;
+    }
+    return seq <= (this.undone[low]?.after ?? Infinity);
+  }
+
+  private find(index: number | 'start'): Checkpoint | undefined {
+    if (index === 'start') return undefined;
+    if (typeof index !== 'number') throw invalid('to', "expected a checkpoint's index, or 'start'");
+    const checkpoint = this.live.findLast((each) => each.index === index);
+    if (checkpoint) return checkpoint;
+    const latest = this.live.slice(-10).map((each) => each.index);
+    const others = latest.length > 0 ? `The latest are ${latest.join(', ')}.` : 'The session has none.';
+    throw new BatonError('NOT_FOUND', `There is no checkpoint ${index}. ${others}`);
+  }
+
+  /** A prompt whose work is undone already does not count, so going back by one again goes further. */
+  private back(prompts: number): Checkpoint | undefined {
+    if (!Number.isInteger(prompts) || prompts < 1) throw invalid('prompts', 'expected a whole number from 1');
+    return this.live.at(-prompts - (this.atCheckpoint ? 1 : 0));
+  }
+
+  private rewind(index: number, seq: number): void {
+    const position = this.live.findLastIndex((checkpoint) => checkpoint.index === index);
+    if (position < 0 && index >= 0) return;
+    const target = this.live[position];
+    const after = target?.seq ?? 0;
+    if (target) target.fileCount = 0;
+    this.live.length = position + 1;
+    this.snapshotSeqs.length = this.snapshotSeqs.findLastIndex((each) => each < after) + 1;
+    this.undone.length = this.undone.findLastIndex((range) => range.after < after) + 1;
+    this.undone.push({ after, before: seq });
+    this.atCheckpoint = true;
+  }
+}

@@ -1,0 +1,56 @@
+import type { SessionEvent, SessionRecord } from '../../model/events.js';
+import type { SessionInfo } from '../../model/info.js';
+import { invalid } from '../../model/validate.js';
+import { originalFile, withoutMark } from '../import/original.js';
+import { createHtml } from './html.js';
+import { markdown } from './markdown.js';
+import { layOut } from './passages.js';
+import { text } from './text.js';
+
+export const EXPORT_FORMATS = ['markdown', 'text', 'json', 'jsonl', 'html', 'original'] as const;
+export type ExportFormat = (typeof EXPORT_FORMATS)[number];
+
+async function* json(info: SessionInfo, records: AsyncIterable<SessionRecord>): AsyncIterable<string> {
+  yield `{"info":${JSON.stringify(info)},"records":[`;
+  let separator = '\n';
+  for await (const record of records) {
+    yield separator + JSON.stringify(record);
+    separator = ',\n';
+  }
+  yield '\n]}\n';
+}
+
+async function* flatLines(records: AsyncIterable<SessionRecord>): AsyncIterable<string> {
+  for await (const record of records) {
+    const { type, ts = record.ts, ...fields } = withoutMark(record.event);
+    yield `${JSON.stringify({ type, ts, ...fields })}\n`;
+  }
+}
+
+async function* eventsOf(records: AsyncIterable<SessionRecord>): AsyncIterable<SessionEvent> {
+  for await (const { event } of records) yield event;
+}
+
+/** The text of a session in the given format, piece by piece as its records arrive. */
+export function exportSession(
+  format: ExportFormat,
+  info: SessionInfo,
+  records: AsyncIterable<SessionRecord>,
+): AsyncIterable<string> {
+  switch (format) {
+    case 'markdown':
+      return layOut(markdown, info, records);
+    case 'text':
+      return layOut(text, info, records);
+    case 'html':
+      return layOut(createHtml(), info, records);
+    case 'json':
+      return json(info, records);
+    case 'jsonl':
+      return flatLines(records);
+    case 'original':
+      return originalFile(eventsOf(records));
+    default:
+      throw invalid('format', `expected one of ${EXPORT_FORMATS.join(', ')}`);
+  }
+}

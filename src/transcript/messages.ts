@@ -1,0 +1,139 @@
+import { type Content, isEvent, type SessionEvent, type SessionRecord } from '../model/events.js';
+import { callBlock } from './import/format.js';
+import { render } from './messages/render.js';
+import { type Entry, Turns } from './messages/turns.js';
+import type { MessageFormat, MessageOptions, Messages, Recovery } from './messages/types.js';
+import { defined, type Fields, fieldsOf } from './values.js';
+
+export type {
+  AnthropicMessage,
+  MessageFormat,
+  MessageOptions,
+  Messages,
+  OpenAIMessage,
+  Recovery,
+  Repair,
+} from './messages/types.js';
+
+const MESSAGE_TYPES = new Set(['user_input', 'llm_response', 'tool_use', 'tool_result']);
+
+/** History is a linked list that is never changed, so a checkpoint is a pointer and a rewind goes back to it. */
+interface Link extends Entry {
+  previous: Link | undefined;
+}
+
+/** A compaction's message, in Anthropic's form or OpenAI's, as the event that would have made it. */
+function eventOf(message: Fields & { role: string; content: Content }): SessionEvent {
+  const { role, content, tool_calls: calls } = message;
+  if (role === 'tool') return { type: 'tool_result', id: String(message.tool_call_id), content };
+  if (role !== 'assistant') return { type: 'user_input', content };
+  if (!Array.isArray(calls)) return { type: 'llm_response', content };
+  const blocks = calls.map(fieldsOf).map((call) => {
+    const { name, arguments: input } = fieldsOf(call.function);
+    return callBlock(call.id, name, input);
+  });
+  const said = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
+  return { type: 'llm_response', content: [...said, ...blocks] };
+}
+
+/** Folds a log into the messages for a model, and into what a new owner must know. */
+export class Conversation {
+  private head: Link | undefined;
+  private readonly checkpoints: { index: number; seq: number; head: Link | undefined }[] = [];
+  private readonly steps = new Map<string, number>();
+  private run: Recovery['run'] = null;
+  private partial: boolean;
+  private missedCheckpoint = false;
+  private epoch = 0;
+  private ownerVersion = 0;
+
+  /** `partial` says that the records begin at a compaction with messages, and not at seq 1. */
+  constructor(options: { partial: boolean }) {
+    this.partial = options.partial;
+  }
+
+  /** Whether a rewind went to before the first record given, so that the fold must start again from seq 1. */
+  get needsEarlier(): boolean {
+    return this.missedCheckpoint;
+  }
+
+  add(record: SessionRecord): void {
+    const { seq, event, ownerVersion } = record;
+    if (ownerVersion !== this.ownerVersion || event.type.startsWith('in_flight_')) this.epoch++;
+    this.ownerVersion = ownerVersion;
+
+    if (MESSAGE_TYPES.has(event.type) || event.type === 'tool_call_start') {
+      if (event.sidechain !== true) this.push(seq, event);
+    } else if (isEvent(event, 'compaction')) {
+      if (event.messages) this.head = undefined;
+      for (const message of event.messages ?? []) {
+        this.push(seq, eventOf(message), message.role === 'system' || message.role === 'developer');
+      }
+    } else if (isEvent(event, 'checkpoint')) this.checkpoints.push({ index: event.promptIndex, seq, head: this.head });
+    else if (isEvent(event, 'rewound')) this.rewind(event.toPromptIndex);
+    else if (event.type === 'retracted') this.retract(Number(event.count));
+    else this.trackWork(record);
+  }
+
+  messages<Format extends MessageFormat = 'anthropic'>(options: MessageOptions<Format> = {}): Messages<Format> {
+    return render(this.turns(), options) as Messages<Format>;
+  }
+
+  /** Knows of the runs and steps that began in the records given. */
+  recovery(): Recovery {
+    const calls = this.turns().open.remaining();
+    return {
+      run: this.run,
+      calls: calls.map(({ id, name, input, seq, reports }) => ({
+        id,
+        name,
+        input,
+        seq,
+        started: reports.has('tool_call_start'),
+      })),
+      steps: [...this.steps].map(([key, seq]) => ({ key, seq })),
+    };
+  }
+
+  private push(seq: number, event: SessionEvent, system?: boolean): void {
+    this.head = { seq, event, system, epoch: this.epoch, previous: this.head };
+  }
+
+  private rewind(index: number): void {
+    const position = this.checkpoints.findLastIndex((checkpoint) => checkpoint.index === index);
+    if (position < 0 && index >= 0) {
+      this.missedCheckpoint ||= this.partial;
+      return;
+    }
+    // After a rewind to the start, nothing earlier can matter again.
+    if (index < 0) this.partial = this.missedCheckpoint = false;
+    const target = this.checkpoints[position];
+    this.checkpoints.length = position + 1;
+    this.head = target?.head;
+    if (this.run?.interrupted && this.run.seq > (target?.seq ?? 0)) this.run = null;
+  }
+
+  /** Each message of a compaction counts as one event, and what the compaction replaced never comes back. */
+  private retract(count: number): void {
+    for (let left = count; left >= 1 && this.head; this.head = this.head.previous) {
+      if (MESSAGE_TYPES.has(this.head.event.type)) left--;
+    }
+  }
+
+  private trackWork({ seq, ts, event }: SessionRecord): void {
+    if (isEvent(event, 'in_flight_start')) {
+      this.run = defined({ seq, startedAt: ts, context: event.context, interrupted: false });
+    } else if (isEvent(event, 'in_flight_end')) {
+      this.run = this.run && event.reason === 'interrupted' ? { ...this.run, interrupted: true } : null;
+    } else if (event.type === 'baton.step_started') this.steps.set(String(event.key), seq);
+    else if (event.type === 'baton.step_finished' || event.type === 'baton.step_failed') {
+      this.steps.delete(String(event.key));
+    }
+  }
+
+  private turns(): Turns {
+    const entries: Entry[] = [];
+    for (let link = this.head; link; link = link.previous) entries.push(link);
+    return new Turns(entries.reverse());
+  }
+}

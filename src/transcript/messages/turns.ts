@@ -1,0 +1,124 @@
+import { type Content, type ContentBlock, isEvent, type SessionEvent } from '../../model/events.js';
+import { type Call, isCallBlock, OpenCalls, type Report } from '../calls.js';
+import { type Fields, fieldsOf } from '../values.js';
+import type { Repair } from './types.js';
+
+/** An event that bears on the messages. */
+export interface Entry {
+  seq: number;
+  event: SessionEvent;
+  /** Changes with the run and with the owner. */
+  epoch: number;
+  /** Set on a compaction's system message. */
+  system?: boolean;
+}
+
+export interface Result {
+  call: Call;
+  content: Content;
+  isError: boolean;
+}
+
+/** One message, and for an assistant the results of its calls, wherever in the log those came. */
+export interface Turn {
+  role: 'system' | 'user' | 'assistant';
+  seq: number;
+  /** The content, if it came as one string. */
+  text?: string;
+  blocks: ContentBlock[];
+  calls: Map<ContentBlock, Call>;
+  results: Result[];
+}
+
+function resultContent(content: unknown): Content {
+  if (content === undefined || content === null) return '';
+  const isBlocks = Array.isArray(content) && content.every((block) => typeof fieldsOf(block).type === 'string');
+  return typeof content === 'string' || isBlocks ? (content as Content) : JSON.stringify(content);
+}
+
+/** Groups entries into turns, and pairs each result with its call. */
+export class Turns {
+  readonly list: Turn[] = [];
+  readonly open = new OpenCalls();
+  readonly orphans: Repair[] = [];
+  private epoch = 0;
+
+  constructor(entries: Iterable<Entry>) {
+    for (const entry of entries) this.add(entry);
+  }
+
+  private add(entry: Entry): void {
+    const { event, seq } = entry;
+    if (isEvent(event, 'user_input')) this.input(entry, event.content);
+    else if (isEvent(event, 'llm_response')) this.response(entry, event.content);
+    else if (isEvent(event, 'tool_result')) this.result(seq, event.id, event.content, event.isError);
+    else this.call(entry, event.type as Report, event as SessionEvent & { id: string });
+  }
+
+  private input({ seq, system }: Entry, content: Content): void {
+    const role = system ? 'system' : 'user';
+    if (typeof content === 'string') {
+      Object.assign(this.begin(role, seq), { text: content, blocks: [{ type: 'text', text: content }] });
+      return;
+    }
+    const blocks: ContentBlock[] = [];
+    for (const block of content) {
+      if (block.type === 'tool_result') this.result(seq, String(block.tool_use_id), block.content, block.is_error);
+      else blocks.push(block);
+    }
+    if (blocks.length > 0) this.begin(role, seq).blocks = blocks;
+  }
+
+  private response(entry: Entry, content: Content): void {
+    if (content.length === 0) return;
+    if (typeof content === 'string') {
+      const turn = this.append(entry, { type: 'text', text: content });
+      if (turn.blocks.length === 1) turn.text = content;
+      return;
+    }
+    for (const block of content) {
+      if (isCallBlock(block)) this.call(entry, 'block', block);
+      else if (block.type !== 'tool_use') this.append(entry, block);
+    }
+  }
+
+  private call(entry: Entry, as: Report, fields: Fields & { id: string }): void {
+    const index = this.list.length - (this.continued(entry) ? 1 : 0);
+    const { call, isNew } = this.open.report(as, fields, entry.seq, index);
+    if (!isNew && as !== 'block') return;
+    if (!isNew) {
+      // The call was announced ahead of its response, which says where in the message it stands.
+      const turn = this.list[call.turn] as Turn;
+      turn.blocks = turn.blocks.filter((block) => turn.calls.get(block) !== call || !turn.calls.delete(block));
+    }
+    const placeholder = { type: 'tool_use' };
+    this.append(entry, placeholder).calls.set(placeholder, call);
+  }
+
+  private result(seq: number, id: string, content: unknown, isError: unknown): void {
+    const call = this.open.answer(id);
+    if (call) this.list[call.turn]?.results.push({ call, content: resultContent(content), isError: isError === true });
+    else this.orphans.push({ kind: 'result_dropped', seq, id });
+  }
+
+  /** The assistant message that is still being written. Calls that another run left open end theirs. */
+  private continued({ epoch }: Entry): Turn | undefined {
+    const last = this.list.at(-1);
+    if (last?.role !== 'assistant' || last.results.length > 0) return undefined;
+    return last.calls.size === 0 || epoch === this.epoch ? last : undefined;
+  }
+
+  private append(entry: Entry, block: ContentBlock): Turn {
+    const turn = this.continued(entry) ?? this.begin('assistant', entry.seq);
+    this.epoch = entry.epoch;
+    turn.text = undefined;
+    turn.blocks.push(block);
+    return turn;
+  }
+
+  private begin(role: Turn['role'], seq: number): Turn {
+    const turn: Turn = { role, seq, blocks: [], calls: new Map(), results: [] };
+    this.list.push(turn);
+    return turn;
+  }
+}
