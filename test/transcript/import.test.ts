@@ -104,6 +104,17 @@ describe('mapping', () => {
     }
   });
 
+  it('takes a role in any case, and refuses one that it would have to guess', async () => {
+    const withRole = (role) => load(scratchFile(JSON.stringify([{ role, content: 'hi' }])));
+    expect((await withRole(' User')).at(-1)).toMatchObject(user('hi'));
+    await expect(withRole('bot')).rejects.toThrow(/message 1: role: expected one of/);
+  });
+
+  it('counts tokens that are written as text', async () => {
+    const text = readFileSync(join(FIXTURES, 'codex.jsonl'), 'utf8').replace(/(?<=_tokens":)\d+/g, '"$&"');
+    expect(tokensIn(await load(scratchFile(text)))).toBe(280);
+  });
+
   it('follows no forged reference out of the record', async () => {
     const imported = {
       format: 'chat',
@@ -172,6 +183,7 @@ describe('damage', () => {
     for (const text of ['a,b\n1,2\n', '{"name":"x"}', '[]']) {
       await expect(load(scratchFile(text))).rejects.toThrow(/not a transcript/);
     }
+    await expect(load(scratchFile((good + good).replaceAll('\n', '\r')))).rejects.toThrow(/CR alone/);
     await expect(load(scratchFolder())).rejects.toThrow(/not a regular file/);
     await expect(load(join(scratchFolder(), 'absent'))).rejects.toMatchObject({ code: 'NOT_FOUND' });
   });

@@ -1,7 +1,9 @@
 import type { ContentBlock, SessionEvent } from '../../model/events.js';
 import { invalid } from '../../model/validate.js';
-import { type Fields, fieldsOf, isFields } from '../values.js';
+import { type Fields, fieldsOf, isFields, stringOf } from '../values.js';
 import { blocksOf, callBlock, contentOf, type Format } from './format.js';
+
+const ROLES = ['system', 'developer', 'user', 'assistant', 'tool', 'function'];
 
 function callsOf({ tool_calls: calls, function_call: single }: Fields): ContentBlock[] {
   // The form that came before tools has no ids: its result names the function.
@@ -15,18 +17,19 @@ function callsOf({ tool_calls: calls, function_call: single }: Fields): ContentB
   });
 }
 
-function resultsOf(message: Fields): SessionEvent[] {
+function resultsOf(message: Fields, role: string): SessionEvent[] {
   const { tool_call_ids: listed } = message;
-  const single = message.role === 'function' ? message.name : message.tool_call_id;
+  const single = role === 'function' ? message.name : message.tool_call_id;
   const ids: unknown[] = Array.isArray(listed) && listed.length > 0 ? listed : [single];
   if (typeof ids[0] !== 'string') throw invalid('tool_call_id', 'expected a string');
   return ids.map((id) => ({ type: 'tool_result', id, content: contentOf(message.content), isError: false }));
 }
 
 function map(message: Fields): SessionEvent[] {
-  const { role, content } = message;
-  if (typeof role !== 'string') throw invalid('role', 'expected a string');
-  if (role === 'tool' || role === 'function') return resultsOf(message);
+  const { content } = message;
+  const role = stringOf(message.role)?.trim().toLowerCase() ?? '';
+  if (!ROLES.includes(role)) throw invalid('role', `expected one of ${ROLES.join(', ')}`);
+  if (role === 'tool' || role === 'function') return resultsOf(message, role);
   if (role === 'assistant') {
     return [{ type: 'llm_response', content: [...blocksOf(content ?? message.refusal), ...callsOf(message)] }];
   }

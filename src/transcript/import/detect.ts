@@ -1,4 +1,5 @@
 import { BatonError } from '../../model/errors.js';
+import { invalid } from '../../model/validate.js';
 import { type Fields, isFields } from '../values.js';
 import { chat } from './chat.js';
 import { claudeCode } from './claude-code.js';
@@ -53,6 +54,7 @@ export async function detect(path: string): Promise<'document' | { format: Forma
   }
   const format = formatOf(head);
   if (format) return { format, head };
+  if (opening.includes('}\r{')) throw invalid(path, 'its lines end in CR alone. Save it with LF or CRLF.');
   if (head.length === 0 && opening.startsWith('{')) return 'document';
   throw notATranscript(path);
 }

@@ -22,7 +22,8 @@ export interface Usage {
 }
 
 export function countOf(value: unknown): number {
-  return typeof value === 'number' && value > 0 ? value : 0;
+  const count = typeof value === 'string' ? Number(value) : value;
+  return typeof count === 'number' && Number.isFinite(count) && count > 0 ? count : 0;
 }
 
 /** What running totals have gained, so that the events' usage adds up to the last total. */
