@@ -55,7 +55,11 @@ function parseSections(text: string): [string, Profile][] {
       sections.push([section.trim(), {}]);
       blockIndent = Infinity;
     } else if (equals > 0 && indent <= blockIndent) {
-      const value = line.slice(equals + 1).trim();
+      // Quotes around one word are habit. Any others belong to a command line.
+      const value = line
+        .slice(equals + 1)
+        .trim()
+        .replace(/^(["'])([^\s"']+)\1$/, '$2');
       const profile = sections.at(-1)?.[1];
       blockIndent = value ? Infinity : indent;
       if (profile && value) profile[line.slice(0, equals).trim().toLowerCase()] = value;

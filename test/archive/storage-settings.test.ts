@@ -184,13 +184,13 @@ describe('credential sources', () => {
   });
 
   test.each(['utf8', 'utf16le'] as const)(
-    'a shared file reads the same with a BOM, CRLF and comments, in %s',
+    'a shared file reads the same with a BOM, CRLF, quotes and comments, in %s',
     async (encoding) => {
       const { signed } = await cloud();
       const lines = [
         '\uFEFF[ default ] # mine',
         '',
-        'region = eu-west-1 ; near',
+        'region = "eu-west-1" ; near',
         's3 =',
         '  region = nested',
         'AWS_ACCESS_KEY_ID = a#b',
