@@ -16,7 +16,6 @@ function expand(path, included) {
     });
 }
 
-mkdirSync(new URL('lua/', root), { recursive: true });
 const scripts = readdirSync(new URL('lua/', root))
   .filter((file) => file.endsWith('.lua'))
   .sort()

@@ -48,6 +48,12 @@ export type SubSessionStatus =
   | 'merge_rejected'
   | 'archived';
 
+/** A deliverable, by its position in a sub-session's report. */
+export interface DeliverableRef {
+  session: string;
+  index: number;
+}
+
 /** A sub-session's place in its tree, and how far it has come. */
 export interface Lineage {
   parent: string;
@@ -58,6 +64,8 @@ export interface Lineage {
   status: SubSessionStatus;
   failureMode: 'delegate' | 'fail_fast';
   completion: 'summary_ref' | 'merge_back';
+  /** For an intervention: what it is about. */
+  intervenes?: DeliverableRef;
 }
 
 /** A session as it is now. */

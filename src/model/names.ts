@@ -20,6 +20,36 @@ export function validateName(name: unknown, what: string): string {
   return validate(nameSchema, name, what);
 }
 
+/** A name as it stands in keys and index entries, where a space or a slash separates. lua/lib/index.lua has its twin. */
+export function escapeName(name: string): string {
+  return name.replace(
+    // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what is escaped
+    /[\x00-\x20\x7f%/]/g,
+    (char) => `%${char.charCodeAt(0).toString(16).toUpperCase().padStart(2, '0')}`,
+  );
+}
+
+export function unescapeName(escaped: string): string {
+  return escaped.replace(/%([0-9A-F]{2})/g, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
+}
+
+/** Which log is meant: a session's, or the one in which a project keeps its settings and memory. */
+export interface LogName {
+  tenant: string;
+  id: string;
+  kind: 'session' | 'project';
+}
+
+/** The one string that stands for a log in Redis. */
+export function sidOf({ tenant, id, kind }: LogName): string {
+  return `${escapeName(tenant)}/${kind === 'project' ? 'project/' : ''}${escapeName(id)}`;
+}
+
+export function parseSid(sid: string): LogName {
+  const [tenant = '', id = '', project] = sid.split('/').map(unescapeName);
+  return project === undefined ? { tenant, id, kind: 'session' } : { tenant, id: project, kind: 'project' };
+}
+
 /** The first `length` characters of `text`, never half of one. */
 export function truncate(text: string, length: number): string {
   return Array.from(text.slice(0, 2 * length))

@@ -1,0 +1,35 @@
+#!lua flags=allow-oom
+-- A serving host takes an offer: a prepared handoff, which commits here, or a session of its pool that has work.
+--
+-- Request  host, pool?, ttlMs, maxAttempts
+-- Answers  the grant, or {} when there is no such offer now
+--#include handoff
+--#include finish
+
+return transact(function()
+  require_ready()
+  local s = peek(request.sessions[1])
+  if not s then return end
+
+  if s.lock then
+    local mine = s.lockOffer == 'host:' .. escape(request.host)
+      or (request.pool and s.lockOffer == 'pool:' .. escape(request.pool))
+    if not mine then return end
+    local committed = commit_handoff(s, request.host)
+    local granted = grant(s, 'handoff')
+    granted.fromHost, granted.note = committed.fromHost, committed.note
+    return granted
+  end
+
+  if s.holder or s.pool ~= request.pool or not has_work(s) then return end
+  if s.notBefore > now then return { pendingMs = s.notBefore - now } end
+  if s.wake == 'takeover' then
+    s.strikes = s.strikes + 1
+    if s.strikes >= request.maxAttempts then
+      return fail(s, encode('Its host died ' .. s.strikes .. ' times in a row without progress.'))
+    end
+  end
+  local granted = grant(s, s.wake or 'input')
+  s.offeredSeq = s.inputSeq > s.ackedSeq and s.ackedSeq + 1
+  return granted
+end)

@@ -1,0 +1,34 @@
+#!lua flags=allow-oom
+-- Takes a session and its whole tree out of Redis, which fences every writer. The files go afterwards.
+--
+-- Request  incarnation?: delete only this one, which may be a draft or a sub-session whose tree is already gone
+--          idleBefore?, dryRun?: retention's conditions, checked for every session of the tree
+-- Answers  { debris: ["sid incarnation", ...] }, or { obstacle }
+-- Refuses  NOT_FOUND, INVALID_TRANSITION for a sub-session, SESSION_LOCKED for a hold
+--#include retention
+
+local function collect(s, tree)
+  tree[#tree + 1] = s
+  for _, sid in ipairs(child_sids(s, 'children')) do
+    if load(sid).incarnation or is_cold(load(sid)) then collect(open(sid), tree) end
+  end
+  return tree
+end
+
+return transact(function()
+  local root = load(request.sessions[1])
+  if request.incarnation and root.incarnation == request.incarnation then return { debris = array({ discard(root) }) } end
+  root = open()
+  if request.incarnation then refuse('NOT_FOUND', root) end
+  if root.parent and request.idleBefore then return { obstacle = 'sub_session' } end
+  if root.parent then refuse('INVALID_TRANSITION', root, { reason = 'linked' }) end
+
+  local tree, debris = collect(root, {}), array({})
+  for _, s in ipairs(tree) do
+    local obstacle = request.idleBefore and retention_obstacle(s, request.idleBefore)
+    if obstacle then return { obstacle = obstacle } end
+    if s.hold then refuse('SESSION_LOCKED', s, { reason = 'held' }) end
+  end
+  for at, s in ipairs(request.dryRun and {} or tree) do debris[at] = discard(s) end
+  return { debris = debris }
+end, true)

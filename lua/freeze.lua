@@ -1,0 +1,22 @@
+#!lua flags=allow-oom
+-- Moves an idle session out of Redis, but for a row. Without `row` it only says whether it could.
+--
+-- Request  idleBefore, and once the snapshot is in the archive: row, incarnation, lastSeq
+-- Answers  {} or { obstacle }
+--#include retention
+
+return transact(function()
+  local s = peek(request.sessions[1])
+  if not s then return { obstacle = 'gone' } end
+  local obstacle = retention_obstacle(s, request.idleBefore)
+  if obstacle or not request.row then return { obstacle = obstacle } end
+  if s.incarnation ~= request.incarnation or s.lastSeq ~= request.lastSeq then return { obstacle = 'not_idle' } end
+
+  s.files = 0
+  local entries = entries_of(s, true)
+  s._orders.remove, s._orders.entries = true, s.entries
+  last_step(function()
+    reindex(INDEX, nil, entries)
+    redis.call('HSET', COLD, s._sid, request.row)
+  end)
+end)

@@ -1,0 +1,71 @@
+--#include record
+
+-- Lua never parses an event. The host sends beside each batch what it changes in the record (src/model/effects.ts).
+
+local CALL_ENDED, CALL_ANSWERED, CALL_FAILED = 8, 16, 32
+local CALL_ENTRY_BYTES, CALLS_REMEMBERED = 10, 128
+
+local function add(record, field, amount)
+  record[field] = (tonumber(record[field]) or 0) + amount
+end
+
+-- Several kinds of event report one tool call, and ids recur. `recentCalls` has an entry for each call: '|', a hash
+-- of its id, and a character with a bit for each kind that has reported it. A kind that reports an id again means
+-- another call.
+local function report_call(record, id, kind, name, failed)
+  local calls = record.recentCalls or ''
+  local match, seen
+  local at = string.find(calls, '|' .. id, 1, true)
+  while at do
+    local bits = string.byte(calls, at + CALL_ENTRY_BYTES - 1) - 48
+    local answered = bit.band(bits, CALL_ANSWERED) > 0
+    if bit.band(bits, kind) == 0 and (not answered or kind == CALL_ENDED) then
+      match, seen = at, bits
+      if not answered then break end
+    end
+    at = string.find(calls, '|' .. id, at + CALL_ENTRY_BYTES, true)
+  end
+
+  if not match then
+    if kind == CALL_ANSWERED then return failed and add(record, 'toolErrorCount', 1) end
+    local tools = cjson.decode(record.toolBreakdown or '{}')
+    tools[name] = (tools[name] or 0) + 1
+    record.toolBreakdown = cjson.encode(tools)
+    add(record, 'toolCallCount', 1)
+    calls = string.sub(calls, -CALL_ENTRY_BYTES * (CALLS_REMEMBERED - 1)) .. '|' .. id .. '0'
+    match, seen = #calls - CALL_ENTRY_BYTES + 1, 0
+  end
+  if failed and bit.band(seen, CALL_FAILED) == 0 then add(record, 'toolErrorCount', 1) end
+  local bits = bit.bor(seen, kind, failed and CALL_FAILED or 0)
+  local mark = match + CALL_ENTRY_BYTES - 1
+  record.recentCalls = string.sub(calls, 1, mark - 1) .. string.char(48 + bits) .. string.sub(calls, mark + 1)
+end
+
+local function note_input(record, seq)
+  if record.inputSeq <= record.ackedSeq then record.inboxFrom = seq end
+  record.inputSeq = seq
+end
+
+-- Offsets count from `first_seq`.
+local function apply(record, effects, first_seq)
+  for _, effect in ipairs(effects) do
+    local verb, field, value = effect[1], effect[2], effect[3]
+    if verb == 'add' then add(record, field, value)
+    elseif verb == 'call' then report_call(record, field, value, effect[4], effect[5])
+    elseif verb == 'set' then record[field] = value
+    elseif verb == 'default' then record[field] = record[field] or value
+    elseif verb == 'clear' then record[field] = NUMBERS[field] and 0 or false
+    elseif verb == 'max' then record[field] = math.max(record[field], value)
+    elseif verb == 'mark' then record[field] = first_seq + value
+    elseif verb == 'stamp' then record[field] = now + value
+    elseif verb == 'input' then note_input(record, first_seq + value)
+    elseif verb == 'list' then record[field] = record[field] and record[field] .. ' ' .. value or value
+    elseif verb == 'unlist' then
+      local rest = {}
+      for item in string.gmatch(record[field] or '', '%S+') do
+        if item ~= value then rest[#rest + 1] = item end
+      end
+      record[field] = #rest > 0 and table.concat(rest, ' ')
+    else error('unknown effect ' .. verb) end
+  end
+end

@@ -1,0 +1,81 @@
+--#include session
+
+-- How sub-sessions end, and how failing and cancelling travel through a tree.
+
+local cancel
+
+local function is_open_child(s)
+  return s.parent and s.finishedAt == 0
+end
+
+local function failed_report(narrative)
+  return '{"outcome":"failed","narrative":' .. narrative .. ',"decisions":[],"deliverables":[]}'
+end
+
+local function tell_parent(parent, sid, status, report)
+  local name = string.sub(sid, #parent._sid + 2)
+  deliver(parent, 'baton.child_finished', { child = parent.id .. '~' .. unescape(name), status = status, report = raw(report) })
+  apply(parent, { { 'unlist', 'openChildren', name }, { 'unlist', 'broadcastChildren', name } })
+end
+
+-- The children that are still at work. Sessions reach the archive one by one, so after a restore a parent may be
+-- waiting for a child that has finished or was never archived. It is told here.
+local function open_children(s)
+  local children = {}
+  for _, sid in ipairs(child_sids(s, 'openChildren')) do
+    local child = (load(sid).incarnation or is_cold(load(sid))) and open(sid)
+    if not child then
+      tell_parent(s, sid, 'failed', failed_report('"It was lost with Redis before it reached the archive."'))
+    elseif child.finishedAt > 0 then
+      tell_parent(s, sid, child.childStatus, child.report)
+    else
+      children[#children + 1] = child
+    end
+  end
+  return children
+end
+
+local function cancel_children(s, reason, from)
+  for _, child in ipairs(open_children(s)) do cancel(child, reason, from) end
+end
+
+-- Seals the child's report (JSON), and gives it to the parent as input.
+local function finish(s, status, report)
+  local parent = open(s.parent)
+  log(s, 'baton.finished', { status = status, report = raw(report) })
+  s.childStatus, s.report, s.finishedAt = status, report, now
+  tell_parent(parent, s._sid, status, report)
+  return parent
+end
+
+local function finish_as_failed(s, report, cancelled)
+  local parent = finish(s, 'failed', report)
+  if s.failFast and not cancelled then
+    cancel_children(parent, encode('Its sibling ' .. s.id .. ' failed.'), COORDINATOR)
+  end
+end
+
+-- `reason` is a JSON string. Returns the seq of the cancellation.
+cancel = function(s, reason, from)
+  s.cancelSeq = deliver(s, 'baton.cancelled', { reason = raw(reason), question = s.question }, from)
+  close_question(s)
+  cancel_children(s, reason, from)
+  if is_open_child(s) then
+    log(s, 'baton.failed', { reason = raw(reason) })
+    s.failure = reason
+    finish_as_failed(s, failed_report(reason), true)
+  end
+  return s.cancelSeq
+end
+
+-- Gives the session up: it is offered no more. `reason` is a JSON string.
+local function fail(s, reason)
+  log(s, 'baton.failed', { reason = raw(reason) })
+  s.failure, s.strikes, s._orders.flush = reason, 0, true
+  if fails_as_orphan(s) then
+    log(s, 'baton.state_changed', { from = s.state, to = 'failed' })
+    s.state = 'failed'
+  end
+  cancel_children(s, reason, COORDINATOR)
+  if is_open_child(s) then finish_as_failed(s, failed_report(reason)) end
+end

@@ -1,0 +1,110 @@
+--#include clock
+
+-- Every index of a partition is a range of one sorted set, and a session's entries are a function of its record.
+-- src/store/indexes.ts reads them, and docs/storage.md lists them.
+
+local ANY_TENANT = '/'
+local FILES_BEFORE_MERGE = 64
+local NOT_ARCHIVABLE = { archived = true, awaiting_merge = true, merging = true }
+
+local function escape(name)
+  return (string.gsub(name, '[%c %%/]', function(char) return string.format('%%%02X', string.byte(char)) end))
+end
+
+local function unescape(name)
+  return (string.gsub(name, '%%(%x%x)', function(hex) return string.char(tonumber(hex, 16)) end))
+end
+
+local function stamp(ms)
+  return string.format('%013d', ms)
+end
+
+local function has_work(s)
+  return not s.failure and (s.wake or s.inputSeq > s.ackedSeq) and true
+end
+
+-- How long the session's lifecycle lets it go without an owner in its present state, if there is a limit.
+local function fails_as_orphan(s)
+  if not s.state then return nil end
+  local lifecycle = cjson.decode(s.lifecycle)
+  if #lifecycle.states[s.state] == 0 then return nil end
+  for _, kept in ipairs(lifecycle.keepOrphansIn) do
+    if kept == s.state then return nil end
+  end
+  return lifecycle.orphanAfterMs
+end
+
+local function orphan_deadline(s)
+  local since = s.holder and s.leaseUntil or s.wake == 'takeover' and s.orphanedAt
+  local patience = since and fails_as_orphan(s)
+  return patience and since + patience
+end
+
+-- When a host of the session's pool should look at it, if ever.
+local function pool_due(s)
+  if not s.pool or s.failure then return nil end
+  local due
+  if s.holder then due = s.leaseUntil
+  elseif has_work(s) then due = math.max(s.notBefore, s.offeredAt)
+  elseif s.questionUntil > 0 then due = s.questionUntil
+  else return nil end
+  return math.max(due, s.lockUntil)
+end
+
+local function entries_of(s, cold)
+  local tenant, id = string.match(s._sid, '^([^/]*)/(.*)$')
+  local entries = {}
+  local function enter(...) entries[#entries + 1] = table.concat({ ... }, ' ') end
+  local function offer(target, due)
+    enter('O', target, tenant, stamp(due), s._sid)
+    enter('O', target, ANY_TENANT, stamp(due), s._sid)
+  end
+  local function deadline(due)
+    if due and due > 0 then enter('D', stamp(due), s._sid) end
+  end
+
+  if s.draftUntil > 0 then
+    deadline(s.draftUntil)
+    return entries
+  end
+  if s.files > 1 then
+    enter('M', stamp((s.files >= FILES_BEFORE_MERGE or s.endedAt) and 0 or s.idleSince), s._sid)
+  end
+  if s.kind == 'project' then
+    if s.settings then enter('P', s._sid) end
+    return entries
+  end
+
+  local order = string.sub(s.incarnation, 1, 13)
+  enter('L', tenant, order, id)
+  if s.question then enter('W', tenant, order, id) end
+  if s.holder then enter('H', tenant, escape(s.holder), id) end
+  if s.lockOffer then offer(s.lockOffer, s.offeredAt) end
+  local due = pool_due(s)
+  if due then offer('pool:' .. escape(s.pool), due) end
+  deadline(s.lockUntil)
+  deadline(s.questionUntil)
+  deadline(orphan_deadline(s))
+  if s.idleSince > 0 and not s.hold then enter(cold and 'C' or 'I', tenant, escape(s.project), stamp(s.idleSince), id) end
+  if s.finishedAt > 0 and not NOT_ARCHIVABLE[s.childStatus] then
+    enter('F', tenant, escape(s.project), stamp(s.finishedAt), id)
+  end
+  return entries
+end
+
+-- Replaces the entries `before`, given as lines, and returns those that are new.
+local function reindex(index, before, after)
+  local stale, added = {}, {}
+  for entry in string.gmatch(before or '', '[^\n]+') do stale[entry] = true end
+  for _, entry in ipairs(after) do
+    if stale[entry] == nil then
+      redis.call('ZADD', index, '0', entry)
+      added[#added + 1] = entry
+    end
+    stale[entry] = false
+  end
+  for entry, gone in pairs(stale) do
+    if gone then redis.call('ZREM', index, entry) end
+  end
+  return added
+end

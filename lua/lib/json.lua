@@ -1,0 +1,32 @@
+--#include clock
+
+-- cjson keeps 14 digits and a fence has 16, so answers and events are encoded here. False fields are left out.
+local RAW, ARRAY = {}, {}
+
+local function raw(text)
+  return text and setmetatable({ text }, RAW) or false
+end
+
+local function array(items)
+  return setmetatable(items, ARRAY)
+end
+
+local function encode(value)
+  if type(value) == 'number' then return digits(value) end
+  if type(value) ~= 'table' then return cjson.encode(value) end
+  if getmetatable(value) == RAW then return value[1] end
+  local parts = {}
+  if getmetatable(value) == ARRAY then
+    for index, item in ipairs(value) do parts[index] = encode(item) end
+    return '[' .. table.concat(parts, ',') .. ']'
+  end
+  for key, item in pairs(value) do
+    if item then parts[#parts + 1] = '"' .. key .. '":' .. encode(item) end
+  end
+  return '{' .. table.concat(parts, ',') .. '}'
+end
+
+local function encode_event(type, fields)
+  local rest = string.sub(encode(fields), 2)
+  return '{"type":"' .. type .. (rest == '}' and '"' or '",') .. rest
+end

@@ -1,0 +1,13 @@
+--#include session
+
+-- Why retention must leave the session alone, if it must. It was last written at or before `idle_before`.
+local function retention_obstacle(s, idle_before)
+  if s.hold then return 'held' end
+  if s.updatedAt > idle_before then return 'not_idle' end
+  if s.archivedSeq < s.lastSeq then return 'not_archived' end
+  if s.holder then return 'leased' end
+  if s.lock then return 'locked' end
+  if s.question then return 'open_question' end
+  if s.openChildren then return 'live_descendant' end
+  if pool_due(s) or orphan_deadline(s) then return 'offered' end
+end

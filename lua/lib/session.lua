@@ -1,0 +1,116 @@
+--#include transaction
+--#include fence
+
+-- Opening a session, and the steps that many transitions share.
+
+local COORDINATOR = '{"host":"baton"}'
+
+local function words(text)
+  local list = {}
+  for word in string.gmatch(text or '', '%S+') do list[#list + 1] = word end
+  return list
+end
+
+local function child_sids(s, field)
+  local sids = words(s[field])
+  for at, name in ipairs(sids) do sids[at] = s._sid .. '~' .. name end
+  declare(sids)
+  return sids
+end
+
+local function end_lease(s)
+  s.holder, s.leaseUntil, s.turn, s.offeredSeq = false, 0, 0, false
+end
+
+local function clear_lock(s)
+  s.lock, s.lockUntil, s.lockOffer, s.lockPlan = false, 0, false, false
+end
+
+local function unlock(s, reason, details)
+  log(s, 'baton.handoff_unlocked', { lock = s.lock, reason = reason, details = raw(details) })
+  clear_lock(s)
+end
+
+local function close_question(s)
+  s.question, s.questionText, s.questionUntil = false, false, 0
+end
+
+-- Logs an event that the owner gets in its inbox.
+local function deliver(s, type, fields, from)
+  local seq = log(s, type, fields, from or COORDINATOR)
+  note_input(s, seq)
+  return seq
+end
+
+-- Brings the record up to now. Nothing depends on a worker for this: whoever opens a session does it.
+local function expire(s)
+  if s.lock and s.lockUntil <= now then unlock(s, 'timeout') end
+  if s.holder and s.leaseUntil <= now then
+    s.lostHolder, s.orphanedAt, s.wake = s.holder, s.leaseUntil, 'takeover'
+    end_lease(s)
+  end
+  if s.questionUntil > 0 and s.questionUntil <= now then
+    deliver(s, 'baton.question_expired', { question = s.question })
+    close_question(s)
+  end
+end
+
+-- The session, up to now, or nothing when it is gone, cold or a draft.
+local function peek(sid)
+  local s = load(sid)
+  if not s.incarnation or s.draftUntil > 0 then return nil end
+  expire(s)
+  return s
+end
+
+local function open(sid)
+  require_ready()
+  local s = peek(sid or request.sessions[1])
+  if s then return s end
+  s = load(sid or request.sessions[1])
+  refuse(is_cold(s) and 'COLD' or 'NOT_FOUND', s)
+end
+
+local function require_unlocked(s)
+  if s.lock then refuse('SESSION_LOCKED', s, { untilMs = s.lockUntil }) end
+end
+
+local function require_free(s)
+  if s.holder then refuse('LEASE_HELD', s, { holder = s.holder, untilMs = s.leaseUntil }) end
+end
+
+local function require_writer(s, actor_key)
+  if actor_key and actor_key ~= s.actorKey and s['former:' .. actor_key] then
+    refuse('READ_ONLY', s, { actor = actor_key })
+  end
+end
+
+-- Opens the session for a write under `request.lease`: { fence, acked, turn }.
+local function open_as_holder()
+  local s, lease = load(request.sessions[1]), request.lease
+  local fault = s.incarnation and lease_fault(s.fence, s.leaseUntil, s.turn, lease.fence, lease.acked, lease.turn)
+  if fault ~= nil then refuse('LEASE_LOST', s, { reason = fault or 'gone', holder = s.leaseUntil > now and s.holder }) end
+  expire(s)
+  require_unlocked(s)
+  s.turn = math.max(lease.turn, s.turn + 1)
+  return s
+end
+
+-- Starts a session with `batch`, whose first event is baton.created and whose effects fill in the record.
+local function create(s, nonce, batch)
+  if is_cold(s) or (s.incarnation and s.draftUntil == 0) then refuse('ALREADY_EXISTS', s) end
+  s.incarnation = string.format('%013x', now_us) .. nonce
+  s.createdAt = now
+  write(s, batch)
+end
+
+-- Takes the session out of Redis, and leaves word to remove its files.
+local function discard(s)
+  local debris = s._sid .. ' ' .. s.incarnation
+  s._orders.remove, s._orders.entries = true, s.entries
+  last_step(function()
+    redis.call('ZADD', INDEX, '0', 'X ' .. stamp(0) .. ' ' .. debris)
+    ring(request.prefix .. 'log:' .. s._sid, '')
+  end)
+  return debris
+end

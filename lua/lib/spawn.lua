@@ -1,0 +1,20 @@
+--#include draft
+
+-- Refuses `count` more children than the project's `limits` allow. Finished children take no room.
+local function require_room(s, count, limits)
+  local function within(dimension, value, limit)
+    if value > limit then refuse('CAPACITY_EXCEEDED', s, { dimension = dimension, value = value, limit = limit }) end
+  end
+  if s.finishedAt > 0 then refuse('INVALID_TRANSITION', s, { reason = 'finished' }) end
+  within('depth', (tonumber(s.depth) or 0) + 1, limits.depth)
+  within('width', #words(s.openChildren) + count, limits.width)
+end
+
+-- `child` is { name, nonce, created, input?, from?, spawned }: three batches, of which the last is the parent's.
+local function spawn(parent, child)
+  local s = load_over_draft(parent._sid .. '~' .. child.name)
+  create(s, child.nonce, child.created)
+  if child.input then write(s, child.input, child.from) end
+  s.trace = parent.trace
+  write(parent, child.spawned)
+end

@@ -1,0 +1,52 @@
+#!lua flags=allow-oom
+-- A session's watermark and, in the same instant, the batches in Redis after a seq.
+--
+-- KEYS     ready, cold, record, stream, the archiver's queue
+-- ARGV     sid, after (-1: the watermark), the bytes to stop at, purpose, ms
+--            follow    new batches are pushed to followers for the next `ms`
+--            flush     no other archiver is given the session for the next `ms`, unless that is 0
+--            hurry     the archiver is asked to come at once
+-- Answers  { 'hot', incarnation, lastSeq, archivedSeq, chain, draft, batches }, { 'cold', row }, { 'busy' },
+--          { 'absent' } or { 'not_ready' }. Batches are a head line and its events' lines each, and are left out
+--          when the seq after `after` is already in the archive.
+--#include stream
+
+local ready, cold, key, stream, queue = unpack(KEYS)
+local sid, after, max_bytes, purpose, ms = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4], tonumber(ARGV[5])
+
+local held = redis.call('HMGET', key,
+  'incarnation', 'lastSeq', 'archivedSeq', 'chain', 'draftUntil', 'unarchivedBytes', 'flushingUntil', 'followedUntil')
+if not held[1] then
+  if purpose == 'flush' then redis.call('ZREM', queue, sid) end
+  local row = redis.call('HGET', cold, sid)
+  if row then return { 'cold', row } end
+  return { redis.call('EXISTS', ready) == 1 and 'absent' or 'not_ready' }
+end
+
+if purpose == 'follow' and (tonumber(held[8]) or 0) < now + ms / 2 then
+  redis.call('HSET', key, 'followedUntil', digits(now + ms))
+elseif purpose == 'flush' and ms > 0 then
+  if (tonumber(held[7]) or 0) > now then return { 'busy' } end
+  redis.call('HSET', key, 'flushingUntil', digits(now + ms))
+elseif purpose == 'hurry' then
+  hurry_archiver(queue, sid)
+end
+
+local last_seq, archived_seq = tonumber(held[2]), tonumber(held[3]) or 0
+if after < 0 then after = archived_seq end
+local lines, bytes = {}, 0
+-- Sizes are unknown until read, so a long tail is read in steps that grow.
+local count = (tonumber(held[6]) or 0) <= max_bytes and 10000 or 1
+while after >= archived_seq and after < last_seq and bytes < max_bytes do
+  local entries = redis.call('XRANGE', stream, digits(after + 1), '+', 'COUNT', digits(count))
+  if #entries == 0 then break end
+  for _, entry in ipairs(entries) do
+    local fields = entry[2]
+    lines[#lines + 1] = fields[2]
+    lines[#lines + 1] = fields[4]
+    bytes = bytes + #fields[2] + #fields[4]
+  end
+  after = tonumber(string.match(entries[#entries][1], '^%d+'))
+  count = math.max(1, math.min(2 * count, 512, math.ceil((max_bytes - bytes) * #lines / (2 * bytes))))
+end
+return { 'hot', held[1], last_seq, archived_seq, held[4] or '', held[5] and 1 or 0, table.concat(lines, '\n') }

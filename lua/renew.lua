@@ -1,0 +1,21 @@
+#!lua flags=allow-oom
+-- Renews a host's leases in one partition. It is safe to repeat, so it takes no receipt.
+--
+-- Request  leases: { fence, acked, ttlMs } for each session
+-- Answers  for each { cancelSeq, turn }, or { lost, holder? }
+--#include session
+
+return transact(function()
+  local answers = array({})
+  for at, lease in ipairs(request.leases) do
+    local s = load(request.sessions[at])
+    local fault = s.incarnation and lease_fault(s.fence, s.leaseUntil, s.turn, lease.fence, lease.acked, 0)
+    if fault == nil then
+      s.leaseUntil = now + lease.ttlMs
+      answers[at] = { cancelSeq = s.cancelSeq, turn = s.turn }
+    else
+      answers[at] = { lost = fault or 'gone', holder = s.leaseUntil > now and s.holder }
+    end
+  end
+  return answers
+end)

@@ -1,0 +1,38 @@
+#!lua
+-- Adds one batch, with conditions that append.lua has no time for.
+--
+-- Request  batch, and who writes:
+--            lease          the holder
+--            from           anyone; the batch is marked as theirs. With `pool`, input wakes that pool
+--            neither        anyone, while nobody holds the session
+--          actorKey?, incarnation?, expectedSeq?, ack?, expect?: fields and the values that they must have
+-- Answers  { firstSeq, lastSeq }
+-- Refuses  LEASE_LOST, LEASE_HELD, SESSION_LOCKED, READ_ONLY, SEQ_CONFLICT, ACK_AHEAD, UNEXPECTED
+--#include session
+
+return transact(function()
+  local s = request.lease and open_as_holder() or open()
+  if request.incarnation and request.incarnation ~= s.incarnation then refuse('NOT_FOUND', s) end
+  if not request.lease and not request.from then
+    require_unlocked(s)
+    require_free(s)
+  end
+  require_writer(s, request.actorKey)
+  if request.expectedSeq and request.expectedSeq ~= s.lastSeq then
+    refuse('SEQ_CONFLICT', s, { expected = request.expectedSeq, actual = s.lastSeq })
+  end
+  if request.ack and request.ack > s.lastSeq then refuse('ACK_AHEAD', s, { expected = request.ack, actual = s.lastSeq }) end
+  for field, value in pairs(request.expect or {}) do
+    if s[field] ~= value then refuse('UNEXPECTED', s, { reason = field }) end
+  end
+
+  local from = request.from
+  -- Work in progress stays with the pool that has it.
+  if request.pool and request.pool ~= s.pool and not (s.pool and (s.holder or s.wake)) then
+    s.pool = request.pool
+    from = string.sub(from, 1, -2) .. ',"pool":' .. encode(s.pool) .. '}'
+  end
+  if from and not s.wake then s.notBefore, s.stalls = 0, 0 end
+  if request.trace and not s.holder then s.trace = request.trace end
+  return { firstSeq = write(s, request.batch, from), lastSeq = s.lastSeq }
+end)

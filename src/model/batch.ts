@@ -1,0 +1,83 @@
+import { addEffects, type Effect } from './effects.js';
+import { tooLarge } from './errors.js';
+import { EVENT_SCHEMAS, isKnownType, isOwnType, type SessionEvent } from './events.js';
+import { assertJson } from './json.js';
+import { invalid, validate } from './validate.js';
+
+export const MAX_BATCH_EVENTS = 10_000;
+export const DEFAULT_MAX_BATCH_BYTES = 16 * 1024 * 1024;
+
+/** Events ready for Redis: serialised once, with what they change. */
+export interface Batch {
+  count: number;
+  /** JSON, one event a line. */
+  events: string;
+  effects: Effect[];
+}
+
+export interface BatchRules {
+  maxBatchBytes: number;
+  redact?: <Value>(value: Value) => Value;
+}
+
+/** Checks what a user gave to a write. One bad event refuses them all. */
+export function checkEvents(input: unknown): SessionEvent[] {
+  if (!Array.isArray(input)) return [checkEvent(input, 'event')];
+  if (input.length === 0) throw invalid('events', 'a batch needs at least one event');
+  if (input.length > MAX_BATCH_EVENTS) {
+    throw tooLarge('The number of events in a batch', input.length, MAX_BATCH_EVENTS, 'Split the batch.');
+  }
+  return Array.from(input, (event, index) => checkEvent(event, `events[${index}]`));
+}
+
+export function checkEvent(value: unknown, name: string): SessionEvent {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) {
+    throw invalid(name, 'expected an object with a string "type"');
+  }
+  const event = value as SessionEvent;
+  if (typeof event.type !== 'string' || event.type === '' || !Object.hasOwn(event, 'type')) {
+    throw invalid(`${name}.type`, 'expected a non-empty string');
+  }
+  if (isOwnType(event.type)) throw invalid(`${name}.type`, 'types that begin with "baton." are reserved');
+  assertJson(event, name);
+  if (isKnownType(event.type)) validate(EVENT_SCHEMAS[event.type], event, name);
+  return event;
+}
+
+/** Serialises events that have been checked, or that are the coordinator's own. */
+export function encodeBatch(events: readonly SessionEvent[], { maxBatchBytes, redact }: BatchRules): Batch {
+  const batch: Batch = { count: events.length, events: '', effects: [] };
+  for (let offset = 0; offset < events.length; offset++) {
+    const given = events[offset] as SessionEvent;
+    const event = redact ? redactEvent(given, redact) : given;
+    batch.events += offset === 0 ? JSON.stringify(event) : `\n${JSON.stringify(event)}`;
+    if (batch.events.length > maxBatchBytes) break;
+    addEffects(batch.effects, event, offset);
+  }
+  // A UTF-16 unit is at most three bytes, so most batches need no count.
+  const bytes = 3 * batch.events.length > maxBatchBytes ? Buffer.byteLength(batch.events) : 0;
+  if (bytes > maxBatchBytes) {
+    const remedy = 'Split it, store large content as an attachment, or raise maxBatchBytes.';
+    throw tooLarge('The size of a batch in bytes', bytes, maxBatchBytes, remedy);
+  }
+  return batch;
+}
+
+/** The fields of own events that name things. Redacting one would break what it names. */
+const NAMING_FIELDS = ['tenant', 'id', 'project', 'pool', 'name', 'key', 'keys', 'child', 'question', 'lineage'];
+
+function redactEvent(event: SessionEvent, redact: NonNullable<BatchRules['redact']>): SessionEvent {
+  const redacted = redact(event);
+  if (redacted === event || !isOwnType(event.type)) return redacted;
+  return { ...redacted, ...Object.fromEntries(NAMING_FIELDS.map((field) => [field, event[field]])) };
+}
+
+/** Appends `next` to `batch`, as if their events had come in one call. */
+export function extendBatch(batch: Batch, next: Batch): void {
+  for (const effect of next.effects) {
+    const hasOffset = effect[0] === 'mark' || effect[0] === 'input';
+    batch.effects.push(hasOffset ? [effect[0] as 'mark', effect[1], (effect[2] as number) + batch.count] : effect);
+  }
+  batch.events += `\n${next.events}`;
+  batch.count += next.count;
+}

@@ -1,0 +1,210 @@
+import { actorKey } from './actor.js';
+import { type Content, type KnownEvent, type SessionEvent, textOf } from './events.js';
+import { escapeName, sidOf, truncate } from './names.js';
+import type { OwnEvent } from './own-events.js';
+
+/**
+ * A change to a session's record, carried out by lua/lib/effects.lua in the script that stores the event.
+ * Offsets count from the batch's first seq. Text from users is stored as JSON, which keeps half characters.
+ */
+export type Effect =
+  | [verb: 'set' | 'default', field: string, value: string | number]
+  | [verb: 'clear', field: string]
+  | [verb: 'add' | 'max', field: string, amount: number]
+  | [verb: 'list' | 'unlist', field: string, word: string]
+  | [verb: 'mark' | 'input', field: string, offset: number]
+  | [verb: 'stamp', field: string, fromNowMs: number]
+  | [verb: 'call', id: string, reporter: number, name: string, failed: boolean];
+
+const TITLE_CHARACTERS = 60;
+const LABEL_CHARACTERS = 200;
+const MAX_TOKENS_PER_EVENT = 1e12;
+/** The bit of each kind of event that reports a tool call. */
+const REPORTERS = { llm_response: 1, tool_use: 2, tool_call_start: 4, tool_call_end: 8, tool_result: 16 };
+
+const json = JSON.stringify;
+
+/** Adds to `effects` what the event at `offset` of its batch changes. The event has been validated. */
+export function addEffects(effects: Effect[], event: SessionEvent, offset: number): void {
+  if (event.type.startsWith('baton.')) effects.push(...ownEffects(event as OwnEvent, offset));
+  else addSummaryEffects(effects, event as KnownEvent, offset);
+}
+
+function addSummaryEffects(effects: Effect[], event: KnownEvent, offset: number): void {
+  switch (event.type) {
+    case 'session_start':
+    case 'session_resumed':
+      effects.push(['default', 'startedAt', ownTime(event) ?? ''], ['clear', 'endedAt'], ['clear', 'outcome']);
+      addModel(effects, event);
+      return;
+    case 'session_end': {
+      const time = ownTime(event);
+      effects.push(time ? ['set', 'endedAt', time] : ['stamp', 'endedAt', 0]);
+      effects.push(event.pendingToolUses?.length ? ['set', 'outcome', 'aborted'] : ['default', 'outcome', 'completed']);
+      return;
+    }
+    case 'user_input': {
+      const title = titleOf(event.content);
+      effects.push(['default', 'startedAt', ownTime(event) ?? '']);
+      if (title !== '') effects.push(['default', 'title', json(title)]);
+      return;
+    }
+    case 'llm_response': {
+      const tokens = Math.round((event.usage?.input ?? 0) + (event.usage?.output ?? 0));
+      if (tokens > 0) effects.push(['add', 'tokenTotal', Math.min(tokens, MAX_TOKENS_PER_EVENT)]);
+      addModel(effects, event);
+      if (typeof event.content === 'string') return;
+      for (const { type, id, name } of event.content) {
+        if (type === 'tool_use' && typeof id === 'string') effects.push(call(id, event.type, name, false));
+      }
+      return;
+    }
+    case 'tool_use':
+    case 'tool_call_start':
+      effects.push(call(event.id, event.type, event.name, false));
+      return;
+    case 'tool_call_end':
+      effects.push(call(event.id, event.type, event.name, event.ok === false));
+      return;
+    case 'tool_result':
+      effects.push(call(event.id, event.type, undefined, event.isError === true));
+      return;
+    case 'file_snapshot':
+      effects.push(['add', 'fileChangeCount', event.files.length]);
+      return;
+    case 'checkpoint':
+      effects.push(['max', 'nextCheckpoint', event.promptIndex + 1]);
+      return;
+    case 'compaction':
+      effects.push(['add', 'compactionCount', 1]);
+      if (event.messages) effects.push(['mark', 'contextSeq', offset]);
+      return;
+    case 'in_flight_start':
+      effects.push(['set', 'run', '1'], ['mark', 'runSeq', offset], ['add', 'iterationCount', 1], ['clear', 'outcome']);
+      return;
+    case 'in_flight_end':
+      effects.push(['clear', 'run'], ['mark', 'runEndSeq', offset], ['add', 'runsEnded', 1]);
+      if (event.reason === 'error' || event.reason === 'failed') {
+        effects.push(['add', 'runsFailed', 1], ['set', 'outcome', 'error']);
+      } else if (event.reason === 'aborted' || event.reason === 'cancelled') {
+        effects.push(['set', 'outcome', 'aborted']);
+      } else if (event.reason !== 'interrupted') {
+        effects.push(['clear', 'outcome']);
+      }
+      return;
+    case 'error':
+    case 'provider_error':
+      effects.push(['set', 'outcome', 'error']);
+      return;
+  }
+}
+
+export function titleOf(content: Content): string {
+  return truncate(textOf(content), TITLE_CHARACTERS);
+}
+
+function ownTime({ ts }: SessionEvent): string | undefined {
+  if (typeof ts === 'string') return Number.isNaN(Date.parse(ts)) ? undefined : json(truncate(ts, LABEL_CHARACTERS));
+  return typeof ts === 'number' && Math.abs(ts) <= 8e15 ? json(new Date(ts).toISOString()) : undefined;
+}
+
+function addModel(effects: Effect[], { model, provider }: SessionEvent): void {
+  if (typeof model === 'string') effects.push(['set', 'model', json(truncate(model, LABEL_CHARACTERS))]);
+  if (typeof provider === 'string') effects.push(['set', 'provider', json(truncate(provider, LABEL_CHARACTERS))]);
+}
+
+function call(id: string, reporter: keyof typeof REPORTERS, name: unknown, failed: boolean): Effect {
+  // FNV-1a. An id has only to differ from the last 128 of its session.
+  let hash = 0x811c9dc5;
+  for (let at = 0; at < id.length; at++) hash = Math.imul(hash ^ id.charCodeAt(at), 0x01000193);
+  const label = json(typeof name === 'string' ? truncate(name, LABEL_CHARACTERS) : 'unknown');
+  return ['call', (hash >>> 0).toString(16).padStart(8, '0'), REPORTERS[reporter], label, failed];
+}
+
+/** The own events that hosts write. Those that scripts write are in replay.ts. */
+function ownEffects(event: OwnEvent, offset: number): Effect[] {
+  switch (event.type) {
+    case 'baton.created':
+      return setAll(createdFields(event));
+    case 'baton.acked':
+      return [['max', 'ackedSeq', event.seq]];
+    case 'baton.held':
+      return [event.held ? ['set', 'hold', '1'] : ['clear', 'hold']];
+    case 'baton.settings':
+      return [['set', 'settings', json(event.settings)]];
+    case 'baton.value':
+      return [
+        event.value === undefined
+          ? ['clear', `value:${event.name}`]
+          : ['set', `value:${event.name}`, json(event.value)],
+      ];
+    case 'baton.step_started':
+    case 'baton.step_finished':
+    case 'baton.step_failed':
+      return [
+        ['mark', `step:${event.key}`, offset],
+        [event.type === 'baton.step_started' ? 'list' : 'unlist', 'openSteps', escapeName(event.key)],
+      ];
+    case 'baton.steps_undone':
+      return event.keys.flatMap((key): Effect[] => [
+        ['clear', `step:${key}`],
+        ['unlist', 'openSteps', escapeName(key)],
+      ]);
+    case 'baton.annotated':
+      return [['set', `annotation:${event.id}`, 'open']];
+    case 'baton.annotation_resolved':
+      return [['set', `annotation:${event.id}`, 'resolved']];
+    case 'baton.asked': {
+      const { type: _, timeoutMs, ...question } = event;
+      const deadline: Effect = timeoutMs ? ['stamp', 'questionUntil', timeoutMs] : ['clear', 'questionUntil'];
+      return [...setAll({ question: question.id, questionText: json(question) }), deadline];
+    }
+    case 'baton.answered':
+      return clearAll('question', 'questionText', 'questionUntil');
+    case 'baton.state_changed':
+      return [['set', 'state', event.to]];
+    case 'baton.child_spawned': {
+      const name = escapeName(event.name);
+      const lists = ['children', 'openChildren', ...(event.broadcast ? ['broadcastChildren'] : [])];
+      return [['set', `child:${name}`, '1'], ...lists.map((list): Effect => ['list', list, name])];
+    }
+    case 'baton.sub_session_status':
+      return setAll({ childStatus: event.status, previousStatus: event.previous });
+    default:
+      return [];
+  }
+}
+
+function createdFields(event: OwnEvent<'baton.created'>): Record<string, string | undefined> {
+  const { tenant, id, kind, project, pool, actor, metadata, lifecycle, lineage } = event;
+  return {
+    tenant,
+    id,
+    kind,
+    project,
+    pool,
+    actor: actor && json(actor),
+    actorKey: actor && actorKey(actor),
+    metadata: metadata && json(metadata),
+    lifecycle: lifecycle && json(lifecycle),
+    state: lifecycle?.initial,
+    ...(lineage && {
+      lineage: json(lineage),
+      parent: sidOf({ tenant, id: lineage.parent, kind }),
+      depth: String(lineage.depth),
+      childStatus: 'pending',
+      failFast: lineage.failureMode === 'fail_fast' ? '1' : undefined,
+      mergeBack: lineage.completion === 'merge_back' ? '1' : undefined,
+    }),
+  };
+}
+
+export function setAll(fields: Record<string, string | number | undefined>): Effect[] {
+  return Object.entries(fields).flatMap(([field, value]): Effect[] =>
+    value === undefined ? [] : [['set', field, value]],
+  );
+}
+
+export function clearAll(...fields: string[]): Effect[] {
+  return fields.map((field) => ['clear', field]);
+}

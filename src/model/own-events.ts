@@ -1,0 +1,88 @@
+import type { Actor } from './actor.js';
+import type { SessionEvent, SessionRecord } from './events.js';
+import type { Lineage, Question, SubSessionKind, SubSessionStatus } from './info.js';
+import type { LifecycleTable } from './lifecycle.js';
+import type { LogName } from './names.js';
+import type { Report } from './report.js';
+
+/** Why a host has been given a session. */
+export type OfferReason = 'handoff' | 'takeover' | 'input' | 'requeue';
+
+/** The fields of each of the coordinator's own events. `docs/storage.md` says what they mean. */
+interface OwnFields {
+  'baton.created': LogName & {
+    project: string;
+    actor?: Actor;
+    metadata?: Record<string, unknown>;
+    pool?: string;
+    lifecycle?: LifecycleTable;
+    lineage?: Omit<Lineage, 'status'>;
+    /** It came with a history, and is a session only from its `baton.published` on. */
+    draft?: boolean;
+    forkedFrom?: { session: string; seq: number };
+  };
+  'baton.published': object;
+  'baton.acquired': {
+    host: string;
+    fence: number;
+    reason: OfferReason | 'acquire';
+    pool?: string;
+    fromHost?: string;
+    actor?: Actor;
+  };
+  'baton.released': { host: string; reason: 'done' | 'drain' | 'error'; error?: string };
+  'baton.failed': { reason: string };
+  'baton.handoff_locked': { lock: string; host: string; to: unknown };
+  'baton.handoff_unlocked': { lock: string; reason: string; details?: unknown };
+  'baton.handoff_committed': {
+    lock: string;
+    fromHost?: string;
+    toHost?: string;
+    fromActor?: Actor;
+    toActor?: Actor;
+    note?: string;
+    broadcast?: boolean;
+    /** The last owner left work unfinished, so the session's pool is offered it. */
+    requeued?: boolean;
+  };
+  'baton.acked': { seq: number };
+  'baton.held': { held: boolean };
+  'baton.settings': { settings: unknown };
+  /** Without `value`, the name is unset. */
+  'baton.value': { name: string; value?: unknown };
+  'baton.step_started': { key: string };
+  'baton.step_finished': { key: string; result?: unknown };
+  'baton.step_failed': { key: string; error: string };
+  'baton.steps_undone': { keys: string[] };
+  'baton.annotated': { id: string; seq: number; text: string; author: Actor };
+  'baton.annotation_resolved': { id: string; by: Actor };
+  'baton.asked': Omit<Question, 'deadline'> & { timeoutMs?: number };
+  'baton.answered': { question: string; answer: unknown };
+  'baton.question_expired': { question: string };
+  'baton.cancelled': { reason: string; question?: string };
+  'baton.state_changed': { from: string; to: string; data?: unknown };
+  'baton.child_spawned': { child: string; name: string; kind: SubSessionKind; broadcast?: boolean };
+  'baton.child_finished': { child: string; status: SubSessionStatus; report: Report };
+  'baton.finished': { status: SubSessionStatus; report: Report };
+  'baton.sub_session_status': { status: SubSessionStatus; previous: SubSessionStatus; details?: unknown };
+}
+
+export type OwnType = keyof OwnFields;
+
+/** One of the coordinator's own events, such as `OwnEvent<'baton.answered'>`. */
+export type OwnEvent<Type extends OwnType = OwnType> = { [Each in Type]: { type: Each } & OwnFields[Each] }[Type];
+
+/** Narrows an event from the log to one of the coordinator's own. */
+export function isOwnEvent<Type extends OwnType>(
+  event: SessionEvent,
+  type: Type,
+): event is SessionEvent & OwnEvent<Type> {
+  return event.type === type;
+}
+
+const OWN_INPUT = new Set(['baton.answered', 'baton.question_expired', 'baton.cancelled', 'baton.child_finished']);
+
+/** Whether the record belongs in the owner's inbox. */
+export function isInput({ from, event }: Pick<SessionRecord, 'from' | 'event'>): boolean {
+  return from !== undefined && (!event.type.startsWith('baton.') || OWN_INPUT.has(event.type));
+}

@@ -1,0 +1,101 @@
+import { type Actor, actorKey } from './actor.js';
+import { addEffects, clearAll, type Effect, setAll } from './effects.js';
+import type { SessionRecord } from './events.js';
+import { escapeName } from './names.js';
+import { isInput, type OwnEvent } from './own-events.js';
+
+/**
+ * Turns a log back into the effects that make its record, for a restore. Offsets are seqs.
+ * No lease or lock outlives Redis: a session that was held comes back as an orphan.
+ */
+export class Replay {
+  #id = '';
+  #actor: Actor | undefined;
+  #previousActors: Actor[] = [];
+  #holder: string | undefined;
+  #requeued = false;
+  #pendingChild = false;
+
+  effectsOf(record: SessionRecord): Effect[] {
+    const time = Date.parse(record.ts);
+    const stated: Effect[] = [];
+    addEffects(stated, record.event, record.seq);
+    const effects = stated.map(
+      (effect): Effect => (effect[0] === 'stamp' ? ['set', effect[1], time + effect[2]] : effect),
+    );
+    if (isInput(record)) effects.push(['input', '', record.seq]);
+    if (record.from?.pool !== undefined) effects.push(['set', 'pool', record.from.pool]);
+    return [...effects, ...this.#scriptEffects(record.event as OwnEvent, record.seq, time)];
+  }
+
+  /** What follows from the last record. */
+  finish(last: SessionRecord): Effect[] {
+    const time = Date.parse(last.ts);
+    return setAll({
+      lastSeq: last.seq,
+      archivedSeq: last.seq,
+      ownerVersion: last.ownerVersion,
+      updatedAt: time,
+      idleSince: time,
+      actor: this.#actor && JSON.stringify(this.#actor),
+      actorKey: this.#actor && actorKey(this.#actor),
+      previousActors: JSON.stringify(this.#previousActors).slice(1, -1) || undefined,
+      ...Object.fromEntries(this.#previousActors.map((actor) => [`former:${actorKey(actor)}`, '1'])),
+      ...(this.#holder === undefined
+        ? { wake: this.#requeued ? 'requeue' : undefined }
+        : { wake: 'takeover', lostHolder: this.#holder, orphanedAt: Date.now() }),
+    });
+  }
+
+  /** What the script that logged this event did to the record. */
+  #scriptEffects(event: OwnEvent, seq: number, time: number): Effect[] {
+    switch (event.type) {
+      case 'baton.created':
+        this.#id = event.id;
+        this.#actor = event.actor;
+        this.#pendingChild = event.lineage !== undefined;
+        return [['set', 'createdAt', time]];
+      case 'baton.acquired': {
+        const childStatus = this.#pendingChild ? 'active' : undefined;
+        this.#pendingChild = this.#requeued = false;
+        this.#holder = event.host;
+        this.#actor ??= event.actor;
+        return [...setAll({ fence: event.fence, pool: event.pool, childStatus }), ['clear', 'failure']];
+      }
+      case 'baton.released':
+        this.#holder = undefined;
+        this.#requeued = event.reason !== 'done';
+        return [];
+      case 'baton.failed':
+        return [['set', 'failure', JSON.stringify(event.reason)]];
+      case 'baton.handoff_committed':
+        if (event.broadcast) return [];
+        this.#holder = undefined;
+        this.#requeued = event.requeued === true;
+        this.#handTo(event.toActor);
+        return [['clear', 'failure']];
+      case 'baton.question_expired':
+        return clearAll('question', 'questionText', 'questionUntil');
+      case 'baton.cancelled':
+        return [['set', 'cancelSeq', seq], ...clearAll('question', 'questionText', 'questionUntil')];
+      case 'baton.finished':
+        this.#pendingChild = false;
+        return setAll({ childStatus: event.status, report: JSON.stringify(event.report), finishedAt: time });
+      case 'baton.child_finished': {
+        const name = escapeName(event.child.slice(this.#id.length + 1));
+        return [
+          ['unlist', 'openChildren', name],
+          ['unlist', 'broadcastChildren', name],
+        ];
+      }
+      default:
+        return [];
+    }
+  }
+
+  #handTo(actor: Actor | undefined): void {
+    if (actor === undefined || (this.#actor && actorKey(actor) === actorKey(this.#actor))) return;
+    if (this.#actor) this.#previousActors.push(this.#actor);
+    this.#actor = actor;
+  }
+}

@@ -1,0 +1,88 @@
+import type { Redis } from 'ioredis';
+import { Connections } from './connections.js';
+import type { Channel } from './keys.js';
+import type { Topology } from './topology.js';
+
+const REPAIR_MS = 1_000;
+
+/** Gets each message, and no message whenever some may have been missed, as just after subscribing. */
+export type Listener = (message?: string) => void;
+
+interface Subscription {
+  slot: number;
+  listeners: Set<Listener>;
+  via?: Redis;
+  joining: boolean;
+}
+
+/** Sharded pub/sub over one connection for each primary. Messages can be lost, so every listener also polls. */
+export class Doorbell {
+  readonly #topology: Topology;
+  readonly #connections: Connections;
+  readonly #subscriptions = new Map<string, Subscription>();
+  readonly #repairs: NodeJS.Timeout = setInterval(() => this.#repair(), REPAIR_MS).unref();
+
+  constructor(topology: Topology) {
+    this.#topology = topology;
+    this.#connections = new Connections(topology, (redis) => {
+      redis.on('smessage', (name: string, message: string) => this.#tell(name, message));
+      redis.once('ready', () => redis.once('end', () => this.#repair()));
+    });
+  }
+
+  /** Returns the function that stops listening. */
+  listen({ name, slot }: Channel, listener: Listener): () => void {
+    const subscription = this.#subscriptions.get(name) ?? { slot, listeners: new Set(), joining: false };
+    this.#subscriptions.set(name, subscription);
+    subscription.listeners.add(listener);
+    if (!subscription.via) void this.#join(name, subscription);
+    return () => {
+      if (!subscription.listeners.delete(listener) || subscription.listeners.size > 0) return;
+      this.#subscriptions.delete(name);
+      subscription.via?.sunsubscribe(name).catch(() => undefined);
+    };
+  }
+
+  close(): void {
+    clearInterval(this.#repairs);
+    this.#subscriptions.clear();
+    this.#connections.close();
+  }
+
+  async #join(name: string, subscription: Subscription): Promise<void> {
+    if (subscription.joining) return;
+    subscription.joining = true;
+    try {
+      const redis = this.#connections.ready(subscription.slot) ?? (await this.#connections.open(subscription.slot));
+      if (this.#subscriptions.get(name) !== subscription) return;
+      subscription.via = redis;
+      await redis.ssubscribe(name);
+      this.#tell(name);
+    } catch {
+      subscription.via = undefined;
+    } finally {
+      subscription.joining = false;
+    }
+  }
+
+  #tell(name: string, message?: string): void {
+    for (const listener of this.#subscriptions.get(name)?.listeners ?? []) listener(message);
+  }
+
+  /** Subscribes again wherever a connection has closed or a slot has moved. */
+  #repair(): void {
+    const used = new Set<Redis>();
+    let broken = false;
+    for (const [name, subscription] of this.#subscriptions) {
+      if (subscription.via && subscription.via === this.#connections.ready(subscription.slot)) {
+        used.add(subscription.via);
+        continue;
+      }
+      broken = true;
+      void this.#join(name, subscription);
+    }
+    if (broken) void this.#topology.refresh();
+    // A connection that only listens would never notice that its peer has gone silent.
+    for (const redis of used) redis.ping().catch(() => undefined);
+  }
+}

@@ -1,0 +1,182 @@
+import { escapeName, unescapeName } from '../model/names.js';
+import type { Keys, Partition, Ref } from './keys.js';
+import type { Link } from './link.js';
+
+/** See `hurry_archiver` in lua/lib/stream.lua. */
+const URGENT = 1e13;
+const ANY_TENANT = '/';
+
+/** A session in an index that is ordered by time. */
+export interface Due {
+  ref: Ref;
+  at: number;
+  entry: string;
+}
+
+/** A deleted session whose files are to be removed. On the second look only its tombstone is named. */
+export interface Debris {
+  partition: Partition;
+  entry: string;
+  words: string[];
+}
+
+/** The entries of one index under one heading, such as a tenant, in order of time. */
+export type TimedIndex =
+  { index: 'deadlines' | 'merges' } | { index: 'idle' | 'cold' | 'finished'; tenant: string; project: string };
+
+const LETTERS = { deadlines: 'D', merges: 'M', idle: 'I', cold: 'C', finished: 'F', all: 'L', waiting: 'W' };
+const stamp = (ms: number): string => String(Math.max(0, Math.floor(ms))).padStart(13, '0');
+/** The ends of the range of entries that begin with these words. '!' is the character after a space. */
+const under = (...words: string[]): [string, string] => [`[${words.join(' ')} `, `(${words.join(' ')}!`];
+
+/** Reads what lua/lib/index.lua writes. Every read is a range: nothing scans the keyspace. */
+export class Indexes {
+  readonly #link: Link;
+  readonly #keys: Keys;
+  readonly #clustered: boolean;
+  #clockOffsetMs: number | undefined;
+
+  constructor(link: Link, keys: Keys, clustered: boolean) {
+    this.#link = link;
+    this.#keys = keys;
+    this.#clustered = clustered;
+  }
+
+  /** Redis's clock, as of the last scan. It picks what to look at; only a script decides. */
+  async now(): Promise<number> {
+    if (this.#clockOffsetMs === undefined) await this.#scan([this.#keys.home], 'index', 1, 'BYLEX', []);
+    return Math.ceil(performance.now() + (this.#clockOffsetMs ?? 0));
+  }
+
+  /** Up to `limit` offers of each partition, target and tenant that are due by `dueBy`, oldest first. */
+  async offers(targets: string[], tenants: string[] | 'all', dueBy: number, limit: number): Promise<Due[]> {
+    const names = tenants === 'all' ? [ANY_TENANT] : tenants.map(escapeName);
+    const ranges = targets.flatMap((target) =>
+      names.flatMap((tenant) => [`[O ${target} ${tenant} `, `(O ${target} ${tenant} ${stamp(dueBy)}!`]),
+    );
+    const found = await this.#scan(this.#keys.partitions, 'index', limit, 'BYLEX', ranges);
+    return found
+      .flat()
+      .map((entry) => this.#due(entry))
+      .sort((a, b) => a.at - b.at);
+  }
+
+  /** Pages through the sessions whose time is `dueBy` or earlier. Each page has some of every partition. */
+  async *due(which: TimedIndex, dueBy: number): AsyncGenerator<Due[]> {
+    const heading = 'tenant' in which ? ` ${escapeName(which.tenant)} ${escapeName(which.project)}` : '';
+    const prefix = `${LETTERS[which.index]}${heading}`;
+    for await (const page of this.#pages(`[${prefix} `, `(${prefix} ${stamp(dueBy)}!`)) {
+      yield page.map(([entry]) => this.#due(entry, 'tenant' in which ? which.tenant : undefined));
+    }
+  }
+
+  /** The sessions that a tenant's hosts hold, or held when they died. */
+  async *held(tenant: string): AsyncGenerator<Ref[]> {
+    for await (const page of this.#pages(...under('H', escapeName(tenant)))) {
+      yield page.map(([entry]) => this.#keys.session(tenant, unescapeName(entry.slice(entry.lastIndexOf(' ') + 1))));
+    }
+  }
+
+  /** Every offer of a tenant's sessions, due or not, with its target. */
+  async *allOffers(tenant: string): AsyncGenerator<Due & { target: string }> {
+    for await (const page of this.#pages(...under('O'))) {
+      for (const [entry] of page) {
+        const [, target = '', owner] = entry.split(' ');
+        if (owner === escapeName(tenant)) yield { ...this.#due(entry), target: unescapeName(target) };
+      }
+    }
+  }
+
+  /** The logs of the projects that have settings, of every tenant. */
+  async *projects(): AsyncGenerator<Ref> {
+    for await (const page of this.#pages(...under('P'))) {
+      for (const [entry] of page) yield this.#keys.fromSid(entry.slice(2));
+    }
+  }
+
+  async *debris(dueBy: number): AsyncGenerator<Debris> {
+    for await (const page of this.#pages('[X ', `(X ${stamp(dueBy)}!`)) {
+      for (const [entry, partition] of page) yield { partition, entry, words: entry.split(' ').slice(2) };
+    }
+  }
+
+  async purged({ partition, entry }: Debris, again?: { afterMs: number; word: string }): Promise<void> {
+    const args = again ? [entry, again.afterMs, again.word] : [entry];
+    await this.#link.script(partition.slot, 'other', 'purged', [partition.index], args);
+  }
+
+  /**
+   * A tenant's sessions, newest first, as positions: a time of creation, a space and an escaped id.
+   * Gives up to `limit` for each partition, from just before the position `before`.
+   */
+  async listing(
+    partitions: Partition[],
+    { tenant, waiting }: { tenant: string; waiting: boolean },
+    before: string | undefined,
+    limit: number,
+  ): Promise<string[][]> {
+    const prefix = `${LETTERS[waiting ? 'waiting' : 'all']} ${escapeName(tenant)}`;
+    const [low, high] = under(prefix);
+    const found = await this.#scan(partitions, 'index', limit, 'BYLEX REV', [
+      before ? `(${prefix} ${before}` : high,
+      low,
+    ]);
+    return found.map((entries) => entries.map((entry) => entry.slice(prefix.length + 1)));
+  }
+
+  /** Up to `limit` sessions of each partition with records that have waited since `since` or are urgent. */
+  async unarchived(since: number, limit: number): Promise<Omit<Due, 'entry'>[]> {
+    const range = ['-inf', Number.isFinite(since) ? String(since) : '+inf'];
+    const lines = (await this.#scan(this.#keys.partitions, 'unarchived', limit, 'BYSCORE', range)).flat();
+    const waiting: Omit<Due, 'entry'>[] = [];
+    for (let at = 0; at < lines.length; at += 2) {
+      const score = Number(lines[at + 1]);
+      waiting.push({ ref: this.#keys.fromSid(lines[at] as string), at: score < 0 ? score + URGENT : score });
+    }
+    return waiting.sort((a, b) => a.at - b.at);
+  }
+
+  /** An entry ends in a time and a sid, or under a tenant's heading in a time and an id. */
+  #due(entry: string, tenant?: string): Due {
+    const [at = '', name = ''] = entry.split(' ').slice(-2);
+    const ref = tenant === undefined ? this.#keys.fromSid(name) : this.#keys.session(tenant, unescapeName(name));
+    return { ref, at: Number(at), entry };
+  }
+
+  async *#pages(low: string, high: string): AsyncGenerator<[entry: string, partition: Partition][]> {
+    const limit = 100;
+    const { partitions } = this.#keys;
+    const first = await this.#scan(partitions, 'index', limit, 'BYLEX', [low, high]);
+    let pages = partitions.map((partition) => ({ partition, entries: first[partition.number] ?? [] }));
+    while (pages.some(({ entries }) => entries.length > 0)) {
+      yield pages.flatMap(({ partition, entries }) => entries.map((entry): [string, Partition] => [entry, partition]));
+      const unfinished = pages.filter(({ entries }) => entries.length === limit);
+      pages = await Promise.all(
+        unfinished.map(async ({ partition, entries }) => {
+          const [next = []] = await this.#scan([partition], 'index', limit, 'BYLEX', [`(${entries.at(-1)}`, high]);
+          return { partition, entries: next };
+        }),
+      );
+    }
+  }
+
+  async #scan(
+    partitions: Partition[],
+    key: 'index' | 'unarchived',
+    limit: number,
+    order: string,
+    ranges: string[],
+  ): Promise<string[][]> {
+    const calls = this.#clustered ? partitions.map((partition) => [partition]) : [partitions];
+    const answers = await Promise.all(
+      calls.map(async (some) => {
+        const keys = some.map((partition) => partition[key]);
+        const reply = await this.#link.script(some[0]?.slot ?? 0, 'other', 'scan', keys, [limit, order, ...ranges]);
+        const [now, ...found] = reply as [number, ...string[]];
+        this.#clockOffsetMs = now + 1 - performance.now();
+        return found.map((lines) => (lines === '' ? [] : lines.split('\n')));
+      }),
+    );
+    return answers.flat();
+  }
+}

@@ -1,0 +1,107 @@
+import { escapeName, type LogName, parseSid, sidOf } from '../model/names.js';
+
+export const PARTITION_COUNT = 64;
+const SLOT_COUNT = 16_384;
+
+/** One hash tag. Every key of a session's tree, and every index that names it, is in its partition. */
+export interface Partition {
+  number: number;
+  slot: number;
+  prefix: string;
+  /** Set while the partition may be written to: not between the loss of Redis and a restore. */
+  ready: string;
+  index: string;
+  cold: string;
+  unarchived: string;
+}
+
+/** A log and where Redis keeps it. */
+export interface Ref extends LogName {
+  sid: string;
+  partition: Partition;
+  record: string;
+  stream: string;
+}
+
+/** CRC-16/XMODEM, which Cluster uses for slots. */
+function crc16(text: string): number {
+  let crc = 0;
+  for (const byte of Buffer.from(text)) {
+    crc ^= byte << 8;
+    for (let bit = 0; bit < 8; bit++) crc = crc & 0x8000 ? ((crc << 1) ^ 0x1021) & 0xffff : crc << 1;
+  }
+  return crc;
+}
+
+/** The names of a namespace's keys and channels. */
+export class Keys {
+  readonly partitions: Partition[] = [];
+  /** Holds what belongs to the whole namespace. */
+  readonly home: Partition;
+  readonly marker: string;
+  readonly hosts: string;
+  /** BullMQ's prefix. */
+  readonly jobs: string;
+
+  constructor(namespace: string) {
+    const base = escapeName(namespace).replaceAll('{', '%7B').replaceAll('}', '%7D');
+    // Partition n takes the first tag whose slot is in the nth 64th of the range, so they spread evenly.
+    for (let candidate = 0, found = 0; found < PARTITION_COUNT; candidate++) {
+      const tag = candidate.toString(36);
+      const slot = crc16(tag) % SLOT_COUNT;
+      const number = Math.floor((slot * PARTITION_COUNT) / SLOT_COUNT);
+      if (this.partitions[number]) continue;
+      const prefix = `${base}:{${tag}}:`;
+      const [ready, index, cold, unarchived] = [
+        `${prefix}ready`,
+        `${prefix}index`,
+        `${prefix}cold`,
+        `${prefix}unarchived`,
+      ];
+      this.partitions[number] = { number, slot, prefix, ready, index, cold, unarchived };
+      found++;
+    }
+    this.home = this.partitions[0] as Partition;
+    this.marker = `${this.home.prefix}marker`;
+    this.hosts = `${this.home.prefix}hosts`;
+    this.jobs = `${this.home.prefix}jobs`;
+  }
+
+  ref({ tenant, id, kind }: LogName): Ref {
+    const sid = sidOf({ tenant, id, kind });
+    const root = id.split('~', 1)[0];
+    const partition = this.partitions[crc16(`${tenant}/${root}`) % PARTITION_COUNT] as Partition;
+    return { tenant, id, kind, sid, partition, ...sessionKeys(partition, sid) };
+  }
+
+  session(tenant: string, id: string): Ref {
+    return this.ref({ tenant, id, kind: 'session' });
+  }
+
+  fromSid(sid: string): Ref {
+    return this.ref(parseSid(sid));
+  }
+}
+
+export function sessionKeys({ prefix }: Partition, sid: string): { record: string; stream: string } {
+  return { record: `${prefix}s:${sid}`, stream: `${prefix}l:${sid}` };
+}
+
+/** A pub/sub channel, and the slot that it belongs to. */
+export interface Channel {
+  name: string;
+  slot: number;
+}
+
+/** `log` carries new batches to followers, and `state` rings when anything but a holder's append happens. */
+export function sessionChannel({ partition, sid }: Ref, topic: 'log' | 'state'): Channel {
+  return { name: `${partition.prefix}${topic}:${sid}`, slot: partition.slot };
+}
+
+export function offerTarget(kind: 'pool' | 'host', name: string): string {
+  return `${kind}:${escapeName(name)}`;
+}
+
+export function offerChannel({ prefix, slot }: Partition, target: string): Channel {
+  return { name: `${prefix}offers:${target}`, slot };
+}

@@ -1,0 +1,112 @@
+import { createHash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Redis } from 'ioredis';
+import { BatonError, messageOf } from '../model/errors.js';
+import { Connections } from './connections.js';
+import type { Barrier } from './durability.js';
+import { SCRIPTS, type ScriptName } from './scripts.generated.js';
+import { type Topology, unreachable } from './topology.js';
+
+/** The share of the timeout for which one attempt may go unanswered. */
+export const STALL_SHARE = 1 / 4;
+/** Half the life of a receipt. A process that was paused for longer cannot safely send again. */
+const RESEND_LIMIT_MS = 300_000;
+/** Errors by which Redis says that it did not run the command, but may soon. */
+const NOT_NOW = /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|BUSY|NOREPLICAS|UNBLOCKED)\b/;
+const FULL = /^(OOM|MISCONF)\b/;
+
+/** `write` is for what a user is told is stored. Anything else may be run twice, or lost, without harm. */
+export type Intent = 'write' | 'other';
+
+const hashes = new Map<ScriptName, string>();
+
+function hashOf(script: ScriptName): string {
+  const hash = hashes.get(script) ?? createHash('sha1').update(SCRIPTS[script]).digest('hex');
+  hashes.set(script, hash);
+  return hash;
+}
+
+/** Sends commands, and sends them again until they are answered or time is up. Receipts make that safe. */
+export class Link {
+  barrier: Barrier | undefined;
+  readonly #topology: Topology;
+  readonly #connections: Connections;
+  readonly #patienceMs: number;
+  #closed = false;
+
+  constructor(topology: Topology, timeoutMs: number) {
+    this.#topology = topology;
+    this.#connections = new Connections(topology);
+    this.#patienceMs = timeoutMs * (1 - STALL_SHARE);
+  }
+
+  script(
+    slot: number,
+    intent: Intent,
+    script: ScriptName,
+    keys: string[],
+    args: (string | number)[],
+  ): Promise<unknown> {
+    const rest = [keys.length, ...keys, ...args];
+    return this.send(slot, intent, (redis) =>
+      redis.call('evalsha', [hashOf(script), ...rest]).catch((error: unknown) => {
+        if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
+        return redis.call('eval', [SCRIPTS[script], ...rest]);
+      }),
+    );
+  }
+
+  async send<Reply>(slot: number, intent: Intent, command: (redis: Redis) => Promise<Reply>): Promise<Reply> {
+    const started = performance.now();
+    let mayHaveRun = false;
+    for (let attempt = 0; ; attempt++) {
+      let redis: Redis | undefined;
+      let failure: unknown;
+      try {
+        redis = this.#connections.ready(slot) ?? (await this.#connections.open(slot));
+        const reply = await command(redis);
+        if (intent === 'write' && this.barrier) {
+          mayHaveRun = true;
+          await this.barrier.pass(redis);
+        }
+        return reply;
+      } catch (error) {
+        failure = error;
+      }
+
+      const refusal = redis && failure instanceof Error && failure.name === 'ReplyError' ? failure.message : undefined;
+      mayHaveRun ||= intent === 'write' && redis !== undefined && refusal === undefined;
+      // A full Redis may have room again soon, and only then can it say what became of the first attempt.
+      const passing = refusal === undefined || NOT_NOW.test(refusal) || (mayHaveRun && FULL.test(refusal));
+      const elapsed = performance.now() - started;
+      // One more attempt is always made, since it may be this process that stalled.
+      const late = elapsed > (attempt === 0 ? RESEND_LIMIT_MS : this.#patienceMs);
+      if (!passing || late || this.#closed) throw this.#explain(failure, refusal, mayHaveRun);
+
+      if (refusal?.startsWith('READONLY')) redis?.disconnect();
+      const pauseMs = Math.min(5 * 2 ** attempt, 200);
+      await Promise.all([sleep(pauseMs), Promise.race([this.#topology.refresh(), sleep(pauseMs)])]);
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#connections.close();
+  }
+
+  #explain(failure: unknown, refusal: string | undefined, mayHaveRun: boolean): BatonError {
+    const { address } = this.#topology;
+    if (mayHaveRun) {
+      const message =
+        `Redis at ${address} did not confirm a write in time (${messageOf(failure)}), so it may or may not be ` +
+        'stored. Send it again with the same idempotencyKey, or read the log to see.';
+      return new BatonError('OUTCOME_UNKNOWN', message);
+    }
+    if (refusal !== undefined && FULL.test(refusal)) {
+      const cause = refusal.startsWith('OOM') ? 'is out of memory' : 'cannot write to its disk';
+      const message = `Redis at ${address} ${cause}, and nothing was stored. Check that a worker is archiving, or give Redis more room.`;
+      return new BatonError('STORE_FULL', message);
+    }
+    return unreachable(address, failure);
+  }
+}

@@ -1,0 +1,55 @@
+import type { Keys, Partition } from './keys.js';
+import type { Link } from './link.js';
+
+/** What Redis and the archive both hold, so that each knows the other and its own layout. */
+export interface Marker {
+  format: number;
+  partitions: number;
+  identity: string;
+}
+
+/** The few keys that belong to a whole namespace. */
+export class Namespace {
+  readonly #link: Link;
+  readonly #keys: Keys;
+
+  constructor(link: Link, keys: Keys) {
+    this.#link = link;
+    this.#keys = keys;
+  }
+
+  marker(): Promise<string | null> {
+    return this.#link.send(this.#keys.home.slot, 'other', (redis) => redis.get(this.#keys.marker));
+  }
+
+  /** Sets the marker unless there is one, and resolves the one that stands. */
+  async claim(marker: Marker): Promise<string | null> {
+    const { home, marker: key } = this.#keys;
+    await this.#link.send(home.slot, 'write', (redis) => redis.set(key, JSON.stringify(marker), 'NX'));
+    return this.marker();
+  }
+
+  /** The partitions that may not be written to: all in a new or emptied Redis, and some when a shard was lost. */
+  async unready(): Promise<Partition[]> {
+    const { partitions } = this.#keys;
+    const found = await Promise.all(
+      partitions.map(({ slot, ready }) => this.#link.send(slot, 'other', (redis) => redis.exists(ready))),
+    );
+    return partitions.filter(({ number }) => found[number] === 0);
+  }
+
+  async markReady(): Promise<void> {
+    await Promise.all(
+      this.#keys.partitions.map(({ slot, ready }) => this.#link.send(slot, 'write', (redis) => redis.set(ready, '1'))),
+    );
+  }
+
+  /** Says what a host is doing, for `forMs`. Zero takes it back. */
+  async announce(client: string, entry: string, forMs: number): Promise<void> {
+    await this.#link.script(this.#keys.home.slot, 'other', 'presence', [this.#keys.hosts], [client, entry, forMs]);
+  }
+
+  async announcements(): Promise<string[]> {
+    return (await this.#link.script(this.#keys.home.slot, 'other', 'presence', [this.#keys.hosts], [])) as string[];
+  }
+}

@@ -1,0 +1,119 @@
+import { BatonError, type ErrorCode } from '../model/errors.js';
+import { isoOf } from '../model/record.js';
+
+/** A script's answer when it has written nothing. */
+export interface Refusal {
+  refused: string;
+  sid?: string;
+  sids?: string[];
+  holder?: string;
+  untilMs?: number;
+  expected?: number;
+  actual?: number;
+  reason?: string;
+  actor?: string;
+  dimension?: string;
+  value?: number;
+  limit?: number;
+}
+
+const REASONS: Record<string, string> = {
+  superseded: 'the session has passed to another owner',
+  expired: 'it has ended or was not renewed in time',
+  rolled_back: 'a failover has lost records that were acknowledged under it',
+  gone: 'the session is no longer in Redis',
+  released: 'it was released',
+  drained: 'this host is shutting down',
+  handed_off: 'the session was handed off',
+  active_run: 'a run is active. Let it end, or cancel it',
+  pending_hitl: 'a question is open. Answer it, or cancel it',
+  pending_subsession: 'a sub-session is unfinished. Wait for its report, or cancel it',
+  finished: 'it has already sealed its report',
+  not_a_sub_session: 'only a sub-session can report',
+  linked: 'it is a sub-session, and is deleted only with its tree. Delete the root',
+};
+
+const quote = JSON.stringify;
+
+export function leaseLost(session: string, reason: string, holder?: string): BatonError {
+  const message = `The lease on session ${quote(session)} is lost: ${REASONS[reason] ?? reason}. Stop working on it, or acquire it again.`;
+  return new BatonError('LEASE_LOST', message, { session, reason, ...(holder !== undefined && { holder }) });
+}
+
+export function notFound(session: string): BatonError {
+  return refusalError({ refused: 'NOT_FOUND' }, session);
+}
+
+/** The one place where a script's refusal becomes an error. */
+export function refusalError(refusal: Refusal, session: string): BatonError {
+  const { refused, sid: _sid, sids: _sids, actor: _actor, untilMs, ...facts } = refusal;
+  if (refused === 'LEASE_LOST') return leaseLost(session, facts.reason ?? 'superseded', facts.holder);
+  const until = untilMs === undefined ? undefined : isoOf(untilMs);
+  const [code, message, reason] = describe(refusal, `Session ${quote(session)}`, until);
+  return new BatonError(code, message, { session, ...facts, ...(until && { until }), ...(reason && { reason }) });
+}
+
+function describe(refusal: Refusal, subject: string, until?: string): [ErrorCode, message: string, reason?: string] {
+  const { refused, holder, expected, actual, reason = '', dimension, value, limit } = refusal;
+  switch (refused) {
+    case 'NOT_FOUND':
+      return [refused, `${subject} does not exist. Check the id and the tenant, or create it.`];
+    case 'ALREADY_EXISTS':
+      return [refused, `${subject} already exists. Use it, or choose another id.`];
+    case 'LEASE_HELD':
+      return [
+        refused,
+        `${subject} is held by ${quote(holder)} until ${until}, unless renewed. Wait for it, or send it input.`,
+      ];
+    case 'VERSION_CONFLICT':
+      return [
+        refused,
+        `${subject} has changed hands: its ownerVersion is ${actual}, not ${expected}. Read its info and decide again.`,
+      ];
+    case 'SEQ_CONFLICT':
+      return [refused, `${subject} ends at seq ${actual}, not ${expected}. Read what is new and try again.`];
+    case 'SESSION_LOCKED':
+      if (reason === 'held') return [refused, `${subject} is on hold. Lift the hold first.`];
+      return [
+        refused,
+        `${subject} is locked by a handoff${until ? ` until ${until} at the latest` : ''}. Try again when that has ended.`,
+      ];
+    case 'HANDOFF_REJECTED':
+      return [refused, `${subject} cannot be handed off: ${REASONS[reason]}.`];
+    case 'INVALID_TRANSITION':
+      return [refused, `${subject} cannot do that: ${REASONS[reason]}.`];
+    case 'CAPACITY_EXCEEDED':
+      return [
+        refused,
+        `${subject} would reach a delegation ${dimension} of ${value}, over the limit of ${limit}. Delegate less, or raise the project's limit.`,
+      ];
+    case 'READ_ONLY':
+      return [
+        refused,
+        `${subject} was handed on by ${quote(refusal.actor)}, who can only read it until it is handed back.`,
+      ];
+    case 'NOT_READY':
+      return [
+        'READ_ONLY',
+        'Redis has lost its data, and the archive has not. Nothing can be written until `baton restore` has finished.',
+        'restore_needed',
+      ];
+    case 'NOT_READY_TO_READ':
+      return [
+        'NOT_FOUND',
+        `${subject} is not in Redis, which has lost its data. Run \`baton restore\`.`,
+        'restore_needed',
+      ];
+    case 'ACK_AHEAD':
+      return ['INVALID_INPUT', `ack: ${subject} ends at seq ${actual}, so ${expected} cannot be acknowledged.`];
+    case 'UNEXPECTED':
+      return ['INVALID_TRANSITION', `${subject} changed its ${reason} in the meantime. Read its info and try again.`];
+    case 'DRAFT_LOST':
+      return [
+        'ALREADY_EXISTS',
+        `${subject} was created by someone else in the meantime, or its writer stalled for a minute. Try again.`,
+      ];
+    default:
+      return ['OUTCOME_UNKNOWN', `${subject}: Redis answered ${refused}. Read the log to see what was stored.`];
+  }
+}

@@ -1,0 +1,232 @@
+import { createHash } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
+import type { Batch } from '../model/batch.js';
+import { groupBy } from '../model/concurrent.js';
+import { parseSid } from '../model/names.js';
+import type { Fields } from '../model/record.js';
+import { Doorbell } from './doorbell.js';
+import { barrierFor, type Durability } from './durability.js';
+import { GroupCommit } from './group-commit.js';
+import { Indexes } from './indexes.js';
+import { Keys, type Ref, sessionKeys } from './keys.js';
+import { Link, STALL_SHARE } from './link.js';
+import { Namespace } from './namespace.js';
+import { Receipts } from './receipts.js';
+import { type Refusal, refusalError } from './refusals.js';
+import type { ScriptName } from './scripts.generated.js';
+import { describeServer, type ServerFacts } from './servers.js';
+import { parseBatches, type Tail, tailOfRow } from './tail.js';
+import { openTopology, type RedisSource, type Topology } from './topology.js';
+
+export interface StoreOptions {
+  redis: RedisSource;
+  namespace: string;
+  timeoutMs: number;
+}
+
+export interface RunOptions {
+  batch?: Batch;
+  idempotencyKey?: string;
+  /** Other sessions of the partition that the script will touch. Naming them saves a round trip. */
+  sids?: string[];
+  /** For a script that can run twice without harm, and whose loss in a failover nobody is told about. */
+  housekeeping?: boolean;
+  /** Goes by the connection that large appends cannot block. */
+  urgent?: boolean;
+}
+
+/** What the store cannot do by itself, since it takes the archive. */
+export interface Remedies {
+  thaw(ref: Ref): Promise<void>;
+  /** Resolves whether Redis may be written to after all. */
+  rejoin(): Promise<boolean>;
+}
+
+export interface TailOptions {
+  /** -1 for the watermark. */
+  after: number;
+  maxBytes: number;
+  /** See lua/read.lua. */
+  purpose?: 'follow' | 'flush' | 'hurry';
+  forMs?: number;
+}
+
+/** Fields of a session in Redis, or the row of a cold one, or neither. */
+export interface Inspected {
+  now: number;
+  fields?: Fields;
+  row?: string;
+}
+
+const MAX_SESSIONS_A_CALL = 200;
+
+/** The one way to Redis. */
+export class Store {
+  readonly topology: Topology;
+  readonly keys: Keys;
+  readonly doorbell: Doorbell;
+  readonly appends: GroupCommit;
+  readonly indexes: Indexes;
+  readonly namespace: Namespace;
+  remedies: Remedies | undefined;
+  readonly #data: Link;
+  readonly #control: Link;
+  readonly #receipts = new Receipts();
+  readonly #timeoutMs: number;
+
+  private constructor(topology: Topology, { namespace, timeoutMs }: StoreOptions) {
+    this.topology = topology;
+    this.keys = new Keys(namespace);
+    this.doorbell = new Doorbell(topology);
+    this.#timeoutMs = timeoutMs;
+    this.#data = new Link(topology, timeoutMs);
+    this.#control = new Link(topology, timeoutMs);
+    this.appends = new GroupCommit(this.#data, this.#receipts, topology.clustered ? undefined : this.keys.home);
+    this.indexes = new Indexes(this.#data, this.keys, topology.clustered);
+    this.namespace = new Namespace(this.#data, this.keys);
+  }
+
+  static async open(options: StoreOptions): Promise<Store> {
+    return new Store(await openTopology(options.redis, options.timeoutMs * STALL_SHARE), options);
+  }
+
+  /** Each primary that has a partition. */
+  servers(): Promise<ServerFacts[]> {
+    const nodes = groupBy(this.keys.partitions, ({ slot }) => this.topology.nodeOf(slot) ?? '');
+    return Promise.all(
+      [...nodes].map(([node, [first]]) =>
+        this.#data.send(first?.slot ?? 0, 'other', (redis) => describeServer(redis, node)),
+      ),
+    );
+  }
+
+  requireDurability(level: Durability, servers: ServerFacts[]): void {
+    const waitMs = Math.ceil((this.#timeoutMs * STALL_SHARE) / 2);
+    this.#data.barrier = this.#control.barrier = barrierFor(level, servers, waitMs);
+  }
+
+  /** Runs one of the scripts that stand on lua/lib/transaction.lua. A refusal is thrown. */
+  async run<Answer = object>(script: ScriptName, ref: Ref, request: object, options: RunOptions = {}): Promise<Answer> {
+    const sids = new Set([ref.sid, ...(options.sids ?? [])]);
+    let rejoined = false;
+    for (;;) {
+      const answer = await this.#call(script, ref, [...sids], request, options);
+      if (!('refused' in answer)) return answer as Answer;
+      const refusal = answer as Refusal;
+      if (refusal.refused === 'NEEDS') {
+        for (const sid of refusal.sids ?? []) sids.add(sid);
+      } else if (refusal.refused === 'COLD' && this.remedies) {
+        await this.remedies.thaw(this.keys.fromSid(refusal.sid ?? ref.sid));
+      } else if (refusal.refused === 'NOT_READY' && !rejoined && (await this.remedies?.rejoin())) {
+        rejoined = true;
+      } else {
+        throw refusalError(refusal, parseSid(refusal.sid ?? ref.sid).id);
+      }
+    }
+  }
+
+  /** Resolves undefined when there is no such session, or when another archiver has it. */
+  async tail(ref: Ref, { after, maxBytes, purpose, forMs = 0 }: TailOptions): Promise<Tail | undefined> {
+    const { slot, ready, cold, unarchived } = ref.partition;
+    const keys = [ready, cold, ref.record, ref.stream, unarchived];
+    const reply = await this.#data.script(slot, 'other', 'read', keys, [
+      ref.sid,
+      after,
+      maxBytes,
+      purpose ?? '',
+      forMs,
+    ]);
+    const [state, ...rest] = reply as [string, string, number, number, string, number, string];
+    if (state === 'cold') return tailOfRow(rest[0]);
+    if (state === 'not_ready' && purpose !== 'flush') await this.#requireReady(ref);
+    if (state !== 'hot') return undefined;
+    const [incarnation, lastSeq, seq, chain, draft, batches] = rest;
+    return {
+      incarnation,
+      lastSeq,
+      watermark: { seq, chain },
+      draft: draft === 1,
+      cold: false,
+      page: parseBatches(batches),
+    };
+  }
+
+  /** Reads the named fields of each session, or all of them when none is named. */
+  async inspect(refs: Ref[], fields: readonly string[], { whileUnready = false } = {}): Promise<Inspected[]> {
+    const found = new Map<Ref, Inspected>();
+    const names = JSON.stringify(fields);
+    const calls = [...groupBy(refs, (ref) => ref.partition)].flatMap(([{ slot, ready, cold }, all]) =>
+      Array.from({ length: Math.ceil(all.length / MAX_SESSIONS_A_CALL) }, async (_, call) => {
+        const some = all.slice(call * MAX_SESSIONS_A_CALL, (call + 1) * MAX_SESSIONS_A_CALL);
+        const keys = [ready, cold, ...some.map((ref) => ref.record)];
+        const reply = await this.#data.script(slot, 'other', 'inspect', keys, [names, ...some.map((ref) => ref.sid)]);
+        const answer = JSON.parse(reply as string) as {
+          now: number;
+          ready: boolean;
+          sessions: Omit<Inspected, 'now'>[];
+        };
+        for (const [index, ref] of some.entries()) {
+          const session = answer.sessions[index];
+          if (!answer.ready && !whileUnready && !session?.fields && !session?.row) await this.#requireReady(ref);
+          found.set(ref, { now: answer.now, ...session });
+        }
+      }),
+    );
+    await Promise.all(calls);
+    return refs.map((ref) => found.get(ref) as Inspected);
+  }
+
+  /** Resolves when no write is under way, nor follows at once from one that was. */
+  async idle(): Promise<void> {
+    do await setTimeout(1);
+    while (this.#receipts.taken > 0);
+  }
+
+  close(): void {
+    this.doorbell.close();
+    this.#data.close();
+    this.#control.close();
+    this.topology.close();
+  }
+
+  /** A session that Redis lacks is not known to be missing while a restore is due. */
+  async #requireReady(ref: Ref): Promise<void> {
+    if (this.remedies && !(await this.remedies.rejoin())) throw refusalError({ refused: 'NOT_READY_TO_READ' }, ref.id);
+  }
+
+  async #call(script: ScriptName, ref: Ref, sessions: string[], request: object, options: RunOptions): Promise<object> {
+    const { batch, idempotencyKey, housekeeping, urgent } = options;
+    const { partition } = ref;
+    const { prefix, slot, ready, index, cold, unarchived } = partition;
+    const receipt = this.#receipts.take(partition);
+    // Hashed, so that the key has a bounded size and what Redis keeps for a day names no session.
+    const keyed =
+      idempotencyKey && createHash('sha256').update(`${script} ${ref.sid} ${idempotencyKey}`).digest('base64url');
+    const keys = [
+      housekeeping ? ready : receipt.key,
+      keyed ? `${prefix}key:${keyed}` : ready,
+      ready,
+      index,
+      cold,
+      unarchived,
+    ];
+    for (const sid of sessions) keys.push(...Object.values(sessionKeys(partition, sid)));
+    const body = JSON.stringify({
+      ...request,
+      prefix,
+      sessions,
+      number: housekeeping ? undefined : receipt.number,
+      keyed: keyed ? true : undefined,
+      batch: batch && { count: batch.count, effects: batch.effects },
+    });
+    try {
+      const link = urgent ? this.#control : this.#data;
+      const intent = housekeeping && !urgent ? 'other' : 'write';
+      return JSON.parse(
+        (await link.script(slot, intent, script, keys, [body, batch?.events ?? ''])) as string,
+      ) as object;
+    } finally {
+      this.#receipts.release(receipt);
+    }
+  }
+}
