@@ -1,0 +1,79 @@
+import { z } from 'zod';
+import type { LogName } from '../model/names.js';
+import { invalid } from '../model/validate.js';
+import { DiskStorage } from './disk.js';
+import { SessionFolder } from './folder.js';
+import { incarnationOf, MARKER_FILE, sessionFolder, TOMBSTONE_FOLDER } from './layout.js';
+import type { S3Options } from './s3.js';
+import { readWhole, type Storage } from './storage.js';
+
+/** A folder, an `s3://bucket/prefix` URL, or that URL with settings. */
+export type ArchiveSource = string | S3Options;
+
+const tombstoneSchema = z.object({ folder: z.string().refine((folder) => incarnationOf(folder) !== undefined) });
+
+/** All the files of a deployment: a marker, and a folder for each tenant. */
+export class Archive {
+  readonly storage: Storage;
+
+  constructor(storage: Storage) {
+    this.storage = storage;
+  }
+
+  static async open(source: ArchiveSource): Promise<Archive> {
+    if (typeof source === 'string' && !source.startsWith('s3://')) {
+      if (/^[a-z][a-z0-9+.-]+:\/\//i.test(source)) throw invalid('archive', 'expected a folder or s3://bucket/prefix');
+      return new Archive(new DiskStorage(source));
+    }
+    const { S3Storage } = await import('./s3.js');
+    return new Archive(new S3Storage(typeof source === 'string' ? { url: source } : source));
+  }
+
+  async marker(): Promise<string | undefined> {
+    return (await readWhole(this.storage, MARKER_FILE))?.toString();
+  }
+
+  /** Sets the marker unless there is one, and resolves the one that stands. */
+  async claim(marker: object): Promise<string | undefined> {
+    await this.storage.writeOnce(MARKER_FILE, Buffer.from(`${JSON.stringify(marker)}\n`));
+    return this.marker();
+  }
+
+  folder(name: LogName, incarnation: string): SessionFolder {
+    return new SessionFolder(this.storage, sessionFolder(name, incarnation));
+  }
+
+  /** The tenants' folders, and whatever else lies beside them, such as `lost+found`. */
+  async tenantFolders(): Promise<string[]> {
+    return (await this.storage.list('')).folders.filter((name) => /^[a-z0-9_-]+(\.[0-9a-f]{32})?$/.test(name));
+  }
+
+  /** The folders of a tenant's sessions, newest first, and apart from them what is left of deleted ones. */
+  async sessionFolders(tenantFolder: string): Promise<{ live: SessionFolder[]; deleted: SessionFolder[] }> {
+    const paths = (await this.storage.list(tenantFolder)).folders.map((name) => `${tenantFolder}/${name}`);
+    const tombstones = new Set((await this.storage.list(`${tenantFolder}/${TOMBSTONE_FOLDER}`)).files);
+    const found = paths
+      .map((path) => ({ folder: new SessionFolder(this.storage, path), incarnation: incarnationOf(path) ?? '' }))
+      .filter(({ incarnation }) => incarnation !== '')
+      .sort((a, b) => (a.incarnation < b.incarnation ? 1 : -1));
+    const having = (tombstone: boolean): SessionFolder[] =>
+      found
+        .filter(({ incarnation }) => tombstones.has(`${incarnation}.json`) === tombstone)
+        .map(({ folder }) => folder);
+    return { live: having(false), deleted: having(true) };
+  }
+
+  /** Whether any session has files here. */
+  async isUsed(): Promise<boolean> {
+    for (const tenant of await this.tenantFolders()) {
+      if ((await this.sessionFolders(tenant)).live.length > 0) return true;
+    }
+    return false;
+  }
+
+  /** Removes again the folder that a tombstone names. */
+  async sweepUnder(tombstone: string): Promise<void> {
+    const bytes = await readWhole(this.storage, tombstone);
+    if (bytes) await this.storage.removeFolder(tombstoneSchema.parse(JSON.parse(bytes.toString())).folder);
+  }
+}

@@ -1,0 +1,104 @@
+import { BatonError } from '../model/errors.js';
+import type { Page } from '../model/lines.js';
+import { seqOf } from './chain.js';
+import type { Segment } from './layout.js';
+import type { Storage } from './storage.js';
+
+const NEWLINE = 0x0a;
+const LINE_START = Buffer.from('\n{"seq":');
+const SEEK_SLACK_BYTES = 16 * 1024;
+const SEEK_FROM_RECORDS = 16;
+const DECODE_BYTES = 64 * 1024;
+
+export function damaged(storage: Storage, path: string, seq: number, problem: string): BatonError {
+  const file = `${storage.location}/${path}`;
+  const message = `The archive is damaged at ${file}: record ${seq} ${problem}. Run \`baton verify\`, and bring the files back from a backup.`;
+  return new BatonError('ARCHIVE_DAMAGED', message, { path: file, seq });
+}
+
+/** A file's lines, some at a time. A copy that gained a BOM, CRLF or blank lines reads like the original. */
+export async function* linesOf(storage: Storage, path: string, start = 0): AsyncGenerator<string[]> {
+  let unfinished: Buffer[] = [];
+  for await (const chunk of storage.read(path, { start })) {
+    // In pieces that stay out of V8's large-object space, which is slow to free.
+    for (let at = 0; at < chunk.length; at += DECODE_BYTES) {
+      const piece = chunk.subarray(at, at + DECODE_BYTES);
+      const end = piece.lastIndexOf(NEWLINE) + 1;
+      if (end > 0) {
+        yield split(Buffer.concat([...unfinished, piece.subarray(0, end)]));
+        unfinished = [];
+      }
+      if (end < piece.length) unfinished.push(piece.subarray(end));
+    }
+  }
+  if (unfinished.length > 0) yield split(Buffer.concat(unfinished));
+}
+
+function split(bytes: Buffer): string[] {
+  const lines: string[] = [];
+  for (const line of bytes.toString().split('\n')) {
+    const trimmed = line.trim();
+    if (trimmed !== '') lines.push(trimmed);
+  }
+  return lines;
+}
+
+/** Records `fromSeq` to `toSeq` of a segment, checked to be consecutive. */
+export async function* readSegment(
+  storage: Storage,
+  segment: Segment,
+  fromSeq: number,
+  toSeq: number,
+): AsyncGenerator<Page> {
+  let next = fromSeq;
+  for await (const all of linesOf(storage, segment.path, await seek(storage, segment, fromSeq))) {
+    const skip = next === fromSeq ? all.findIndex((line) => !(seqOf(line) < fromSeq)) : 0;
+    if (skip < 0) continue;
+    const lines = all.slice(skip, skip + toSeq - next + 1);
+    const broken = lines.findIndex((line, index) => seqOf(line) !== next + index || !line.endsWith('}'));
+    const whole = broken < 0 ? lines : lines.slice(0, broken);
+    if (whole.length > 0) yield { firstSeq: next, lines: whole };
+    next += whole.length;
+    if (next > toSeq) return;
+    if (broken >= 0) break;
+  }
+  throw damaged(storage, segment.path, next, 'is missing, cut short or out of place');
+}
+
+/** The start of a line at or shortly before `seq`, found by guessing from the seqs at known places. */
+async function seek(storage: Storage, segment: Segment, seq: number): Promise<number> {
+  if (seq - segment.firstSeq < SEEK_FROM_RECORDS) return 0;
+  let low = { offset: 0, seq: segment.firstSeq };
+  let high = { offset: await storage.size(segment.path), seq: segment.lastSeq + 1 };
+  for (let round = 0; ; round++) {
+    const span = high.offset - low.offset;
+    const distance = (span * (seq - low.seq)) / Math.max(1, high.seq - low.seq);
+    if (distance < 3 * SEEK_SLACK_BYTES) return low.offset;
+    // Every third guess halves the range, which bounds the rounds when sizes are very uneven.
+    const guess = low.offset + Math.floor(round % 3 === 2 ? span / 2 : Math.min(distance, span) - SEEK_SLACK_BYTES);
+    const found = await lineAfter(storage, segment.path, guess, high.offset);
+    if (found && found.seq <= seq) low = found;
+    else high = { offset: guess, seq: found?.seq || high.seq };
+  }
+}
+
+async function lineAfter(
+  storage: Storage,
+  path: string,
+  start: number,
+  end: number,
+): Promise<{ offset: number; seq: number } | undefined> {
+  let offset = start;
+  let window: Buffer = Buffer.alloc(0);
+  for await (const chunk of storage.read(path, { start, end })) {
+    window = Buffer.concat([window, chunk]);
+    const at = window.indexOf(LINE_START);
+    if (at >= 0 && at + 32 <= window.length) {
+      return { offset: offset + at + 1, seq: seqOf(window.toString('latin1', at + 1, at + 32)) };
+    }
+    const passed = Math.max(0, window.length - 32);
+    offset += passed;
+    window = window.subarray(passed);
+  }
+  return undefined;
+}
