@@ -1,0 +1,56 @@
+export type { S3Options } from './archive/s3.js';
+export type { Actor } from './model/actor.js';
+export { BatonError, type ErrorCode } from './model/errors.js';
+export {
+  type Content,
+  type ContentBlock,
+  type FileChange,
+  isEvent,
+  type KnownEvent,
+  type NewEvent,
+  type SessionEvent,
+  type SessionRecord,
+} from './model/events.js';
+export type {
+  DeliverableRef,
+  Lineage,
+  Question,
+  SessionInfo,
+  Status,
+  SubSessionStatus,
+  Summary,
+} from './model/info.js';
+export type { Lifecycle } from './model/lifecycle.js';
+export { isOwnEvent, type OwnEvent } from './model/own-events.js';
+export type { Deliverable, Report } from './model/report.js';
+export type { ProjectSettings, RetentionPolicy, SettingsChange } from './model/settings.js';
+export type { DirectorState, QueuedPrompt, Task, Todo } from './model/working-state.js';
+export { type Baton, connect, type Handler, type ImportOptions } from './sessions/baton.js';
+export type { ArchiverLag, HostInfo, WaitingOffer } from './sessions/fleet.js';
+export type { Lease, LeaseAppendOptions } from './sessions/lease.js';
+export type { CreateOptions } from './sessions/log/create.js';
+export type { ListOptions, SessionFilter, SessionPage } from './sessions/log/list.js';
+export type { ReadOptions } from './sessions/log/read.js';
+export type { Appended, AppendOptions, SendOptions } from './sessions/log/write.js';
+export type { ConnectOptions, WriteOptions } from './sessions/options.js';
+export type { AcquireOptions } from './sessions/ownership/acquire.js';
+export type { ClaimOptions } from './sessions/ownership/detached.js';
+export type { Preparation } from './sessions/ownership/handoff.js';
+export type { BroadcastOptions, HandedOff, HandoffOptions, Recipient } from './sessions/ownership/recipients.js';
+export type { Offer, ServeOptions, Server } from './sessions/ownership/server.js';
+export type { Project } from './sessions/project/project.js';
+export type { ForkOptions } from './sessions/resume/fork.js';
+export type { RewindOptions, Rewound } from './sessions/resume/rewind.js';
+export type { SearchHit, SearchOptions } from './sessions/resume/search.js';
+export type { Session } from './sessions/session.js';
+export type { AskOptions } from './sessions/tree/questions.js';
+export type { WorkContext } from './sessions/tree/runs.js';
+export type { ChildOptions } from './sessions/tree/spawn.js';
+export type { SessionTree } from './sessions/tree/tree.js';
+export type { Branch, Problem, Verified } from './sessions/upkeep/verify.js';
+export type { Durability } from './store/durability.js';
+export type { Annotation } from './transcript/annotations.js';
+export type { AuditEntry } from './transcript/audit.js';
+export type { Checkpoint } from './transcript/checkpoints.js';
+export type { ExportFormat } from './transcript/export/index.js';
+export type { MessageOptions, Messages, Recovery, Repair } from './transcript/messages.js';

@@ -1,0 +1,177 @@
+import { z } from 'zod';
+import { checkEvents } from '../model/batch.js';
+import type { NewEvent, SessionRecord } from '../model/events.js';
+import type { Report } from '../model/report.js';
+import { validate } from '../model/validate.js';
+import type { TypedValues } from '../model/working-state.js';
+import { checkValue } from './log/values.js';
+import type { Appended } from './log/write.js';
+import { keySchema, seqSchema, type WriteOptions } from './options.js';
+import { renewNow, tokenOf } from './ownership/detached.js';
+import { type InboxOptions, readInbox } from './ownership/inbox.js';
+import {
+  type BroadcastOptions,
+  broadcast,
+  type HandedOff,
+  type HandoffOptions,
+  handOff,
+} from './ownership/recipients.js';
+import type { Tenure } from './ownership/tenure.js';
+import { type CheckpointOptions, checkpoint, type RewindOptions, type Rewound, rewind } from './resume/rewind.js';
+import { recordResponse, type StepOptions, step, type Work } from './resume/steps.js';
+import { Session } from './session.js';
+import { sealReport } from './tree/deliverables.js';
+import { type TransitionOptions, transition } from './tree/lifecycle.js';
+import { type AskOptions, ask } from './tree/questions.js';
+import { type RunOptions, run } from './tree/runs.js';
+import { type ChildOptions, spawn } from './tree/spawn.js';
+
+export interface LeaseAppendOptions extends WriteOptions {
+  /** Acknowledges all input up to this seq, in the same batch. */
+  ack?: number;
+  /** Sets these named values in the same batch. `undefined` unsets one. */
+  values?: Partial<TypedValues> & Record<string, unknown>;
+}
+
+const appendSchema = z.strictObject({
+  ack: seqSchema.optional(),
+  values: z
+    .custom<object>((values) => values instanceof Object && !Array.isArray(values), 'expected an object')
+    .optional(),
+  idempotencyKey: keySchema,
+});
+
+/** What only the owner may do. Once the lease is lost, every write is refused with `LEASE_LOST`. */
+export class Lease {
+  readonly session: Session;
+  /** Greater than that of every earlier lease on the session. Other systems can refuse a stale owner by it. */
+  readonly fence: number;
+  /** Aborts when the lease ends, and before Redis would let another host take over. */
+  readonly signal: AbortSignal;
+  readonly #tenure: Tenure;
+
+  /** @internal */
+  constructor(tenure: Tenure, session: Session = new Session({ runtime: tenure.runtime, ref: tenure.ref })) {
+    this.session = session;
+    this.fence = tenure.fence;
+    this.signal = tenure.signal;
+    this.#tenure = tenure;
+  }
+
+  get ownerVersion(): number {
+    return this.#tenure.ownerVersion;
+  }
+
+  /** Stands for a lease taken `onBehalfOf` another program. The newest also notices a failover that lost its writes. */
+  get token(): string {
+    return tokenOf(this.#tenure);
+  }
+
+  /** Renews now, and resolves the seq of the latest cancellation, or 0. Only a lease `onBehalfOf` another needs it. */
+  renew(): Promise<{ cancelSeq: number }> {
+    return renewNow(this.#tenure);
+  }
+
+  /** Appends one batch, whole or not at all, and resolves once Redis holds it. Appends keep their call order. */
+  append(events: NewEvent | readonly NewEvent[], options?: LeaseAppendOptions): Promise<Appended> {
+    // Not an async function: its extra promise would show on the hot path.
+    try {
+      if (options === undefined) return this.#tenure.write(checkEvents(events));
+      const { values = {}, ...conditions } = validate(appendSchema, options, 'options');
+      const sets = Object.entries(values).map(([name, value]) => checkValue(name, value));
+      const onlyValues = sets.length > 0 && Array.isArray(events) && events.length === 0;
+      return this.#tenure.write([...(onlyValues ? [] : checkEvents(events)), ...sets], conditions);
+    } catch (error) {
+      this.#tenure.runtime.telemetry.refused(error);
+      return Promise.reject(error);
+    }
+  }
+
+  /** The input that has not been acknowledged, oldest first. It ends when there is no more, or with the lease. */
+  inbox(options: InboxOptions = {}): AsyncGenerator<SessionRecord> {
+    return readInbox(this.#tenure, options);
+  }
+
+  /** Acknowledges all input up to `seq`. */
+  async ack(seq: number): Promise<void> {
+    await this.#tenure.write([], { ack: validate(seqSchema, seq, 'seq') });
+  }
+
+  /** Sets a named value of up to 1 MiB, or with `undefined` unsets it. */
+  set<Name extends string>(
+    name: Name,
+    value: (Name extends keyof TypedValues ? TypedValues[Name] : unknown) | undefined,
+    options?: Omit<LeaseAppendOptions, 'values'>,
+  ): Promise<void>;
+  async set(name: string, value: unknown, options: WriteOptions = {}): Promise<void> {
+    const { values: _, ...conditions } = validate(appendSchema, options, 'options');
+    await this.#tenure.write([checkValue(name, value)], conditions);
+  }
+
+  /** Runs `fn` as the session's active run. If the session is cancelled, its signal aborts and this throws `CANCELLED`. */
+  run<Result>(fn: Work<Result>, options: RunOptions = {}): Promise<Result> {
+    return run(this.#tenure, fn, options);
+  }
+
+  /** Runs `fn` once in the session's life: after it has finished, any owner gets its result, which must be JSON. */
+  step<Result>(key: string, fn: Work<Result>, options: StepOptions = {}): Promise<Result> {
+    return step(this.#tenure, key, fn, options);
+  }
+
+  /** Calls a model once for a request: after that, any owner gets the recorded response. */
+  record<Response>(request: object, call: Work<Response>): Promise<Response> {
+    return recordResponse(this.#tenure, request, call);
+  }
+
+  /** Marks a point to rewind to or fork at. */
+  checkpoint(options: CheckpointOptions = {}): Promise<{ index: number; seq: number }> {
+    return checkpoint(this.#tenure, options);
+  }
+
+  /** Takes messages, values and steps back to a checkpoint. The log keeps what was undone. */
+  rewind(options: RewindOptions): Promise<Rewound> {
+    return rewind(this.#tenure, options);
+  }
+
+  /** Opens a question, in place of any that is open. Release the lease to wait: the answer comes as input. */
+  ask(options: AskOptions | string): Promise<{ id: string }> {
+    return ask(this.#tenure, options);
+  }
+
+  /** Moves the session's lifecycle to another state. */
+  transition(state: string, options: TransitionOptions = {}): Promise<void> {
+    return transition(this.#tenure, state, options);
+  }
+
+  /** Starts a sub-session, unless it has one of that name. Its report comes as input: `baton.child_finished`. */
+  async spawn(options: ChildOptions): Promise<Session> {
+    return new Session(await spawn(this.#tenure, options));
+  }
+
+  /** Ends a sub-session's work, and tells its parent. */
+  report(report: Partial<Report> = {}): Promise<void> {
+    return sealReport(this.#tenure, report);
+  }
+
+  /** Hands the session over, which ends this lease. If that fails, the lease still works. */
+  handoff(options: HandoffOptions): Promise<HandedOff> {
+    return handOff(this.#tenure, this.#tenure, options);
+  }
+
+  /** Gives each recipient a sub-session, all or none. This lease goes on. */
+  broadcast(options: BroadcastOptions): Promise<Required<HandedOff>> {
+    return broadcast(this.#tenure, this.#tenure, options);
+  }
+
+  /**
+   * Finishes the appends under way and frees the session. It is harmless when the lease is already gone.
+   * With `requeue` the work is unfinished, and the session's pool is offered it.
+   */
+  release(options?: { requeue?: boolean }): Promise<void> {
+    return this.#tenure.end(options?.requeue ? 'drain' : 'done');
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.release();
+  }
+}

@@ -1,0 +1,209 @@
+import { z } from 'zod';
+import { damaged } from '../../archive/segment-reader.js';
+import { Bell } from '../../model/bell.js';
+import { BatonError, hasCode, ignoring } from '../../model/errors.js';
+import type { SessionRecord } from '../../model/events.js';
+import { lastSeqOf, type Page, parseRecord } from '../../model/lines.js';
+import { validate } from '../../model/validate.js';
+import { sessionChannel } from '../../store/keys.js';
+import { notFound } from '../../store/refusals.js';
+import { parseBatches, type Tail } from '../../store/tail.js';
+import { seqSchema, signalSchema } from '../options.js';
+import type { Log } from '../runtime.js';
+import { deleteLog } from './delete.js';
+
+export interface ReadOptions {
+  /** Start after this seq. The default is 0. */
+  after?: number;
+  /** Wait for new records instead of ending. */
+  follow?: boolean;
+  /** Only events of these types. */
+  types?: string[];
+  limit?: number;
+  /** Ends the read, without an error. */
+  signal?: AbortSignal;
+}
+
+const PAGE_BYTES = 512 * 1024;
+const FOLLOW_POLL_MS = 5_000;
+/** Longer than two polls, so that pushes do not lapse between them. */
+const PUSH_FOR_MS = 30_000;
+const MAX_PUSHED_CHARACTERS = 256 * 1024;
+
+const readSchema = z.strictObject({
+  after: seqSchema.default(0),
+  follow: z.boolean().default(false),
+  types: z.array(z.string()).optional(),
+  limit: seqSchema.optional(),
+  signal: signalSchema,
+});
+
+/** A place in one incarnation of a log, which moves on through the archive and Redis alike. */
+class Cursor {
+  position: number;
+  incarnation: string | undefined;
+  readonly #log: Log;
+  #seenSeq = 0;
+
+  constructor(log: Log, after: number) {
+    this.#log = log;
+    this.position = after;
+  }
+
+  /** The pages up to `through`, or to where the log ends now. */
+  async *catchUp(through: number, follow: boolean): AsyncGenerator<Page> {
+    const { archive } = this.#log.runtime;
+    let end = through;
+    do {
+      const tail = await this.#tail(Math.min(PAGE_BYTES, 4_096 * (end - this.position)), follow);
+      end = Math.min(end, tail.lastSeq);
+      if (this.position >= end) return;
+      const folder = archive.folder(this.#log.ref, tail.incarnation);
+      const before = this.position;
+      try {
+        for await (const page of tail.page ? [tail.page] : folder.read(this.position, tail.watermark)) {
+          const fresh = this.take(page, end);
+          if (fresh) yield fresh;
+          if (this.position >= end) return;
+        }
+      } catch (error) {
+        if (!hasCode(error, 'ARCHIVE_DAMAGED') || !(await folder.isDeleted())) throw error;
+        // Deleted under this reader, or brought back by a failover that lost the delete.
+        await deleteLog(this.#log, { incarnation: tail.incarnation }).catch(ignoring('NOT_FOUND'));
+        throw notFound(this.#log.ref.id);
+      }
+      if (this.position === before)
+        throw damaged(archive.storage, folder.path, before + 1, 'is in neither Redis nor the archive');
+    } while (this.position < end);
+  }
+
+  /** The part of a page that comes next, if it does. */
+  take(page: Page, end: number): Page | undefined {
+    const skip = this.position + 1 - page.firstSeq;
+    if (skip < 0 || skip >= page.lines.length) return undefined;
+    const whole = skip === 0 && lastSeqOf(page) <= end;
+    const fresh = whole
+      ? page
+      : { firstSeq: this.position + 1, lines: page.lines.slice(skip, end + 1 - page.firstSeq) };
+    this.#seenSeq = this.position = lastSeqOf(fresh);
+    return fresh;
+  }
+
+  async #tail(maxBytes: number, follow: boolean): Promise<Tail> {
+    const { runtime, ref } = this.#log;
+    const purpose = follow ? 'follow' : undefined;
+    const tail = await runtime.store.tail(ref, { after: this.position, maxBytes, purpose, forMs: PUSH_FOR_MS });
+    this.incarnation ??= tail?.incarnation;
+    if (!tail || tail.draft || tail.incarnation !== this.incarnation) throw notFound(ref.id);
+    if (tail.lastSeq < this.#seenSeq) {
+      const message = `A failover took session ${JSON.stringify(ref.id)} back to seq ${tail.lastSeq}, behind this reader. Read it again.`;
+      throw new BatonError('SEQ_CONFLICT', message, {
+        session: ref.id,
+        reason: 'rolled_back',
+        expected: this.#seenSeq,
+        actual: tail.lastSeq,
+      });
+    }
+    return tail;
+  }
+}
+
+/** The records after `after`, up to `through` or the present end, unparsed. */
+export function readPages(log: Log, after: number, through = Infinity): AsyncGenerator<Page> {
+  return new Cursor(log, after).catchUp(through, false);
+}
+
+/** New batches are pushed. Whatever is missed, dropped or too large is read, so pushes only save time. */
+async function* followPages(log: Log, after: number, signal: AbortSignal | undefined): AsyncGenerator<Page> {
+  const { store, closing } = log.runtime;
+  const cursor = new Cursor(log, after);
+  const bell = new Bell();
+  let pushed: string[] = [];
+  let pushedCharacters = 0;
+  let pollAt = 0;
+  const stop = store.doorbell.listen(sessionChannel(log.ref, 'log'), (message) => {
+    pushedCharacters += message?.length ?? 0;
+    if (message && pushedCharacters <= MAX_PUSHED_CHARACTERS) pushed.push(message);
+    else pollAt = 0;
+    bell.ring();
+  });
+  try {
+    while (!signal?.aborted && !closing.aborted) {
+      const messages = pushed;
+      [pushed, pushedCharacters] = [[], 0];
+      for (const message of messages) {
+        const cut = message.indexOf('\n');
+        const page = message.slice(0, cut) === cursor.incarnation ? parseBatches(message.slice(cut + 1)) : undefined;
+        const fresh = page && cursor.take(page, Infinity);
+        if (fresh) yield fresh;
+        else pollAt = 0;
+      }
+      if (performance.now() >= pollAt) {
+        pollAt = performance.now() + FOLLOW_POLL_MS;
+        try {
+          yield* cursor.catchUp(Infinity, true);
+        } catch (error) {
+          // A follower that has begun outlasts an outage.
+          if (!hasCode(error, 'UNAVAILABLE') || (cursor.incarnation === undefined && !closing.aborted)) throw error;
+          pollAt = Math.min(pollAt, performance.now() + FOLLOW_POLL_MS / 10);
+        }
+      }
+      await bell.wait(pollAt - performance.now(), signal, closing);
+    }
+  } finally {
+    stop();
+  }
+}
+
+/** Parses a page's records, or only those of some types. */
+export function parsePage(log: Log, { firstSeq, lines }: Page, types?: string[]): SessionRecord[] {
+  const spellings = types?.map((type) => `"type":${JSON.stringify(type)}`);
+  const records: SessionRecord[] = [];
+  for (const [index, line] of lines.entries()) {
+    if (spellings && !spellings.some((spelling) => line.includes(spelling))) continue;
+    try {
+      const record = parseRecord(line);
+      if (!types || types.includes(record.event.type)) records.push(record);
+    } catch {
+      throw damaged(
+        log.runtime.archive.storage,
+        `(session ${JSON.stringify(log.ref.id)})`,
+        firstSeq + index,
+        'is not JSON',
+      );
+    }
+  }
+  return records;
+}
+
+export async function* readRecords(log: Log, options: ReadOptions = {}): AsyncGenerator<SessionRecord> {
+  const { after, follow, types, limit = Infinity, signal } = validate(readSchema, options, 'options');
+  if (limit === 0 || signal?.aborted) return;
+  let left = limit;
+  for await (const page of follow
+    ? followPages(log, after, signal)
+    : readPages(log, after, types ? Infinity : after + limit)) {
+    for (const record of parsePage(log, page, types)) {
+      if (signal?.aborted) return;
+      yield record;
+      if (--left === 0) return;
+    }
+    if (signal?.aborted) return;
+  }
+}
+
+/** Calls `visit` with each record in a range: the fast way to fold a log. */
+export async function foldRecords(
+  log: Log,
+  { after = 0, through, types }: { after?: number; through?: number; types?: string[] },
+  visit: (record: SessionRecord) => void,
+): Promise<void> {
+  for await (const page of readPages(log, after, through)) {
+    for (const record of parsePage(log, page, types)) visit(record);
+  }
+}
+
+export async function readRecord(log: Log, seq: number): Promise<SessionRecord | undefined> {
+  for await (const page of readPages(log, seq - 1, seq)) return parsePage(log, page)[0];
+  return undefined;
+}

@@ -1,0 +1,182 @@
+import { randomUUID } from 'node:crypto';
+import { Bell } from '../../model/bell.js';
+import { BatonError, hasCode, messageOf } from '../../model/errors.js';
+import { truncate } from '../../model/names.js';
+import { isOwnEvent } from '../../model/own-events.js';
+import { sessionChannel } from '../../store/keys.js';
+import { readRecords } from '../log/read.js';
+import type { Log } from '../runtime.js';
+import { describeFailure } from '../telemetry.js';
+import type { Tenure } from './tenure.js';
+
+/** What a handoff's `prepare` is given. */
+export interface Preparation {
+  /** Aborts when the handoff has timed out or failed. */
+  signal: AbortSignal;
+  /** Registers a step that runs if the handoff does not commit. The steps run newest first. */
+  undo(step: () => unknown): void;
+}
+
+export type Prepare = (preparation: Preparation) => unknown;
+
+/** One change of hands, checked and ready for lua/lock.lua. */
+export interface Transfer {
+  request: { timeoutMs: number } & Record<string, unknown>;
+  /** The children that the commit makes. */
+  sids: string[];
+  prepare?: Prepare;
+  idempotencyKey?: string;
+}
+
+/** See lua/commit.lua. */
+interface Standing {
+  ownerVersion?: number;
+  pendingMs?: number;
+  offered?: boolean;
+}
+
+type Locked = Standing & { lock: string; lockSeq: number; repeated?: true };
+
+const POLL_MS = 500;
+
+/** The steps that take a preparation back. One that is registered too late runs at once. */
+class UndoStack {
+  readonly abort = new AbortController();
+  readonly #log: Log;
+  readonly #steps: (() => unknown)[] = [];
+  #unwound = false;
+
+  constructor(log: Log) {
+    this.#log = log;
+  }
+
+  get size(): number {
+    return this.#steps.length;
+  }
+
+  readonly push = (step: () => unknown): void => {
+    this.#steps.push(step);
+    if (this.#unwound) void this.unwind(undefined);
+  };
+
+  async unwind(reason: unknown): Promise<void> {
+    this.abort.abort(reason);
+    for (let step = this.#steps.pop(); step; step = this.#steps.pop()) {
+      try {
+        await step();
+      } catch (error) {
+        this.#log.runtime.telemetry.log(
+          'error',
+          this.#log.ref,
+          'an undo step of a handoff failed',
+          describeFailure(error),
+        );
+      }
+    }
+    this.#unwound = true;
+  }
+}
+
+/** Lock, prepare, commit. Resolves the new `ownerVersion`. */
+export async function transfer(log: Log, given: Transfer, tenure?: Tenure): Promise<number> {
+  const { runtime, ref } = log;
+  const { telemetry, presence } = runtime;
+  return telemetry.span('handoff', ref, async () => {
+    try {
+      const ownerVersion = await lockAndCommit(log, given, tenure);
+      telemetry.count('handoffs', 'committed');
+      telemetry.log('info', ref, 'handed off', { ownerVersion });
+      presence.totalsOf(ref.tenant).handoffs++;
+      return ownerVersion;
+    } catch (error) {
+      telemetry.count('handoffs', error instanceof BatonError ? error.code : 'OTHER');
+      throw error;
+    }
+  });
+}
+
+async function lockAndCommit(
+  log: Log,
+  { request, sids, prepare, idempotencyKey }: Transfer,
+  tenure?: Tenure,
+): Promise<number> {
+  const { runtime, ref } = log;
+  const { store, host, telemetry, closing } = runtime;
+  const full = { ...request, lock: randomUUID(), host, prepared: !prepare, trace: telemetry.traceparent() };
+  const takeLock = (lease?: object): Promise<Locked> =>
+    store.run('lock', ref, { ...full, lease }, { idempotencyKey, sids });
+  const locked = await (tenure ? tenure.inTurn(takeLock, idempotencyKey !== undefined) : takeLock());
+  if (locked.ownerVersion !== undefined) return locked.ownerVersion;
+
+  const { lock } = locked;
+  const ask = (prepared: boolean): Promise<Standing> =>
+    store.run('commit', ref, { lock, prepared }, { sids, urgent: true });
+  const undo = new UndoStack(log);
+  const bell = new Bell();
+  const stop = store.doorbell.listen(sessionChannel(ref, 'state'), bell.ring);
+  try {
+    let standing: Standing = locked.repeated ? await ask(false) : { pendingMs: request.timeoutMs, offered: !prepare };
+    let prepared: { error?: unknown; failed: boolean } | undefined;
+    if (prepare && standing.pendingMs !== undefined && !standing.offered) {
+      (async () => prepare({ signal: undo.abort.signal, undo: undo.push }))()
+        .then(
+          () => ({ failed: false }),
+          (error: unknown) => ({ error, failed: true }),
+        )
+        .then((outcome) => {
+          prepared = outcome;
+          bell.ring();
+        });
+    }
+    // Only Redis declares the timeout, so that a commit and a timeout cannot both happen.
+    while (standing.pendingMs !== undefined) {
+      await bell.wait(Math.min(POLL_MS, standing.pendingMs + 1), closing);
+      if (prepared?.failed || closing.aborted) {
+        const error = prepared?.failed ? prepared.error : new Error('this host is closing');
+        // An offer may still be taken, so its preparation stays until Redis has withdrawn it.
+        const details = { error: truncate(messageOf(error), 500), preparedSteps: undo.size };
+        if (!standing.offered) await undo.unwind(error);
+        const text = JSON.stringify(runtime.rules.redact?.(details) ?? details);
+        await store.run('abort', ref, { lock, reason: 'prepare_failed', details: text }, { urgent: true });
+        return await conclude(log, locked, undo, error);
+      }
+      standing = await ask(prepared !== undefined);
+      standing.offered ||= prepared !== undefined;
+    }
+    return standing.ownerVersion ?? (await conclude(log, locked, undo, undefined));
+  } catch (error) {
+    if (!hasCode(error, 'UNAVAILABLE')) throw error;
+    const message = `The handoff of session ${JSON.stringify(ref.id)} was under way when Redis was lost. It commits or unlocks by itself: read the session's info to see which.`;
+    throw new BatonError('OUTCOME_UNKNOWN', message, { session: ref.id, cause: error });
+  } finally {
+    stop();
+  }
+}
+
+/** The lock has ended, and the log says how. */
+async function conclude(log: Log, { lock, lockSeq }: Locked, undo: UndoStack, cause: unknown): Promise<number> {
+  const session = log.ref.id;
+  const types = ['baton.handoff_committed', 'baton.handoff_unlocked'];
+  let reason = 'rolled_back';
+  for await (const { event, ownerVersion } of readRecords(log, { after: lockSeq, types })) {
+    if (event.lock !== lock) continue;
+    if (!isOwnEvent(event, 'baton.handoff_unlocked')) return ownerVersion;
+    reason = event.reason;
+    break;
+  }
+  const subject = `The handoff of session ${JSON.stringify(session)}`;
+  const error =
+    reason === 'timeout'
+      ? new BatonError(
+          'HANDOFF_TIMEOUT',
+          `${subject} timed out, and it stays with its owner. Check that the recipient is serving and has room, or allow more time.`,
+          { session },
+        )
+      : new BatonError(
+          'HANDOFF_REJECTED',
+          `${subject} failed, and it stays with its owner: ${cause === undefined ? 'its lock has ended' : messageOf(cause)}`,
+          { session, reason, cause },
+        );
+  await undo.unwind(error);
+  throw error;
+}

@@ -1,0 +1,59 @@
+import { sessionChannel } from '../../store/keys.js';
+import type { Renewed } from './renewals.js';
+import type { Tenure } from './tenure.js';
+
+/** A lease that is over by then never costs a subscription. */
+const WATCH_AFTER_MS = 100;
+/** Renewals fall on a grid, so that those of many leases share a call. */
+const GRID_MS = 100;
+
+/** Renews a lease three times in its life, and gives it up by this process's own clock when that fails. */
+export class Heartbeat {
+  readonly tenure: Tenure;
+  readonly #watchTimer: NodeJS.Timeout = setTimeout(() => this.watch(), WATCH_AFTER_MS);
+  #renewTimer: NodeJS.Timeout | undefined;
+  #expiryTimer: NodeJS.Timeout | undefined;
+  #validUntil = 0;
+  #stopWatching: (() => void) | undefined;
+
+  constructor(tenure: Tenure, sentAt: number) {
+    this.tenure = tenure;
+    this.renewed(sentAt, {});
+  }
+
+  watch(): void {
+    const { tenure } = this;
+    if (this.#stopWatching || tenure.signal.aborted) return;
+    this.#stopWatching = tenure.runtime.store.doorbell.listen(sessionChannel(tenure.ref, 'state'), (message) => {
+      // The bell is only a hint. A renewal asks Redis how things stand.
+      if (message !== `${tenure.fence} ${tenure.cancelSeq}`) tenure.runtime.renewals.request(this);
+      tenure.changed();
+    });
+  }
+
+  /** Takes the answer to a renewal that left at `sentAt`, or no answer when Redis could not be reached. */
+  renewed(sentAt: number, answer: Renewed | undefined): void {
+    const { tenure } = this;
+    if (answer) tenure.heard(answer);
+    if (tenure.signal.aborted) return;
+    const after = (time: number, action: () => void): NodeJS.Timeout =>
+      setTimeout(action, Math.max(0, Math.floor(time - performance.now())));
+    if (answer && sentAt + tenure.ttlMs > this.#validUntil) {
+      // Counted from when the request left, so that this host gives up before Redis lets another in.
+      this.#validUntil = sentAt + tenure.ttlMs;
+      clearTimeout(this.#expiryTimer);
+      this.#expiryTimer = after(this.#validUntil, () => tenure.heard({ lost: 'expired' }));
+    }
+    const grid = Math.min(GRID_MS, tenure.ttlMs / 10);
+    const due = answer
+      ? Math.floor((this.#validUntil - (2 * tenure.ttlMs) / 3) / grid) * grid
+      : performance.now() + grid;
+    clearTimeout(this.#renewTimer);
+    this.#renewTimer = after(due, () => tenure.runtime.renewals.request(this));
+  }
+
+  stop(): void {
+    for (const timer of [this.#watchTimer, this.#renewTimer, this.#expiryTimer]) clearTimeout(timer);
+    this.#stopWatching?.();
+  }
+}

@@ -1,0 +1,87 @@
+import { z } from 'zod';
+import type { Actor } from '../../model/actor.js';
+import { isOwnType, type SessionEvent } from '../../model/events.js';
+import type { Page } from '../../model/lines.js';
+import { nameSchema } from '../../model/names.js';
+import { isOwnEvent } from '../../model/own-events.js';
+import { invalid, validate } from '../../model/validate.js';
+import { birthShape, createWithHistory, newId } from '../log/create.js';
+import { readInfo } from '../log/info.js';
+import { parsePage, readPages } from '../log/read.js';
+import { keySchema, type WriteOptions } from '../options.js';
+import { type Log, sibling } from '../runtime.js';
+import { branchPages } from '../upkeep/verify.js';
+import { readTimeline } from './rewind.js';
+
+export interface ForkOptions extends WriteOptions {
+  /** The last seq to take, or a checkpoint. The default is the end. */
+  at?: number | { checkpoint: number };
+  /** The default is a UUIDv7. */
+  id?: string;
+  /** These default to the source's. */
+  project?: string;
+  actor?: Actor;
+  metadata?: Record<string, unknown>;
+}
+
+const forkSchema = z.strictObject({
+  at: z.union([z.int().positive(), z.strictObject({ checkpoint: z.int().nonnegative() })]).optional(),
+  id: nameSchema.optional(),
+  project: nameSchema.optional(),
+  actor: birthShape.actor,
+  metadata: birthShape.metadata,
+  idempotencyKey: keySchema,
+});
+
+/** What an agent has said and done goes along. Who held the session, and its children and questions, do not. */
+function isInherited(event: SessionEvent): boolean {
+  if (event.type === 'baton.value') return !String(event.name).startsWith('baton.workspace');
+  return !isOwnType(event.type) || event.type.startsWith('baton.step');
+}
+
+/** The events of a copy. A run that was under way at its end is closed. */
+async function* inherit(source: Log, pages: AsyncIterable<Page>): AsyncGenerator<SessionEvent> {
+  let running = false;
+  for await (const page of pages) {
+    for (const { event } of parsePage(source, page)) {
+      if (event.type === 'in_flight_start' || event.type === 'in_flight_end')
+        running = event.type === 'in_flight_start';
+      if (isInherited(event)) yield event;
+    }
+  }
+  if (running) yield { type: 'in_flight_end', reason: 'interrupted' };
+}
+
+/** A fork is a copy, so it outlives its source. */
+export async function fork(source: Log, options: ForkOptions): Promise<Log> {
+  const { at, id, idempotencyKey, ...given } = validate(forkSchema, options, 'options');
+  const info = await readInfo(source);
+  const seq =
+    typeof at === 'object'
+      ? (await readTimeline(source)).plan({ to: at.checkpoint }).keepThroughSeq
+      : (at ?? info.lastSeq);
+  if (seq > info.lastSeq) throw invalid('at', `the session ends at seq ${info.lastSeq}`);
+  const copy = sibling(source, id ?? newId(idempotencyKey && `${source.ref.sid} ${idempotencyKey}`));
+  const birth = {
+    project: given.project ?? info.project,
+    actor: given.actor ?? info.currentActor ?? undefined,
+    metadata: given.metadata ?? info.metadata,
+    forkedFrom: { session: source.ref.id, seq },
+  };
+  await createWithHistory(copy, birth, () => inherit(source, readPages(source, 0, seq)), idempotencyKey);
+  return copy;
+}
+
+/** Makes a session of a branch that a failover left in the archive. */
+export async function recoverBranch(source: Log, branch: string, options: { id?: string }): Promise<Log> {
+  const { id = newId() } = validate(z.strictObject({ id: nameSchema.optional() }), options, 'options');
+  const copy = sibling(source, id);
+  for await (const page of branchPages(source, branch)) {
+    const [first] = parsePage(source, page);
+    if (!first || !isOwnEvent(first.event, 'baton.created')) continue;
+    const { project, actor, metadata } = first.event;
+    await createWithHistory(copy, { project, actor, metadata }, () => inherit(source, branchPages(source, branch)));
+    break;
+  }
+  return copy;
+}

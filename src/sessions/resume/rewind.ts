@@ -1,0 +1,113 @@
+import { z } from 'zod';
+import { checkEvent, encodeBatch } from '../../model/batch.js';
+import { type FileChange, isEvent, type SessionEvent } from '../../model/events.js';
+import { truncate } from '../../model/names.js';
+import { isOwnEvent } from '../../model/own-events.js';
+import { numberOf } from '../../model/record.js';
+import { validate } from '../../model/validate.js';
+import { type RewindTarget, Timeline } from '../../transcript/checkpoints.js';
+import { readFields } from '../log/info.js';
+import { foldRecords } from '../log/read.js';
+import { valueEvent } from '../log/values.js';
+import type { Appended } from '../log/write.js';
+import { keySchema, type WriteOptions } from '../options.js';
+import type { Tenure } from '../ownership/tenure.js';
+import type { Log } from '../runtime.js';
+import { RECORDING } from './steps.js';
+
+export interface CheckpointOptions {
+  /** How to recognise it in a list, such as the prompt. The first 80 characters are kept. */
+  preview?: string;
+}
+
+export type RewindOptions = RewindTarget &
+  WriteOptions & {
+    /** The project's folder. With it, the files in later snapshots are put back too. */
+    folder?: string;
+    /** Put back even a file that has changed since its snapshot. */
+    force?: boolean;
+    /** Only say what would happen. */
+    dryRun?: boolean;
+  };
+
+export interface Rewound {
+  /** The checkpoint's index, or -1 for the start. */
+  toPromptIndex: number;
+  revertedFiles: string[];
+  /** The files that were left as they are, and why. */
+  errors: { path: string; reason: string }[];
+}
+
+const PREVIEW_CHARACTERS = 80;
+/** Values that stand for things outside the log, which a rewind cannot take back. */
+const LASTING_VALUES = /^baton\.(workspace|attachment)/;
+
+const rewindSchema = z
+  .strictObject({
+    to: z.union([z.int().nonnegative(), z.literal('start')]).optional(),
+    prompts: z.int().positive().optional(),
+    folder: z.string().min(1).optional(),
+    force: z.boolean().optional(),
+    dryRun: z.boolean().optional(),
+    idempotencyKey: keySchema,
+  })
+  .refine(({ to, prompts }) => (to === undefined) !== (prompts === undefined), 'give either "to" or "prompts"');
+
+export async function readTimeline(log: Log): Promise<Timeline> {
+  const timeline = new Timeline();
+  await foldRecords(log, { types: ['checkpoint', 'file_snapshot', 'rewound', 'llm_response'] }, (record) =>
+    timeline.add(record),
+  );
+  return timeline;
+}
+
+export async function checkpoint(tenure: Tenure, options: CheckpointOptions): Promise<{ index: number; seq: number }> {
+  const { preview = '' } = validate(z.strictObject({ preview: z.string().optional() }), options, 'options');
+  const { store, rules } = tenure.runtime;
+  // In its turn, so that no other checkpoint comes between reading the next index and using it.
+  return tenure.inTurn(async (lease) => {
+    const index = numberOf((await readFields(tenure, ['nextCheckpoint'])).nextCheckpoint);
+    const promptPreview = truncate(rules.redact?.(preview) ?? preview, PREVIEW_CHARACTERS);
+    const batch = encodeBatch(
+      [checkEvent({ type: 'checkpoint', promptIndex: index, promptPreview }, 'checkpoint')],
+      rules,
+    );
+    return { index, seq: (await store.run<Appended>('write', tenure.ref, { lease }, { batch })).lastSeq };
+  });
+}
+
+/** The file changes to undo, and the events that take values and steps back to how they were at `keptSeq`. */
+async function undoing(
+  log: Log,
+  keptSeq: number,
+  snapshotSeqs: Set<number>,
+): Promise<{ changes: FileChange[]; events: SessionEvent[] }> {
+  const [values, changed, steps] = [new Map<string, unknown>(), new Set<string>(), new Set<string>()];
+  const changes: FileChange[] = [];
+  await foldRecords(log, { types: ['baton.value', 'baton.step_started', 'file_snapshot'] }, ({ seq, event }) => {
+    if (isEvent(event, 'file_snapshot') && snapshotSeqs.has(seq)) changes.push(...event.files);
+    if (isOwnEvent(event, 'baton.step_started') && seq > keptSeq && !event.key.startsWith(RECORDING))
+      steps.add(event.key);
+    if (!isOwnEvent(event, 'baton.value') || LASTING_VALUES.test(event.name)) return;
+    if (seq <= keptSeq) values.set(event.name, event.value);
+    else changed.add(event.name);
+  });
+  const events: SessionEvent[] = [...changed].map((name) => valueEvent(name, values.get(name)));
+  if (steps.size > 0) events.push({ type: 'baton.steps_undone', keys: [...steps] });
+  return { changes, events };
+}
+
+export async function rewind(tenure: Tenure, options: RewindOptions): Promise<Rewound> {
+  const { to, prompts, folder, force, dryRun, idempotencyKey } = validate(rewindSchema, options, 'options');
+  await tenure.settled();
+  const plan = (await readTimeline(tenure)).plan(to === undefined ? { prompts: prompts ?? 1 } : { to });
+  const { changes, events } = await undoing(tenure, plan.keepThroughSeq, new Set(folder ? plan.snapshotSeqs : []));
+  tenure.signal.throwIfAborted();
+  // Files first: putting them back is safe to repeat, and after the marker their snapshots no longer count.
+  const files =
+    folder && (await (await import('../../workspace/revert.js')).revertFiles(folder, changes, { dryRun, force }));
+  const { reverted: revertedFiles = [], errors = [] } = files || {};
+  const { toPromptIndex } = plan;
+  if (!dryRun) await tenure.write([{ type: 'rewound', toPromptIndex, revertedFiles }, ...events], { idempotencyKey });
+  return { toPromptIndex, revertedFiles, errors };
+}

@@ -1,0 +1,250 @@
+import { z } from 'zod';
+import type { Actor } from '../model/actor.js';
+import type { NewEvent, SessionRecord } from '../model/events.js';
+import type { DeliverableRef, SessionInfo } from '../model/info.js';
+import { validateName } from '../model/names.js';
+import type { Deliverable, Report } from '../model/report.js';
+import { validate } from '../model/validate.js';
+import type { TypedValues } from '../model/working-state.js';
+import type { Annotation } from '../transcript/annotations.js';
+import { type AuditEntry, auditTrail } from '../transcript/audit.js';
+import type { Checkpoint } from '../transcript/checkpoints.js';
+import type { ExportFormat } from '../transcript/export/index.js';
+import type { MessageFormat, MessageOptions, Messages, Recovery } from '../transcript/messages.js';
+import { Lease } from './lease.js';
+import { type ArchivedOptions, waitUntilArchived } from './log/archived.js';
+import { deleteLog } from './log/delete.js';
+import { readInfo } from './log/info.js';
+import { parsePage, type ReadOptions, readRecords } from './log/read.js';
+import { readAllValues, readValues } from './log/values.js';
+import {
+  type ActorOptions,
+  type Appended,
+  type AppendOptions,
+  append,
+  hold,
+  type SendOptions,
+  send,
+} from './log/write.js';
+import { keySchema, type WriteOptions } from './options.js';
+import { type AcquireOptions, acquire } from './ownership/acquire.js';
+import { tenureOf } from './ownership/detached.js';
+import { pendingInput } from './ownership/inbox.js';
+import {
+  type BroadcastOptions,
+  broadcast,
+  type Comparison,
+  type HandedOff,
+  type HandoffOptions,
+  handOff,
+} from './ownership/recipients.js';
+import { type AnnotateOptions, annotate, readAnnotations, resolveAnnotation } from './resume/annotations.js';
+import { readConversation } from './resume/conversation.js';
+import { type ExportOptions, exportLog } from './resume/export.js';
+import { type ForkOptions, fork, recoverBranch } from './resume/fork.js';
+import { readTimeline } from './resume/rewind.js';
+import { type SearchHit, type SearchOptions, searchSession } from './resume/search.js';
+import { replayResponse } from './resume/steps.js';
+import type { Log } from './runtime.js';
+import { readAncestors, readDeliverable, readReport } from './tree/deliverables.js';
+import { answer, type CancelOptions, cancel } from './tree/questions.js';
+import { archiveSubSession, readTree, restoreSubSession, type SessionTree } from './tree/tree.js';
+import { branchPages, type Verified, verifySession } from './upkeep/verify.js';
+
+/** What anyone may do with a session. A handle holds nothing, and costs no I/O. */
+export class Session {
+  readonly id: string;
+  readonly tenant: string;
+  readonly #log: Log;
+
+  /** @internal */
+  constructor(log: Log) {
+    this.id = log.ref.id;
+    this.tenant = log.ref.tenant;
+    this.#log = log;
+  }
+
+  info(): Promise<SessionInfo> {
+    return readInfo(this.#log);
+  }
+
+  /** The records in order, from the archive and Redis alike. */
+  read(options: ReadOptions = {}): AsyncGenerator<SessionRecord> {
+    return readRecords(this.#log, options);
+  }
+
+  /** Becomes the owner. The lease renews itself until it is released or lost. */
+  async acquire(options: AcquireOptions = {}): Promise<Lease> {
+    return new Lease(await acquire(this.#log, options), this);
+  }
+
+  /** The lease that a token stands for, without I/O. See `onBehalfOf`. */
+  lease(token: string): Lease {
+    return new Lease(tenureOf(this.#log, token), this);
+  }
+
+  /** Appends one batch without a lease, while nobody holds one. */
+  append(events: NewEvent | readonly NewEvent[], options: AppendOptions = {}): Promise<Appended> {
+    return append(this.#log, events, options);
+  }
+
+  /** Adds input. It reaches the holder's inbox, or wakes a host of the pool. */
+  send(input: NewEvent | readonly NewEvent[], options: SendOptions = {}): Promise<Appended> {
+    return send(this.#log, input, options);
+  }
+
+  /** The input that no owner has acknowledged. */
+  pendingInput(): AsyncGenerator<SessionRecord> {
+    return pendingInput(this.#log);
+  }
+
+  /** Hands the session over by compare-and-set. Of any number of handoffs from one version, at most one commits. */
+  async handoff({ expectedOwnerVersion, force, actor, ...options }: HandoffOptions & Comparison): Promise<HandedOff> {
+    return handOff(this.#log, { expectedOwnerVersion, force, actor }, options);
+  }
+
+  /** Gives each recipient a sub-session, all or none. The session keeps its owner and gains one version. */
+  async broadcast({
+    expectedOwnerVersion,
+    force,
+    actor,
+    ...options
+  }: BroadcastOptions & Comparison): Promise<Required<HandedOff>> {
+    return broadcast(this.#log, { expectedOwnerVersion, force, actor }, options);
+  }
+
+  /** Waits until the archive has the records up to `seq`, by default all that there are now. It needs a worker. */
+  archived(seq?: number, options: ArchivedOptions = {}): Promise<void> {
+    return waitUntilArchived(this.#log, seq, options);
+  }
+
+  /** Keeps the session from retention and deletion, or with `false` lifts that. */
+  hold(held = true, options: WriteOptions = {}): Promise<void> {
+    return hold(this.#log, held, options);
+  }
+
+  /** Deletes the session and its sub-sessions, from Redis and the archive. Their leases are lost. */
+  async delete(options: WriteOptions = {}): Promise<void> {
+    await deleteLog(this.#log, validate(z.strictObject({ idempotencyKey: keySchema }), options, 'options'));
+  }
+
+  /** The conversation, ready for a model, with each tool call answered. */
+  async messages<Format extends MessageFormat = 'anthropic'>(
+    options: MessageOptions<Format> = {},
+  ): Promise<Messages<Format>> {
+    return (await readConversation(this.#log, false)).messages(options);
+  }
+
+  /** What the last owner was in the middle of. */
+  async recovery(): Promise<Recovery> {
+    return (await readConversation(this.#log, true)).recovery();
+  }
+
+  /** The response that `lease.record` stored for this request, or null. */
+  replay(request: object): Promise<unknown> {
+    return replayResponse(this.#log, request);
+  }
+
+  /** A named value, or undefined when it is unset. */
+  get<Name extends keyof TypedValues>(name: Name): Promise<TypedValues[Name] | undefined>;
+  get<Value = unknown>(name: string): Promise<Value | undefined>;
+  async get(name: string): Promise<unknown> {
+    return (await readValues(this.#log, [validateName(name, 'name')]))[0];
+  }
+
+  /** All the named values. */
+  async values(): Promise<Record<string, unknown>> {
+    return Object.fromEntries([...(await readAllValues(this.#log))].filter(([name]) => !name.startsWith('baton.')));
+  }
+
+  /** Oldest first, without those that a rewind undid. */
+  async checkpoints(): Promise<Checkpoint[]> {
+    return (await readTimeline(this.#log)).checkpoints();
+  }
+
+  /** Copies the history up to a point into a new session. */
+  async fork(options: ForkOptions = {}): Promise<Session> {
+    return new Session(await fork(this.#log, options));
+  }
+
+  search(options: SearchOptions | string): AsyncGenerator<SearchHit> {
+    return searchSession(this.#log, options);
+  }
+
+  /** The session as text, piece by piece. */
+  export(format: ExportFormat, options: ExportOptions = {}): AsyncGenerator<string> {
+    return exportLog(this.#log, format, options);
+  }
+
+  /** Every tool call, approval, change of state and change of owner. */
+  audit(): AsyncIterable<AuditEntry> {
+    return auditTrail(this.read());
+  }
+
+  /** Puts a note on a record. It needs no lease, and disturbs no owner. */
+  annotate(options: AnnotateOptions): Promise<{ id: string }> {
+    return annotate(this.#log, options);
+  }
+
+  resolveAnnotation(id: string, options: { by: Actor }): Promise<void> {
+    return resolveAnnotation(this.#log, id, options);
+  }
+
+  annotations(): Promise<Annotation[]> {
+    return readAnnotations(this.#log);
+  }
+
+  /** Answers the open question. The owner gets `baton.answered` as input. */
+  answer(question: string, value: unknown, options: ActorOptions = {}): Promise<{ seq: number }> {
+    return answer(this.#log, question, value, options);
+  }
+
+  /** Closes the question, aborts the holder's run, and does the same to every unfinished descendant. */
+  cancel(options: CancelOptions = {}): Promise<{ seq: number }> {
+    return cancel(this.#log, options);
+  }
+
+  tree(): Promise<SessionTree> {
+    return readTree(this.#log);
+  }
+
+  /** A sub-session's report, once it has sealed one. */
+  report(): Promise<Report | undefined> {
+    return readReport(this.#log);
+  }
+
+  /** A deliverable of this session's tree, or of its project under `sharedDeliverables`. */
+  deliverable(ref: DeliverableRef): Promise<Deliverable> {
+    return readDeliverable(this.#log, ref);
+  }
+
+  /** The deliverables that an intervention goes back to, nearest first. */
+  ancestors(): Promise<DeliverableRef[]> {
+    return readAncestors(this.#log);
+  }
+
+  /** Puts a finished sub-session away. It can still be read. */
+  archive(): Promise<void> {
+    return archiveSubSession(this.#log);
+  }
+
+  /** Gives an archived sub-session its earlier status back. */
+  restore(): Promise<void> {
+    return restoreSubSession(this.#log);
+  }
+
+  /** Checks the archived records against their hash chain, and looks for branches left by a failover. */
+  verify(): Promise<Verified> {
+    return verifySession(this.#log);
+  }
+
+  /** The records of a branch that `verify` has named, from seq 1. */
+  async *readBranch(branch: string): AsyncGenerator<SessionRecord> {
+    for await (const page of branchPages(this.#log, branch)) yield* parsePage(this.#log, page);
+  }
+
+  /** Makes a new session of a branch that `verify` has named. */
+  async recoverBranch(branch: string, options: { id?: string } = {}): Promise<Session> {
+    return new Session(await recoverBranch(this.#log, branch, options));
+  }
+}

@@ -1,0 +1,50 @@
+import { z } from 'zod';
+import { BatonError, hasCode } from '../../model/errors.js';
+import type { SessionEvent } from '../../model/events.js';
+import { assertJson } from '../../model/json.js';
+import type { LifecycleTable } from '../../model/lifecycle.js';
+import { validateName } from '../../model/names.js';
+import { jsonOf } from '../../model/record.js';
+import { validate } from '../../model/validate.js';
+import { readFields } from '../log/info.js';
+import { keySchema, type WriteOptions } from '../options.js';
+import type { Tenure } from '../ownership/tenure.js';
+
+export interface TransitionOptions extends WriteOptions {
+  /** Any JSON, kept in the event. */
+  data?: unknown;
+}
+
+const schema = z.strictObject({ data: z.unknown().optional(), idempotencyKey: keySchema });
+
+/** The script stores the move only from the state that the table was checked against. */
+export async function transition(
+  tenure: Tenure,
+  to: string,
+  options: TransitionOptions,
+  also: SessionEvent[] = [],
+): Promise<void> {
+  const { data, idempotencyKey } = validate(schema, options, 'options');
+  validateName(to, 'state');
+  if (data !== undefined) assertJson(data, 'data');
+  await tenure.settled();
+  const { state: from = '', lifecycle } = await readFields(tenure, ['state', 'lifecycle']);
+  const legal = jsonOf<LifecycleTable>(lifecycle)?.states[from];
+  // An illegal move still goes to Redis, with a condition that cannot hold, since its key may have a receipt.
+  const expect = { state: legal?.includes(to) ? from : '' };
+  try {
+    await tenure.write([{ type: 'baton.state_changed', from, to, data }, ...also], { idempotencyKey, expect });
+  } catch (error) {
+    if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
+    if (expect.state !== '') return transition(tenure, to, options, also);
+    const session = tenure.ref.id;
+    const moves = legal?.length ? `It can go to ${legal.join(', ')}.` : 'That state is final.';
+    const problem = legal
+      ? `cannot go from ${from} to ${to}. ${moves}`
+      : 'has no lifecycle. Give it one when you create it.';
+    throw new BatonError('INVALID_TRANSITION', `Session ${JSON.stringify(session)} ${problem}`, {
+      session,
+      legal: legal ?? [],
+    });
+  }
+}

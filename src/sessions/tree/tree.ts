@@ -1,0 +1,71 @@
+import { BatonError } from '../../model/errors.js';
+import type { SessionInfo, SubSessionStatus } from '../../model/info.js';
+import { unescapeName } from '../../model/names.js';
+import { INFO_FIELDS, infoOf, jsonOf } from '../../model/record.js';
+import type { Report } from '../../model/report.js';
+import { notFound } from '../../store/refusals.js';
+import { readFields, tryReadFields } from '../log/info.js';
+import { writeFrom } from '../log/write.js';
+import { type Log, sibling } from '../runtime.js';
+
+/** A session with its descendants, in the order of their spawning. */
+export interface SessionTree {
+  info: SessionInfo;
+  report?: Report;
+  children: SessionTree[];
+}
+
+const ARCHIVABLE: SubSessionStatus[] = ['idle', 'failed', 'merged', 'merge_conflict', 'merge_rejected'];
+
+async function tryReadTree(log: Log): Promise<SessionTree | undefined> {
+  const reading = await tryReadFields(log, [...INFO_FIELDS, 'children', 'report']);
+  if (!reading) return undefined;
+  const { fields, now, cold } = reading;
+  const names = fields.children?.split(' ') ?? [];
+  const children = await Promise.all(
+    names.map((name) => tryReadTree(sibling(log, `${log.ref.id}~${unescapeName(name)}`))),
+  );
+  const report = jsonOf<Report>(fields.report);
+  return {
+    info: infoOf(fields, now, cold),
+    ...(report && { report }),
+    children: children.filter((child) => child !== undefined),
+  };
+}
+
+export async function readTree(log: Log): Promise<SessionTree> {
+  const tree = await tryReadTree(log);
+  if (!tree) throw notFound(log.ref.id);
+  return tree;
+}
+
+/**
+ * Moves a sub-session from one of the statuses `from` to another, by default the one before, and does nothing when it
+ * is there already. The script that writes the change checks that the status is still the one that was read.
+ */
+export async function moveSubSession(
+  log: Log,
+  from: SubSessionStatus[],
+  to: SubSessionStatus | undefined,
+  details?: unknown,
+): Promise<void> {
+  const { childStatus, previousStatus } = await readFields(log, ['childStatus', 'previousStatus']);
+  const current = childStatus as SubSessionStatus | undefined;
+  if (current !== undefined && current === to) return;
+  if (current === undefined || !from.includes(current)) {
+    const session = log.ref.id;
+    const is = current === undefined ? 'is not a sub-session' : `is ${current}`;
+    const message = `Session ${JSON.stringify(session)} ${is}, and that needs a sub-session that is ${from.join(' or ')}.`;
+    throw new BatonError('INVALID_TRANSITION', message, { session, legal: from });
+  }
+  const event = { type: 'baton.sub_session_status', status: to ?? previousStatus, previous: current, details };
+  await writeFrom(log, [event], { expect: { childStatus: current } });
+}
+
+export function archiveSubSession(log: Log): Promise<void> {
+  return moveSubSession(log, ARCHIVABLE, 'archived');
+}
+
+export function restoreSubSession(log: Log): Promise<void> {
+  return moveSubSession(log, ['archived'], undefined);
+}
