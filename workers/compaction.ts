@@ -1,0 +1,48 @@
+import { mergeSegments } from '../src/archive/merge.js';
+import { MissingFile } from '../src/archive/storage.js';
+import { hasCode } from '../src/model/errors.js';
+import { numberOf } from '../src/model/record.js';
+import type { Log } from '../src/sessions/runtime.js';
+import type { Pass } from './pass.js';
+
+/** No write takes this long, so an older temporary file is a dead writer's. */
+const ABANDONED_AFTER_MS = 3_600_000;
+const ATTEMPTS = 3;
+
+async function compactSession({ runtime, ref }: Log, entry: string, quietSince: number): Promise<number> {
+  const { store, archive } = runtime;
+  const [{ fields } = {}] = await store.inspect([ref], ['incarnation', 'archivedSeq', 'chain', 'idleSince', 'endedAt']);
+  if (!fields?.incarnation) {
+    await store.run('reap', ref, { entry }, { housekeeping: true });
+    return 0;
+  }
+  const { incarnation, chain = '' } = fields;
+  const archivedSeq = numberOf(fields.archivedSeq);
+  const settled = fields.endedAt !== undefined || numberOf(fields.idleSince) <= quietSince;
+  const folder = archive.folder(ref, incarnation);
+  for (let attempt = 1; ; attempt++) {
+    try {
+      const removed = await mergeSegments(folder, { seq: archivedSeq, chain }, !settled);
+      await store.run('compacted', ref, { incarnation, archivedSeq, settled }, { housekeeping: true });
+      await folder.removeIfDeleted();
+      return removed;
+    } catch (error) {
+      if (await folder.removeIfDeleted()) return 0;
+      // Another compactor may have replaced the files under this one.
+      if (attempt === ATTEMPTS || !(error instanceof MissingFile || hasCode(error, 'ARCHIVE_DAMAGED'))) throw error;
+    }
+  }
+}
+
+/** Merges the files of the sessions that have ended, have been quiet for `quietMs`, or have many. */
+export async function compact(pass: Pass, quietMs: number): Promise<void> {
+  const { store, archive } = pass.runtime;
+  const quietSince = (await store.indexes.now()) - quietMs;
+  for await (const due of store.indexes.due({ index: 'merges' }, quietSince)) {
+    await pass.each('compaction', due, 4, async (log, { entry }) => {
+      const removed = await compactSession(log, entry, quietSince);
+      pass.report.mergedFiles += removed;
+    });
+  }
+  await archive.storage.sweep(ABANDONED_AFTER_MS);
+}

@@ -1,0 +1,11 @@
+import { Baton } from '../src/sessions/baton.js';
+import { type Restored, type RestoreOptions, restore as restoreRuntime } from '../src/sessions/upkeep/restore.js';
+
+export type { Duty, RetentionAction, WorkReport } from './pass.js';
+export { startWorkers, type WorkerOptions, type Workers, workOnce } from './workers.js';
+export type { Restored, RestoreOptions };
+
+/** Rebuilds what Redis has lost from the archive, for every tenant. It can be interrupted and run again. */
+export function restore(baton: Baton, options: RestoreOptions = {}): Promise<Restored> {
+  return restoreRuntime(Baton.runtimeOf(baton), options);
+}

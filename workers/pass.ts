@@ -1,0 +1,67 @@
+import { forEachConcurrently } from '../src/model/concurrent.js';
+import { messageOf } from '../src/model/errors.js';
+import type { Log, Runtime } from '../src/sessions/runtime.js';
+import { describeFailure } from '../src/sessions/telemetry.js';
+import type { Ref } from '../src/store/keys.js';
+
+export const DUTIES = ['archiver', 'reaper', 'compaction', 'retention'] as const;
+export type Duty = (typeof DUTIES)[number];
+
+/** Something that retention did, or in a dry run would do. */
+export interface RetentionAction {
+  action: 'cold' | 'delete' | 'archive';
+  tenant: string;
+  project: string;
+  session: string;
+}
+
+/** What one round of work did. */
+export interface WorkReport {
+  archivedRecords: number;
+  /** Passed deadlines that were acted on, and deletions that were finished. */
+  reaped: number;
+  /** Files that are gone because larger ones have their records. */
+  mergedFiles: number;
+  retention: RetentionAction[];
+  /** One session's failure does not stop the work on the others. */
+  failures: { duty: Duty; tenant?: string; session?: string; message: string }[];
+}
+
+/** One bounded round of one or more duties. Any may run twice, at once, or die halfway. */
+export class Pass {
+  readonly runtime: Runtime;
+  readonly report: WorkReport = { archivedRecords: 0, reaped: 0, mergedFiles: 0, retention: [], failures: [] };
+  readonly #signal: AbortSignal | undefined;
+
+  constructor(runtime: Runtime, signal?: AbortSignal) {
+    this.runtime = runtime;
+    this.#signal = signal;
+  }
+
+  get stopped(): boolean {
+    return this.#signal?.aborted === true;
+  }
+
+  /** Works on several sessions at once, and notes the failures. */
+  each<Item extends { ref: Ref }>(
+    duty: Duty,
+    items: Item[],
+    atOnce: number,
+    work: (log: Log, item: Item) => Promise<unknown>,
+  ): Promise<void> {
+    return forEachConcurrently(items, atOnce, async (item) => {
+      if (this.stopped) return;
+      await work({ runtime: this.runtime, ref: item.ref }, item).catch((error: unknown) =>
+        this.failed(duty, error, item.ref),
+      );
+    });
+  }
+
+  failed(duty: Duty, error: unknown, ref?: Ref): void {
+    const { telemetry } = this.runtime;
+    const where = { duty, tenant: ref?.tenant, session: ref?.id };
+    this.report.failures.push({ ...where, message: messageOf(error) });
+    telemetry.count('job_failures', duty);
+    telemetry.logger?.error({ ...where, ...describeFailure(error) }, 'background work failed');
+  }
+}

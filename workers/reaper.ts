@@ -1,0 +1,24 @@
+import { purge } from '../src/sessions/log/delete.js';
+import type { Pass } from './pass.js';
+
+/**
+ * Acts on passed deadlines that nobody else has noticed, and finishes the deletions of clients that died.
+ * Takeovers do not wait for it: serving hosts find expired leases themselves.
+ */
+export async function reap(pass: Pass): Promise<void> {
+  const { runtime, report } = pass;
+  const { store } = runtime;
+  for await (const due of store.indexes.due({ index: 'deadlines' }, await store.indexes.now())) {
+    await pass.each('reaper', due, 16, async ({ ref }, { entry }) => {
+      await store.run('reap', ref, { entry }, { housekeeping: true });
+      report.reaped++;
+    });
+  }
+  for await (const debris of store.indexes.debris(await store.indexes.now())) {
+    if (pass.stopped) return;
+    await purge(runtime, debris).then(
+      () => report.reaped++,
+      (error: unknown) => pass.failed('reaper', error),
+    );
+  }
+}

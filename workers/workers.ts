@@ -1,0 +1,115 @@
+import { z } from 'zod';
+import { Bell } from '../src/model/bell.js';
+import { validate } from '../src/model/validate.js';
+import { Baton } from '../src/sessions/baton.js';
+import { measureLag } from '../src/sessions/fleet.js';
+import { durationSchema } from '../src/sessions/options.js';
+import { archiveAll, archiveDue } from './archiver.js';
+import { compact } from './compaction.js';
+import { DUTIES, type Duty, Pass, type WorkReport } from './pass.js';
+import { reap } from './reaper.js';
+import { retain } from './retention.js';
+
+export interface WorkerOptions {
+  /** The default is all four. */
+  only?: Duty[];
+  /** How long records wait in Redis for company. The default is 5,000 on disk and 60,000 on S3. */
+  flushMs?: number;
+  /** How often compaction and retention run. The default is 5,000. */
+  everyMs?: number;
+  /** How long a session must be quiet before its files are merged, unless it has ended. The default is 60,000. */
+  compactAfterMs?: number;
+}
+
+/** Background work that goes on until it is closed. */
+export interface Workers {
+  /** Finishes the sessions in hand, and stops. Close the workers before their `Baton`. */
+  close(): Promise<void>;
+}
+
+const ARCHIVER_POLL_MS = 100;
+const REAPER_POLL_MS = 500;
+const PAUSE_AFTER_FAILURE_MS = 1_000;
+
+const only = z
+  .array(z.enum(DUTIES))
+  .min(1)
+  .default([...DUTIES]);
+const workerSchema = z.strictObject({
+  only,
+  flushMs: durationSchema.optional(),
+  everyMs: durationSchema.min(10).default(5_000),
+  compactAfterMs: durationSchema.default(60_000),
+});
+const onceSchema = z.strictObject({ only, dryRun: z.boolean().default(false) });
+
+/** Starts the workers, for every tenant. Any number of processes may. */
+export function startWorkers(baton: Baton, options: WorkerOptions = {}): Workers {
+  const runtime = Baton.runtimeOf(baton);
+  const {
+    only: duties,
+    everyMs,
+    compactAfterMs,
+    flushMs = runtime.archive.storage.defaultFlushMs,
+  } = validate(workerSchema, options, 'options');
+  const stopping = new AbortController();
+  const stop = (): void => stopping.abort();
+  runtime.closing.addEventListener('abort', stop);
+
+  const attempt = async (duty: Duty, work: (pass: Pass) => Promise<void>): Promise<WorkReport> => {
+    const pass = new Pass(runtime, stopping.signal);
+    await work(pass).catch((error: unknown) => pass.stopped || pass.failed(duty, error));
+    return pass.report;
+  };
+  // Plain loops, because BullMQ stops when Redis is full, which is when the archiver is needed most.
+  const loop = async (duty: Duty, pollMs: number, work: (pass: Pass) => Promise<void>): Promise<void> => {
+    while (duties.includes(duty) && !stopping.signal.aborted) {
+      const { archivedRecords, failures } = await attempt(duty, work);
+      await new Bell().wait(
+        archivedRecords > 0 ? 0 : failures.length > 0 ? PAUSE_AFTER_FAILURE_MS : pollMs,
+        stopping.signal,
+      );
+    }
+  };
+  const job = async (duty: Duty, work: (pass: Pass) => Promise<void>): Promise<void> => {
+    if (!duties.includes(duty)) return;
+    const { schedule } = await import('./schedules.js');
+    if (stopping.signal.aborted) return;
+    const unschedule = schedule(runtime, duty, everyMs, async () => {
+      const [failure] = (await attempt(duty, work)).failures;
+      if (failure) throw new Error(failure.message);
+    });
+    await new Promise((resolve) => stopping.signal.addEventListener('abort', resolve));
+    await unschedule();
+  };
+
+  runtime.telemetry.gauge('archiver_lag_seconds', async () => (await measureLag(runtime)).seconds);
+  runtime.telemetry.gauge('archiver_lag_bytes', async () => (await measureLag(runtime)).bytes);
+  const done = Promise.all([
+    loop('archiver', ARCHIVER_POLL_MS, (pass) => archiveDue(pass, flushMs)),
+    loop('reaper', REAPER_POLL_MS, reap),
+    job('compaction', (pass) => compact(pass, compactAfterMs)),
+    job('retention', (pass) => retain(pass, false)),
+  ]);
+  return {
+    async close(): Promise<void> {
+      stop();
+      runtime.closing.removeEventListener('abort', stop);
+      await done;
+    },
+  };
+}
+
+/** Does all that there is to do now, waiting for no interval. A dry run changes nothing, and reports what retention would do. */
+export async function workOnce(baton: Baton, options: { only?: Duty[]; dryRun?: boolean } = {}): Promise<WorkReport> {
+  const { only: duties, dryRun } = validate(onceSchema, options, 'options');
+  const pass = new Pass(Baton.runtimeOf(baton));
+  const wanted = (duty: Duty): boolean => duties.includes(duty) && !dryRun;
+  if (wanted('reaper')) await reap(pass);
+  if (wanted('archiver')) await archiveAll(pass);
+  if (wanted('compaction')) await compact(pass, 0);
+  if (duties.includes('retention')) await retain(pass, dryRun);
+  // Archiving a sub-session is an event too.
+  if (wanted('archiver') && pass.report.retention.some(({ action }) => action === 'archive')) await archiveAll(pass);
+  return pass.report;
+}
