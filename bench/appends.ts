@@ -1,0 +1,91 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Lease, NewEvent } from 'agent-baton';
+import { sharedTranscripts } from '../test/support/shared.js';
+import { type Figure, inTurns, kilobyteEvent, median, type Rig, rate, startRig } from './harness.js';
+
+const ROUNDS = 5;
+const ROUND_MS = 400;
+
+/** The baseline serialises the same events, and is the faster of plain and auto-pipelined ioredis. */
+async function compare(
+  rig: Rig,
+  name: string,
+  events: NewEvent[],
+  sessions: number,
+  size: number,
+  atLeast: number,
+): Promise<Figure> {
+  const batches = events.map((_, at) =>
+    Array.from({ length: size }, (_, offset) => events[(at + offset) % events.length] as NewEvent),
+  );
+  const keys = Array.from({ length: sessions }, (_, lane) => `bare:${lane}`);
+  const bare = (enableAutoPipelining: boolean) => async (): Promise<number> => {
+    const redis = rig.redis.duplicate({ enableAutoPipelining });
+    await redis.ping();
+    const add = (lane: number, event: unknown): Promise<unknown> =>
+      redis.xadd(keys[lane] as string, '*', 'event', JSON.stringify(event));
+    const calls = await rate(sessions, ROUND_MS, (lane, call) =>
+      size === 1
+        ? add(lane, events[call % events.length])
+        : Promise.all((batches[call % events.length] ?? []).map((event) => add(lane, event))),
+    );
+    await redis.del(keys);
+    redis.disconnect();
+    return size * calls;
+  };
+  const baton = async (): Promise<number> => {
+    const leases = await Promise.all(keys.map(async () => (await rig.baton.create()).acquire()));
+    const inputs = size === 1 ? events : batches;
+    const calls = await rate(sessions, ROUND_MS, (lane, call) =>
+      (leases[lane] as Lease).append(inputs[call % events.length] as NewEvent),
+    );
+    await Promise.all(leases.map((lease) => lease.release()));
+    // Freed at once, so that the next contender does not share Redis with the clean-up.
+    await rig.redis.del(await rig.redis.keys('baton:*:l:*'));
+    return size * calls;
+  };
+  const { plain, pipelined, ours } = await inTurns(ROUNDS, { plain: bare(false), pipelined: bare(true), ours: baton });
+  const baseline =
+    median(plain) > median(pipelined)
+      ? { name: 'plain XADD', samples: plain }
+      : { name: 'auto-pipelined XADD', samples: pipelined };
+  return { name, unit: 'events/s', samples: ours, baseline, atLeast };
+}
+
+async function realEvents({ baton }: Rig): Promise<NewEvent[]> {
+  const events: NewEvent[] = [];
+  for (const file of readdirSync(sharedTranscripts).filter((name) => /\.jsonl$|^chat-/.test(name))) {
+    for await (const { event } of (await baton.import(join(sharedTranscripts, file))).read()) {
+      if (!event.type.startsWith('baton.')) events.push(event);
+    }
+  }
+  return events;
+}
+
+export default async function (): Promise<Figure[]> {
+  const rig = await startRig();
+  const small = Array.from({ length: 64 }, kilobyteEvent);
+  const real = existsSync(sharedTranscripts) ? await realEvents(rig) : undefined;
+  const figures: Figure[] = [];
+  for (const [kind, events] of [
+    ['1 KB', small],
+    ['real', real],
+  ] as const) {
+    if (!events)
+      return [
+        ...figures,
+        {
+          name: 'Appends of real events',
+          unit: '',
+          samples: [],
+          skipped: 'the transcripts are not beside the checkout',
+        },
+      ];
+    for (const sessions of [1, 16, 256]) {
+      figures.push(await compare(rig, `Appends of ${kind} events, ${sessions} at once`, events, sessions, 1, 0.75));
+    }
+    figures.push(await compare(rig, `Appends of ${kind} events in batches of 16, 16 at once`, events, 16, 16, 1));
+  }
+  return figures;
+}
