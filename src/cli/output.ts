@@ -1,0 +1,75 @@
+import { once } from 'node:events';
+import { forTerminal } from '../transcript/terminal.js';
+
+const PROGRESS_MS = { terminal: 100, log: 2_000 };
+let progressShown = false;
+let progressAt = performance.now();
+
+function clearProgress(): void {
+  if (progressShown) process.stderr.write('\r\x1b[K');
+  progressShown = false;
+}
+
+/** Writes to stdout as it is, and waits while the reader is behind. */
+export async function write(text: string): Promise<void> {
+  clearProgress();
+  if (!process.stdout.write(text)) await once(process.stdout, 'drain');
+}
+
+/** A line of results, with whatever a terminal would obey spelled out. Await it in a loop of any length. */
+export function print(text = ''): Promise<void> {
+  return write(`${forTerminal(text)}\n`);
+}
+
+/** A line for the person, on stderr. */
+export function warn(text: string): void {
+  clearProgress();
+  process.stderr.write(`${forTerminal(text)}\n`);
+}
+
+/** How far long work has come: one changing line on a terminal, and now and then a line elsewhere. Call it freely. */
+export function progress(text: string): void {
+  const { isTTY, columns } = process.stderr;
+  if (performance.now() - progressAt < (isTTY ? PROGRESS_MS.terminal : PROGRESS_MS.log)) return;
+  progressAt = performance.now();
+  progressShown = isTTY;
+  process.stderr.write(isTTY ? `\r\x1b[K${oneLine(text, (columns || 80) - 1)}` : `${oneLine(text)}\n`);
+}
+
+export function toJson(value: unknown, indent?: number): string {
+  return JSON.stringify(value ?? null, undefined, indent);
+}
+
+/** Text that is safe on one line, cut to `width` characters. */
+export function oneLine(text: string, width = Infinity): string {
+  const characters = [...forTerminal(text.slice(0, width * 4).replace(/\s*[\t\n\r]\s*/g, ' '))];
+  return characters.length > width ? `${characters.slice(0, width - 1).join('')}…` : characters.join('');
+}
+
+export type Cell = string | number | null | undefined;
+
+/** Aligned columns, with numbers to the right. Without headings it suits names and values. */
+export function table(headings: string[], rows: Cell[][]): string {
+  const textOf = (cell: Cell): string => (typeof cell === 'number' ? count(cell) : oneLine(cell ?? '-'));
+  const lines = (headings.length > 0 ? [headings, ...rows] : rows).map((row) => row.map(textOf));
+  const columns = (lines[0] ?? []).map((_, column) => ({
+    width: lines.reduce((width, line) => Math.max(width, line[column]?.length ?? 0), 0),
+    right: headings.length > 0 && rows.some((row) => typeof row[column] === 'number'),
+  }));
+  const pad = (text: string, column: number): string => {
+    const { width = 0, right = false } = columns[column] ?? {};
+    return right ? text.padStart(width) : text.padEnd(width);
+  };
+  return lines.map((line) => line.map(pad).join('  ').trimEnd()).join('\n');
+}
+
+/** `1,200`, or with a noun `1 record` and `1,200 records`. */
+export function count(amount: number, noun?: string, plural = `${noun}s`): string {
+  const digits = String(amount).replace(/\B(?=(\d{3})+$)/g, ',');
+  return noun === undefined ? digits : `${digits} ${amount === 1 ? noun : plural}`;
+}
+
+/** The text that ends a command's `--help`. */
+export function examples(...lines: string[]): string {
+  return `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+}

@@ -1,0 +1,40 @@
+import { createRequire } from 'node:module';
+import { Command, Option } from 'commander';
+import { addGateway } from './commands/gateway.js';
+import { addPlan } from './commands/plan.js';
+import { addProject } from './commands/project.js';
+import { addToken } from './commands/token.js';
+
+/** The commands under their headings in `--help`. Each loads what is heavy only when it runs. */
+const COMMANDS: Record<string, ((program: Command) => void)[]> = {
+  'Run:': [addGateway, addToken],
+  'Read:': [addPlan],
+  'Operate:': [addProject],
+};
+
+const LOG_LEVELS = ['silent', 'error', 'warn', 'info', 'debug'];
+
+export function createProgram(): Command {
+  const { version } = createRequire(import.meta.url)('agent-baton/package.json') as { version: string };
+  const program = new Command('baton')
+    .description('Sessions for fleets of AI-agent hosts: one writer, no lost turns, history in plain JSONL.')
+    .version(version)
+    .option('--redis <url>', 'Redis (BATON_REDIS_URL; default redis://127.0.0.1:6379)')
+    .option('--archive <place>', 'a folder or s3://bucket/prefix (BATON_ARCHIVE; default ./archive)')
+    .option('--tenant <name>', 'whose sessions (BATON_TENANT; default "default")')
+    .option('--namespace <name>', 'which deployment on that Redis (BATON_NAMESPACE; default "baton")')
+    .option('--durability <level>', 'primary, replicated or fsync (BATON_DURABILITY; default primary)')
+    .addOption(new Option('--log-level <level>', 'of the logs on stderr').choices(LOG_LEVELS).env('BATON_LOG_LEVEL'))
+    .option('--json', 'results and errors as JSON')
+    .addHelpText('after', '\nSettings come from flags, then the environment, then baton.config.json.')
+    .addHelpText('after', 'New here? Try `baton demo`. For examples of a command: `baton help <command>`.')
+    .configureHelp({ showGlobalOptions: true })
+    // `report` prints wrong usage, as it does every other failure.
+    .configureOutput({ outputError: () => undefined })
+    .exitOverride();
+  for (const [heading, commands] of Object.entries(COMMANDS)) {
+    program.commandsGroup(heading);
+    for (const add of commands) add(program);
+  }
+  return program.helpCommand('help [command]', 'explain a command, with examples');
+}
