@@ -20,8 +20,10 @@ return transact(function()
   if request.incarnation and root.incarnation == request.incarnation then return { debris = array({ discard(root) }) } end
   root = open()
   if request.incarnation then refuse('NOT_FOUND', root) end
-  if root.parent and request.idleBefore then return { obstacle = 'sub_session' } end
-  if root.parent then refuse('INVALID_TRANSITION', root, { reason = 'linked' }) end
+  -- A restore may have found a child in the archive and not its parent.
+  local linked = root.parent and (load(root.parent).incarnation or is_cold(load(root.parent)))
+  if linked and request.idleBefore then return { obstacle = 'sub_session' } end
+  if linked then refuse('INVALID_TRANSITION', root, { reason = 'linked' }) end
 
   local tree, debris = collect(root, {}), array({})
   for _, s in ipairs(tree) do

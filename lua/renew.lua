@@ -12,6 +12,7 @@ return transact(function()
     local fault = s.incarnation and lease_fault(s.fence, s.leaseUntil, s.turn, lease.fence, lease.acked, 0)
     if fault == nil then
       s.leaseUntil = now + lease.ttlMs
+      expire(s)
       answers[at] = { cancelSeq = s.cancelSeq, turn = s.turn }
     else
       answers[at] = { lost = fault or 'gone', holder = s.leaseUntil > now and s.holder }

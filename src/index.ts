@@ -39,12 +39,16 @@ export type { Preparation } from './sessions/ownership/handoff.js';
 export type { BroadcastOptions, HandedOff, HandoffOptions, Recipient } from './sessions/ownership/recipients.js';
 export type { Offer, ServeOptions, Server } from './sessions/ownership/server.js';
 export type { Project } from './sessions/project/project.js';
+export type { AnnotateOptions } from './sessions/resume/annotations.js';
+export type { ExportOptions } from './sessions/resume/export.js';
 export type { ForkOptions } from './sessions/resume/fork.js';
-export type { RewindOptions, Rewound } from './sessions/resume/rewind.js';
+export type { CheckpointOptions, RewindOptions, Rewound } from './sessions/resume/rewind.js';
 export type { SearchHit, SearchOptions } from './sessions/resume/search.js';
+export type { StepOptions } from './sessions/resume/steps.js';
 export type { Session } from './sessions/session.js';
-export type { AskOptions } from './sessions/tree/questions.js';
-export type { WorkContext } from './sessions/tree/runs.js';
+export type { TransitionOptions } from './sessions/tree/lifecycle.js';
+export type { AskOptions, CancelOptions } from './sessions/tree/questions.js';
+export type { RunOptions, WorkContext } from './sessions/tree/runs.js';
 export type { ChildOptions } from './sessions/tree/spawn.js';
 export type { SessionTree } from './sessions/tree/tree.js';
 export type { Branch, Problem, Verified } from './sessions/upkeep/verify.js';
@@ -53,4 +57,13 @@ export type { Annotation } from './transcript/annotations.js';
 export type { AuditEntry } from './transcript/audit.js';
 export type { Checkpoint } from './transcript/checkpoints.js';
 export type { ExportFormat } from './transcript/export/index.js';
-export type { MessageOptions, Messages, Recovery, Repair } from './transcript/messages.js';
+export type {
+  AnthropicMessage,
+  MessageFormat,
+  MessageOptions,
+  Messages,
+  OpenAIMessage,
+  Recovery,
+  Repair,
+} from './transcript/messages.js';
+export type { RedactOptions } from './transcript/redact.js';

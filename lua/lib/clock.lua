@@ -7,3 +7,5 @@ local now = math.floor(now_us / 1000)
 local function digits(number)
   return string.format('%d', number)
 end
+
+local now_text = digits(now)

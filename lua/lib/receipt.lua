@@ -5,12 +5,12 @@ local RECEIPT_MS = '600000'
 local function once(key, number, run)
   local receipt = redis.call('GET', key)
   if receipt then
-    local last, answer = string.match(receipt, '^(%d+) (.*)$')
-    if tonumber(last) > tonumber(number) then return '{"refused":"STALE"}' end
+    local last = string.match(receipt, '^%d+')
+    if last + 0 > number + 0 then return '{"refused":"STALE"}' end
     if last == number then
       -- A write, so that a WAIT after this answer covers the first one.
       redis.call('PEXPIRE', key, RECEIPT_MS)
-      return answer
+      return string.sub(receipt, #last + 2)
     end
   end
   local answer = run()

@@ -1,13 +1,7 @@
---#include clock
+--#include entry
 
--- A batch is one stream entry, whose id is its last seq, so nothing can store, trim or archive a part of it.
--- The head is "first-seq count time owner-version [from]", and the events are JSON, one a line.
-local FLUSH_BYTES, PUSH_BYTES = 1048576, 65536
-
-local function batch_head(first_seq, count, owner_version, from)
-  local head = string.format('%d %d %d %d', first_seq, count, now, owner_version)
-  return from and head .. ' ' .. from or head
-end
+-- Telling the archiver and the followers of new batches.
+local PUSH_BYTES = 65536
 
 -- The archiver's queue is scored by when a session's oldest unarchived batch was stored. Subtracting URGENT puts
 -- the session at the front and keeps that time.
@@ -16,10 +10,6 @@ local URGENT = 10000000000000
 local function hurry_archiver(queue, sid)
   local since = tonumber(redis.call('ZSCORE', queue, sid))
   if since and since > 0 then redis.call('ZADD', queue, digits(since - URGENT), sid) end
-end
-
-local function needs_archiver(bytes_before, bytes_after)
-  return bytes_before == 0 or (bytes_before < FLUSH_BYTES and bytes_after >= FLUSH_BYTES)
 end
 
 local function call_archiver(queue, sid, bytes)

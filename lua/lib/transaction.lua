@@ -63,7 +63,7 @@ end
 local function write(s, batch, from)
   local events, first_seq = batch.events or ARGV[2], s.lastSeq + 1
   s.lastSeq, s.updatedAt = s.lastSeq + batch.count, now
-  table.insert(s._batches, { s.lastSeq, batch_head(first_seq, batch.count, s.ownerVersion, from), events })
+  table.insert(s._batches, { s.lastSeq, batch_head(digits(first_seq), batch.count, digits(s.ownerVersion), from), events })
   apply(s, batch.effects, first_seq)
   return first_seq
 end

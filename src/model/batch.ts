@@ -1,11 +1,13 @@
 import { addEffects, type Effect } from './effects.js';
-import { tooLarge } from './errors.js';
+import { messageOf, tooLarge } from './errors.js';
 import { EVENT_SCHEMAS, isKnownType, isOwnType, type SessionEvent } from './events.js';
 import { assertJson } from './json.js';
+import { truncate } from './names.js';
 import { invalid, validate } from './validate.js';
 
 export const MAX_BATCH_EVENTS = 10_000;
 export const DEFAULT_MAX_BATCH_BYTES = 16 * 1024 * 1024;
+const MAX_FAILURE_CHARACTERS = 500;
 
 /** Events ready for Redis: serialised once, with what they change. */
 export interface Batch {
@@ -70,6 +72,11 @@ function redactEvent(event: SessionEvent, redact: NonNullable<BatchRules['redact
   const redacted = redact(event);
   if (redacted === event || !isOwnType(event.type)) return redacted;
   return { ...redacted, ...Object.fromEntries(NAMING_FIELDS.map((field) => [field, event[field]])) };
+}
+
+/** What the log keeps of a thrown error. It is redacted before it is cut, since half a secret matches no pattern. */
+export function failureText(error: unknown, { redact }: BatchRules): string {
+  return truncate(redact?.(messageOf(error)) ?? messageOf(error), MAX_FAILURE_CHARACTERS);
 }
 
 /** Appends `next` to `batch`, as if their events had come in one call. */

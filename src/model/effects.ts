@@ -70,7 +70,7 @@ function addSummaryEffects(effects: Effect[], event: KnownEvent, offset: number)
       effects.push(call(event.id, event.type, undefined, event.isError === true));
       return;
     case 'file_snapshot':
-      effects.push(['add', 'fileChangeCount', event.files.length]);
+      if (event.files.length > 0) effects.push(['add', 'fileChangeCount', event.files.length]);
       return;
     case 'checkpoint':
       effects.push(['max', 'nextCheckpoint', event.promptIndex + 1]);
@@ -169,7 +169,11 @@ function ownEffects(event: OwnEvent, offset: number): Effect[] {
       return [['set', `child:${name}`, '1'], ...lists.map((list): Effect => ['list', list, name])];
     }
     case 'baton.sub_session_status':
-      return setAll({ childStatus: event.status, previousStatus: event.previous });
+      // A restored sub-session starts its idle time anew.
+      return [
+        ...setAll({ childStatus: event.status, previousStatus: event.previous }),
+        ...(event.previous === 'archived' ? [['stamp', 'finishedAt', 0] as Effect] : []),
+      ];
     default:
       return [];
   }

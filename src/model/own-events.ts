@@ -45,7 +45,8 @@ interface OwnFields {
     /** The last owner left work unfinished, so the session's pool is offered it. */
     requeued?: boolean;
   };
-  'baton.acked': { seq: number };
+  /** `followedBy` counts the events after it that came in the same batch. */
+  'baton.acked': { seq: number; followedBy?: number };
   'baton.held': { held: boolean };
   'baton.settings': { settings: unknown };
   /** Without `value`, the name is unset. */

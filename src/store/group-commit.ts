@@ -1,8 +1,9 @@
 import type { Batch } from '../model/batch.js';
 import type { Partition, Ref } from './keys.js';
 import type { Link } from './link.js';
-import type { Receipts } from './receipts.js';
+import type { Receipt, Receipts } from './receipts.js';
 import { leaseLost, refusalError } from './refusals.js';
+import { bulk } from './script-call.js';
 
 const MIN_SHARE = 4;
 const MAX_SHARE = 32;
@@ -17,10 +18,17 @@ export interface LeaseProof {
 
 export interface AppendRequest {
   ref: Ref;
+  /** From `appendKeys`. */
+  keys: string;
   lease: LeaseProof;
   batch: Batch;
   stored(firstSeq: number): void;
   failed(error: unknown): void;
+}
+
+/** The keys of a session's appends, encoded once for all of them. */
+export function appendKeys({ record, stream, partition }: Ref): string {
+  return bulk(record) + bulk(stream) + bulk(partition.unarchived);
 }
 
 interface Group {
@@ -37,6 +45,7 @@ export class GroupCommit {
   #flushing = false;
   #unanswered = 0;
   #share = MIN_SHARE;
+  #alone = true;
 
   /** With `only`, every call goes by way of that partition. */
   constructor(link: Link, receipts: Receipts, only: Partition | undefined) {
@@ -47,6 +56,11 @@ export class GroupCommit {
 
   add(request: AppendRequest): void {
     const partition = this.#only ?? request.ref.partition;
+    // A lone writer has nobody to wait for.
+    if (++this.#unanswered === 1 && this.#alone) {
+      this.#send(partition, [request]);
+      return;
+    }
     let group = this.#groups.get(partition);
     if (!group) {
       group = { requests: [], characters: 0 };
@@ -54,8 +68,10 @@ export class GroupCommit {
     }
     group.requests.push(request);
     group.characters += request.batch.events.length;
-    this.#unanswered++;
-    if (group.requests.length >= this.#share || group.characters >= MAX_CALL_CHARACTERS) this.#send(partition, group);
+    if (group.requests.length >= this.#share || group.characters >= MAX_CALL_CHARACTERS) {
+      this.#groups.delete(partition);
+      this.#send(partition, group.requests);
+    }
     if (this.#flushing) return;
     this.#flushing = true;
     // After the promise callbacks that are due, which may append too, and with no turn of the event loop.
@@ -66,39 +82,52 @@ export class GroupCommit {
     this.#flushing = false;
     // With the load split over several calls, Redis works on one while this process prepares the next.
     this.#share = Math.min(MAX_SHARE, Math.max(MIN_SHARE, Math.ceil(this.#unanswered / 2)));
-    for (const [partition, group] of this.#groups) this.#send(partition, group);
+    this.#alone = this.#unanswered === 1;
+    for (const [partition, { requests }] of this.#groups) this.#send(partition, requests);
+    this.#groups.clear();
   };
 
-  #send(partition: Partition, { requests }: Group): void {
-    this.#groups.delete(partition);
+  #send(partition: Partition, requests: AppendRequest[]): void {
     const receipt = this.#receipts.take(partition);
-    const keys = [receipt.key];
-    const args = [receipt.number, ''];
+    let keys = bulk(receipt.key);
     let items = '';
-    for (const { ref, lease, batch } of requests) {
-      keys.push(ref.record, ref.stream, ref.partition.unarchived);
-      args.push(batch.events);
+    let events = '';
+    for (const request of requests) {
+      const { lease, batch } = request;
       const effects = batch.effects.length > 0 ? `,${JSON.stringify(batch.effects)}` : '';
+      keys += request.keys;
       items += `${items && ','}[${lease.fence},${lease.acked},${lease.turn},${batch.count}${effects}]`;
+      events += bulk(batch.events);
     }
-    args[1] = `[${items}]`;
+    const keyCount = 1 + 3 * requests.length;
+    const encoded = keys + bulk(receipt.number) + bulk(`[${items}]`) + events;
+    this.#link
+      .call(partition.slot, 'write', {
+        script: 'append',
+        keyCount,
+        argumentCount: keyCount + 2 + requests.length,
+        encoded,
+      })
+      .then(
+        (reply) => this.#settle(receipt, requests, JSON.parse(reply as string) as unknown[]),
+        (error: unknown) =>
+          this.#settle(
+            receipt,
+            requests,
+            requests.map(() => error),
+          ),
+      );
+  }
 
-    const settle = (answerOf: (index: number) => unknown): void => {
-      this.#receipts.release(receipt);
-      this.#unanswered -= requests.length;
-      for (const [index, request] of requests.entries()) {
-        const answer = answerOf(index);
-        if (typeof answer === 'number') request.stored(answer);
-        else if (answer === 'locked') request.failed(refusalError({ refused: 'SESSION_LOCKED' }, request.ref.id));
-        else request.failed(typeof answer === 'string' ? leaseLost(request.ref.id, answer) : answer);
-      }
-    };
-    this.#link.script(partition.slot, 'write', 'append', keys, args).then(
-      (reply) => {
-        const answers = JSON.parse(reply as string) as (number | string)[];
-        settle((index) => answers[index]);
-      },
-      (error: unknown) => settle(() => error),
-    );
+  #settle(receipt: Receipt, requests: AppendRequest[], answers: unknown[]): void {
+    this.#receipts.release(receipt);
+    this.#unanswered -= requests.length;
+    for (let index = 0; index < requests.length; index++) {
+      const request = requests[index] as AppendRequest;
+      const answer = answers[index];
+      if (typeof answer === 'number') request.stored(answer);
+      else if (answer === 'locked') request.failed(refusalError({ refused: 'SESSION_LOCKED' }, request.ref.id));
+      else request.failed(typeof answer === 'string' ? leaseLost(request.ref.id, answer) : answer);
+    }
   }
 }

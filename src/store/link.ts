@@ -1,10 +1,10 @@
-import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
 import { BatonError, messageOf } from '../model/errors.js';
 import { Connections } from './connections.js';
 import type { Barrier } from './durability.js';
-import { SCRIPTS, type ScriptName } from './scripts.generated.js';
+import { callScript, type ScriptCall, scriptCall } from './script-call.js';
+import type { ScriptName } from './scripts.generated.js';
 import { type Topology, unreachable } from './topology.js';
 
 /** The share of the timeout for which one attempt may go unanswered. */
@@ -17,14 +17,6 @@ const FULL = /^(OOM|MISCONF)\b/;
 
 /** `write` is for what a user is told is stored. Anything else may be run twice, or lost, without harm. */
 export type Intent = 'write' | 'other';
-
-const hashes = new Map<ScriptName, string>();
-
-function hashOf(script: ScriptName): string {
-  const hash = hashes.get(script) ?? createHash('sha1').update(SCRIPTS[script]).digest('hex');
-  hashes.set(script, hash);
-  return hash;
-}
 
 /** Sends commands, and sends them again until they are answered or time is up. Receipts make that safe. */
 export class Link {
@@ -47,24 +39,27 @@ export class Link {
     keys: string[],
     args: (string | number)[],
   ): Promise<unknown> {
-    const rest = [keys.length, ...keys, ...args];
-    return this.send(slot, intent, (redis) =>
-      redis.call('evalsha', [hashOf(script), ...rest]).catch((error: unknown) => {
-        if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
-        return redis.call('eval', [SCRIPTS[script], ...rest]);
-      }),
-    );
+    return this.call(slot, intent, scriptCall(script, keys, args));
   }
 
-  async send<Reply>(slot: number, intent: Intent, command: (redis: Redis) => Promise<Reply>): Promise<Reply> {
+  call(slot: number, intent: Intent, call: ScriptCall): Promise<unknown> {
+    return this.send(slot, intent, (redis, unknownScript) => callScript(redis, call, unknownScript));
+  }
+
+  async send<Reply>(
+    slot: number,
+    intent: Intent,
+    command: (redis: Redis, unknownScript: boolean) => Promise<Reply>,
+  ): Promise<Reply> {
     const started = performance.now();
     let mayHaveRun = false;
+    let unknownScript = false;
     for (let attempt = 0; ; attempt++) {
       let redis: Redis | undefined;
       let failure: unknown;
       try {
         redis = this.#connections.ready(slot) ?? (await this.#connections.open(slot));
-        const reply = await command(redis);
+        const reply = await command(redis, unknownScript);
         if (intent === 'write' && this.barrier) {
           mayHaveRun = true;
           await this.barrier.pass(redis);
@@ -75,6 +70,11 @@ export class Link {
       }
 
       const refusal = redis && failure instanceof Error && failure.name === 'ReplyError' ? failure.message : undefined;
+      if (refusal?.startsWith('NOSCRIPT')) {
+        unknownScript = true;
+        attempt--;
+        continue;
+      }
       mayHaveRun ||= intent === 'write' && redis !== undefined && refusal === undefined;
       // A full Redis may have room again soon, and only then can it say what became of the first attempt.
       const passing = refusal === undefined || NOT_NOW.test(refusal) || (mayHaveRun && FULL.test(refusal));

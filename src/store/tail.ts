@@ -34,7 +34,7 @@ export function tailOfRow(row: string): Tail {
   return { incarnation, lastSeq, watermark: { seq: lastSeq, chain }, draft: false, cold: true };
 }
 
-/** Reads batches as lua/lib/stream.lua lays them out. The same batch always gives the same bytes. */
+/** Reads batches as lua/lib/entry.lua lays them out. The same batch always gives the same bytes. */
 export function parseBatches(text: string): HotPage | undefined {
   if (text === '') return undefined;
   const parts = text.split('\n');

@@ -29,6 +29,8 @@ const PLAIN: RedisOptions = {
   enableAutoPipelining: false,
 };
 
+const STALL_CHECKS = 9;
+
 const PATIENT: RedisOptions = { ...PLAIN, maxRetriesPerRequest: null, commandTimeout: undefined };
 
 function singleUse(stallMs: number): RedisOptions {
@@ -46,9 +48,32 @@ function singleUse(stallMs: number): RedisOptions {
     commandTimeout: undefined,
     connectTimeout: stallMs,
     sentinelCommandTimeout: stallMs,
-    socketTimeout: stallMs,
+    socketTimeout: undefined,
     disconnectTimeout: 0,
   };
+}
+
+/** A connection with a client's settings, made by Baton's own copy of ioredis, whichever version the client is. */
+function openLike(template: Redis, options: RedisOptions): Redis {
+  const redis = new Redis({ ...(template.options as RedisOptions), ...options });
+  redis.once('connect', () => dropWhenStalled(redis, options.connectTimeout ?? 0));
+  return redis;
+}
+
+/** Cuts a connection that owes answers and has been silent for `stallMs`. ioredis would set a timer for each command. */
+function dropWhenStalled(redis: Redis, stallMs: number): void {
+  const { stream } = redis;
+  let bytesRead = -1;
+  let silentChecks = 0;
+  const timer = setInterval(
+    () => {
+      silentChecks = redis.commandQueue.length > 0 && stream.bytesRead === bytesRead ? silentChecks + 1 : 0;
+      bytesRead = stream.bytesRead;
+      if (silentChecks >= STALL_CHECKS) stream.destroy(new Error(`no answer for ${stallMs} ms`));
+    },
+    stallMs / (STALL_CHECKS + 1),
+  ).unref();
+  stream.once('close', () => clearInterval(timer));
 }
 
 /** Opens a client, and fails with the cause where ioredis would only say that the connection closed. */
@@ -90,7 +115,7 @@ class SinglePrimary implements Topology {
   }
 
   open(): Redis {
-    return this.#template.duplicate(this.#options);
+    return openLike(this.#template, this.#options);
   }
 
   async refresh(): Promise<void> {}
@@ -151,7 +176,7 @@ class Clustered implements Topology {
 
   open(node: string): Redis {
     const colon = node.lastIndexOf(':');
-    return this.#node.duplicate({ ...this.#options, host: node.slice(0, colon), port: Number(node.slice(colon + 1)) });
+    return openLike(this.#node, { ...this.#options, host: node.slice(0, colon), port: Number(node.slice(colon + 1)) });
   }
 
   refresh(): Promise<void> {

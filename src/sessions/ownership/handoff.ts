@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { failureText } from '../../model/batch.js';
 import { Bell } from '../../model/bell.js';
 import { BatonError, hasCode, messageOf } from '../../model/errors.js';
-import { truncate } from '../../model/names.js';
 import { isOwnEvent } from '../../model/own-events.js';
 import { sessionChannel } from '../../store/keys.js';
 import { readRecords } from '../log/read.js';
@@ -134,10 +134,9 @@ async function lockAndCommit(
       if (prepared?.failed || closing.aborted) {
         const error = prepared?.failed ? prepared.error : new Error('this host is closing');
         // An offer may still be taken, so its preparation stays until Redis has withdrawn it.
-        const details = { error: truncate(messageOf(error), 500), preparedSteps: undo.size };
+        const details = JSON.stringify({ error: failureText(error, runtime.rules), preparedSteps: undo.size });
         if (!standing.offered) await undo.unwind(error);
-        const text = JSON.stringify(runtime.rules.redact?.(details) ?? details);
-        await store.run('abort', ref, { lock, reason: 'prepare_failed', details: text }, { urgent: true });
+        await store.run('abort', ref, { lock, reason: 'prepare_failed', details }, { urgent: true });
         return await conclude(log, locked, undo, error);
       }
       standing = await ask(prepared !== undefined);

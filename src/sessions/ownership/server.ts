@@ -1,7 +1,8 @@
 import { z } from 'zod';
+import { failureText } from '../../model/batch.js';
 import { Bell } from '../../model/bell.js';
-import { hasCode, messageOf } from '../../model/errors.js';
-import { nameSchema, truncate } from '../../model/names.js';
+import { hasCode } from '../../model/errors.js';
+import { nameSchema } from '../../model/names.js';
 import type { OfferReason } from '../../model/own-events.js';
 import { validate } from '../../model/validate.js';
 import { durationSchema } from '../options.js';
@@ -119,8 +120,7 @@ export class Server {
       await telemetry.span('serve', ref, async () => handle(tenure, offerOf(grant)), grant.trace);
     } catch (error) {
       if (!tenure.signal.aborted && !hasCode(error, 'CANCELLED')) {
-        const message = messageOf(error);
-        failure = { error: JSON.stringify(truncate(rules.redact?.(message) ?? message, 500)), maxAttempts };
+        failure = { error: JSON.stringify(failureText(error, rules)), maxAttempts };
         telemetry.count('handler_failures');
         telemetry.log('error', ref, 'the handler threw', describeFailure(error));
       }

@@ -100,7 +100,9 @@ export class Tenure implements Log {
     // A key's receipt is worth asking for even when the lease is gone.
     if (idempotencyKey === undefined) this.signal.throwIfAborted();
     const batch = encodeBatch(
-      ack === undefined ? events : [{ type: 'baton.acked', seq: ack }, ...events],
+      ack === undefined
+        ? events
+        : [{ type: 'baton.acked', seq: ack, followedBy: events.length || undefined }, ...events],
       this.runtime.rules,
     );
     const progress = this.#owesProgress && (ack !== undefined || events.some(({ type }) => !NOT_PROGRESS.test(type)));

@@ -1,6 +1,6 @@
 import { type Batch, extendBatch, MAX_BATCH_EVENTS } from '../../model/batch.js';
 import { BatonError, hasCode } from '../../model/errors.js';
-import type { LeaseProof } from '../../store/group-commit.js';
+import { appendKeys, type LeaseProof } from '../../store/group-commit.js';
 import type { Appended } from '../log/write.js';
 import type { Log } from '../runtime.js';
 
@@ -19,6 +19,7 @@ export class WriteQueue {
   /** The last turn that Redis said it had stored. */
   ackedTurn = 0;
   readonly #log: Log;
+  readonly #keys: string;
   readonly #fence: number;
   /** Whether other processes write under the lease too. Then Redis numbers the turns. */
   readonly #shared: boolean;
@@ -36,6 +37,7 @@ export class WriteQueue {
     onError: (error: unknown) => void,
   ) {
     this.#log = log;
+    this.#keys = appendKeys(log.ref);
     this.#fence = fence;
     this.ackedTurn = this.#turn = turn;
     this.#shared = shared;
@@ -56,23 +58,25 @@ export class WriteQueue {
   }
 
   #add(write: Append | Task): void {
-    this.#waiting.push(write);
-    if (!this.#busy) this.#advance();
+    if (this.#busy) this.#waiting.push(write);
+    else this.#start(write);
   }
 
   #advance(): void {
-    const first = this.#waiting[this.#next++];
-    this.#busy = first !== undefined;
-    if (first === undefined) {
-      this.#waiting.length = this.#next = 0;
-      if (this.#whenIdle.length > 0) for (const resolve of this.#whenIdle.splice(0)) resolve();
-      return;
-    }
-    if (this.#next > 1_024 && 2 * this.#next > this.#waiting.length)
+    const next = this.#waiting[this.#next];
+    if (next) this.#next++;
+    if (this.#next > 0 && 2 * this.#next >= this.#waiting.length)
       [this.#waiting, this.#next] = [this.#waiting.slice(this.#next), 0];
+    this.#busy = false;
+    if (next) this.#start(next);
+    else while (this.#whenIdle.length > 0) this.#whenIdle.pop()?.();
+  }
+
+  #start(write: Append | Task): void {
+    this.#busy = true;
     const lease = { fence: this.#fence, acked: this.ackedTurn, turn: this.#shared ? 0 : ++this.#turn };
-    if (first.task) this.#runTask(first, lease);
-    else this.#sendAppends(first, lease);
+    if (write.task) this.#runTask(write, lease);
+    else this.#sendAppends(write, lease);
   }
 
   #runTask(write: Task, lease: LeaseProof): void {
@@ -101,6 +105,7 @@ export class WriteQueue {
     }
     this.#log.runtime.store.appends.add({
       ref: this.#log.ref,
+      keys: this.#keys,
       lease,
       batch,
       stored: (seq) => {
