@@ -9,6 +9,11 @@ export interface HeldRequest {
   deliver(): Promise<void>;
 }
 
+export interface TrapOptions {
+  /** Takes the trap back, and rejects, if it has not sprung. */
+  signal?: AbortSignal;
+}
+
 interface Trap {
   match: string;
   spring(link: Link): void;
@@ -67,15 +72,17 @@ export class FaultProxy {
   }
 
   /** Lets the next matching request through, and cuts its connection in place of the reply. Resolves at the cut. */
-  dropNextReply(match = ''): Promise<void> {
-    return this.cutNextReply(0, match);
+  dropNextReply(match = '', options: TrapOptions = {}): Promise<void> {
+    return this.cutNextReply(0, match, options);
   }
 
   /** As `dropNextReply`, but the client gets the first `bytes` of the reply. */
-  cutNextReply(bytes: number, match = ''): Promise<void> {
-    return new Promise((resolve) => {
+  cutNextReply(bytes: number, match = '', { signal }: TrapOptions = {}): Promise<void> {
+    return new Promise((resolve, reject) => {
       let left = bytes;
       const spring = (link: Link) => {
+        // The connection may break before there is a reply to drop.
+        link.server.once('close', () => resolve());
         link.filter = (packet) => {
           if (packet.length <= left) {
             left -= packet.length;
@@ -87,13 +94,13 @@ export class FaultProxy {
           return false;
         };
       };
-      this.#traps.push({ match, spring });
+      this.#arm({ match, spring }, signal, reject);
     });
   }
 
   /** Holds the next matching request and all behind it. With `cut`, its client sees the connection break meanwhile. */
-  holdNextRequest(match = '', { cut = false } = {}): Promise<HeldRequest> {
-    return new Promise((resolve) => {
+  holdNextRequest(match = '', { cut = false, signal }: TrapOptions & { cut?: boolean } = {}): Promise<HeldRequest> {
+    return new Promise((resolve, reject) => {
       const spring = (link: Link) => {
         link.requests.wait(
           new Promise<void>((release) => {
@@ -108,7 +115,7 @@ export class FaultProxy {
         );
         if (cut) link.client.destroy();
       };
-      this.#traps.push({ match, spring });
+      this.#arm({ match, spring }, signal, reject);
     });
   }
 
@@ -140,6 +147,15 @@ export class FaultProxy {
     if (this.#listener.listening) return;
     await once(this.#listener.listen(this.port, LOOPBACK), 'listening');
     this.port = (this.#listener.address() as AddressInfo).port;
+  }
+
+  #arm(trap: Trap, signal: AbortSignal | undefined, reject: (reason: unknown) => void) {
+    this.#traps.push(trap);
+    signal?.addEventListener('abort', () => {
+      if (!this.#traps.includes(trap)) return;
+      this.#traps.splice(this.#traps.indexOf(trap), 1);
+      reject(signal.reason);
+    });
   }
 
   #join(client: Socket) {

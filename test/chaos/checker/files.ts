@@ -1,0 +1,63 @@
+// Turns the archive's files into logs, by their hash chains.
+import { createHash } from 'node:crypto';
+import { type Evidence, failoversIn, type LogRecord, type Report, timeOf } from './evidence.js';
+
+interface Link {
+  record: LogRecord;
+  chain: string;
+  previous?: Link;
+}
+
+const sha256 = (text: string) => createHash('sha256').update(text).digest('hex');
+export const digest = (record: LogRecord): string => sha256(JSON.stringify(record)).slice(0, 8);
+
+/** Every distinct line of a folder that hangs on an unbroken chain from seq 1. */
+function linksOf(folder: string, files: Record<string, string[]>, report: Report): Link[] {
+  const lines = [...new Set(Object.values(files).flat())].map((line) => ({ line, ...JSON.parse(line) }));
+  const bySeq: Link[][] = [];
+  for (const { line, chain, ...record } of lines.sort((a, b) => a.seq - b.seq)) {
+    const text = line.replace(/,"chain":"\w+"}$/, '}');
+    const follows = (head: string) => sha256(head + text).slice(0, 32) === chain;
+    const previous = bySeq[record.seq - 1]?.find((link) => follows(link.chain));
+    if (!previous && !(record.seq === 1 && follows(''))) {
+      report(5, folder, `seq ${record.seq} follows no record in the files`);
+      break;
+    }
+    bySeq[record.seq] = [...(bySeq[record.seq] ?? []), { record, chain, previous }];
+  }
+  return bySeq.flat();
+}
+
+function pathTo(tip: Link): Link[] {
+  const path: Link[] = [];
+  for (let link: Link | undefined = tip; link; link = link.previous) path.push(link);
+  return path.reverse();
+}
+
+/** Each session's log is the branch that was written last. Any other record must be one that a failover took. */
+export function readLogs({ folders, run, audit }: Evidence, report: Report) {
+  const linksById = new Map<string, Link[]>();
+  for (const [folder, files] of Object.entries(folders)) {
+    const links = linksOf(folder, files, report);
+    const { id, kind } = links[0]?.record.event ?? {};
+    if (kind === 'session') linksById.set(id, [...(linksById.get(id) ?? []), ...links]);
+  }
+
+  const logs = new Map<string, LogRecord[]>();
+  let branched = 0;
+  for (const [id, links] of linksById) {
+    const last = links.reduce((best, link) => (timeOf(link.record) >= timeOf(best.record) ? link : best));
+    const path = new Set(id in audit.before.sessions ? pathTo(last) : []);
+    if (path.size > 0)
+      logs.set(
+        id,
+        [...path].map(({ record }) => record),
+      );
+    const others = links.filter((link) => !path.has(link));
+    branched += others.length;
+    const stray = others.find(({ record }) => failoversIn(run, timeOf(record)).length === 0);
+    if (stray)
+      report(3, id, `the files have a seq ${stray.record.seq} that is not the session's, and no failover explains it`);
+  }
+  return { logs, branched };
+}
