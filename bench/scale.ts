@@ -67,5 +67,5 @@ async function coldMemory({ baton, redis }: Rig): Promise<Figure> {
 
 export default async function (): Promise<Figure[]> {
   const memory = await coldMemory(await startRig());
-  return process.env.M ? [memory] : [memory, ...(await growth())];
+  return [memory, ...(await growth())];
 }

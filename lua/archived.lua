@@ -9,11 +9,15 @@ return transact(function()
   local s = load(request.sessions[1])
   if s.incarnation ~= request.incarnation then return { gone = not is_cold(s) } end
   s.flushingUntil = false
-  if s.archivedSeq + 1 ~= request.firstSeq or (s.chain or '') ~= request.previous then return end
   -- After a failover the stream may hold other records under these numbers than the ones that were read.
   local id = digits(request.lastSeq) .. '-0'
   local last = redis.call('XRANGE', s._stream, id, id)[1]
-  if not last or last[2][2] ~= request.lastHead then return end
+  local follows = s.archivedSeq + 1 == request.firstSeq and (s.chain or '') == request.previous
+  if not follows or not last or last[2][2] ~= request.lastHead then
+    -- The file may repeat records of others, so compaction is sent for.
+    s.files = math.max(s.files, 1) + 1
+    return
+  end
 
   s.archivedSeq, s.chain, s.files, s.idleSince = request.lastSeq, request.chain, s.files + 1, s.updatedAt
   s.unarchivedBytes = s.archivedSeq < s.lastSeq and math.max(s.unarchivedBytes - request.bytes, 1) or 0

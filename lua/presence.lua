@@ -11,11 +11,12 @@ if ARGV[3] == '0' then
 elseif ARGV[1] then
   redis.call('HSET', hosts, ARGV[1], digits(now + ARGV[3]) .. ' ' .. ARGV[2])
   redis.call('PEXPIRE', hosts, ARGV[3])
-else
-  local entries = redis.call('HGETALL', hosts)
-  for at = 1, #entries, 2 do
-    local expiry, entry = string.match(entries[at + 1], '^(%d+) (.*)$')
-    if tonumber(expiry) > now then live[#live + 1] = entry else redis.call('HDEL', hosts, entries[at]) end
-  end
+end
+
+-- Each beat looks at a few entries, so that those of dead hosts go even if nobody reads the list.
+local entries = ARGV[1] and redis.call('HRANDFIELD', hosts, '3', 'WITHVALUES') or redis.call('HGETALL', hosts)
+for at = 1, #entries, 2 do
+  local expiry, entry = string.match(entries[at + 1], '^(%d+) (.*)$')
+  if tonumber(expiry) <= now then redis.call('HDEL', hosts, entries[at]) elseif not ARGV[1] then live[#live + 1] = entry end
 end
 return live

@@ -25,8 +25,10 @@ end
 
 if purpose == 'follow' and (tonumber(held[8]) or 0) < now + ms / 2 then
   redis.call('HSET', key, 'followedUntil', digits(now + ms))
-elseif purpose == 'flush' and ms > 0 then
-  if (tonumber(held[7]) or 0) > now then return { 'busy' } end
+elseif purpose == 'flush' and held[6] then
+  if ms > 0 and (tonumber(held[7]) or 0) > now then return { 'busy' } end
+  -- The archiver that was here before may have left a file, which compaction must come for.
+  if held[7] then redis.call('HINCRBY', key, 'files', '1') end
   redis.call('HSET', key, 'flushingUntil', digits(now + ms))
 elseif purpose == 'hurry' then
   hurry_archiver(queue, sid)

@@ -4,7 +4,7 @@
 -- Request  fence, reason:
 --            done      the holder has finished
 --            drain     it is shutting down; the pool is offered the session at once
---            error     its handler threw `error`; the pool is offered it after a pause, `maxAttempts` times
+--            error     its handler threw `error`; the pool is offered it after a pause, `maxAttempts` times if given
 --#include finish
 
 local function pause(attempts)
@@ -27,7 +27,10 @@ return transact(function()
     return
   end
   s.wake = 'requeue'
-  if request.reason == 'error' and not s.failure then
+  if request.reason == 'error' and not request.maxAttempts then
+    s.stalls = s.stalls + 1
+    s.notBefore = now + math.min(pause(s.stalls), 2000)
+  elseif request.reason == 'error' and not s.failure then
     s.strikes = s.strikes + 1
     s.notBefore = now + pause(s.strikes)
     if s.strikes >= request.maxAttempts then fail(s, request.error) end

@@ -1,3 +1,4 @@
+import { BatonError } from '../src/model/errors.js';
 import { lastSeqOf } from '../src/model/lines.js';
 import type { Log } from '../src/sessions/runtime.js';
 import { readMarkers } from '../src/sessions/upkeep/deployment.js';
@@ -13,7 +14,12 @@ const CLAIM_MS = 3_000;
 async function flush({ runtime, ref }: Log, claimMs: number): Promise<number> {
   const { store, archive } = runtime;
   const tail = await store.tail(ref, { after: -1, maxBytes: SEGMENT_BYTES, purpose: 'flush', forMs: claimMs });
-  if (!tail?.page) return 0;
+  if (!tail || tail.lastSeq === tail.watermark.seq) return 0;
+  if (!tail.page)
+    throw new BatonError(
+      'ARCHIVE_DAMAGED',
+      `Redis has lost the stream of ${ref.sid} before it was archived. Nothing but Baton may delete its keys.`,
+    );
   const { incarnation, watermark, page } = tail;
   const folder = archive.folder(ref, incarnation);
   const { chain } = await folder.append(page, watermark).catch(async (error: unknown) => {

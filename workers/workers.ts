@@ -52,6 +52,7 @@ export function startWorkers(baton: Baton, options: WorkerOptions = {}): Workers
     compactAfterMs,
     flushMs = runtime.archive.storage.defaultFlushMs,
   } = validate(workerSchema, options, 'options');
+  runtime.requireOpen();
   const stopping = new AbortController();
   const stop = (): void => stopping.abort();
   runtime.closing.addEventListener('abort', stop);

@@ -59,6 +59,7 @@ end
 cancel = function(s, reason, from)
   s.cancelSeq = deliver(s, 'baton.cancelled', { reason = raw(reason), question = s.question }, from)
   close_question(s)
+  if not s.holder then interrupt_run(s) end
   cancel_children(s, reason, from)
   if is_open_child(s) then
     log(s, 'baton.failed', { reason = raw(reason) })

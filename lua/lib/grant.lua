@@ -1,12 +1,5 @@
 --#include session
 
-local function interrupt_run(s)
-  if not s.run then return end
-  s.runEndSeq = log(s, 'in_flight_end', { reason = 'interrupted' })
-  s.run = false
-  add(s, 'runsEnded', 1)
-end
-
 -- Gives `request.host` a lease of `request.ttlMs`, and returns what its holder needs to know.
 local function grant(s, reason)
   local unfinished, from_host = s.wake, s.lostHolder

@@ -4,7 +4,7 @@
 local RAW, ARRAY = {}, {}
 
 local function raw(text)
-  return text and setmetatable({ text }, RAW) or false
+  return text and text ~= '' and setmetatable({ text }, RAW) or false
 end
 
 local function array(items)

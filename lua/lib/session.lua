@@ -31,6 +31,13 @@ local function unlock(s, reason, details)
   clear_lock(s)
 end
 
+local function interrupt_run(s)
+  if not s.run then return end
+  s.runEndSeq = log(s, 'in_flight_end', { reason = 'interrupted' })
+  s.run = false
+  add(s, 'runsEnded', 1)
+end
+
 local function close_question(s)
   s.question, s.questionText, s.questionUntil = false, false, 0
 end

@@ -126,7 +126,14 @@ export class SessionFolder {
 
   /** The tombstone comes first, so that a restore never brings back what is half removed. */
   async delete(): Promise<void> {
-    await this.storage.write(tombstoneOf(this.path), Buffer.from(`${JSON.stringify({ folder: this.path })}\n`));
+    const bury = (): Promise<void> =>
+      this.storage.write(tombstoneOf(this.path), Buffer.from(`${JSON.stringify({ folder: this.path })}\n`));
+    await bury().catch(async (error: unknown) => {
+      if (!hasCode(error, 'STORE_FULL')) throw error;
+      // On a full disk, only removing the files makes room for it.
+      await this.storage.removeFolder(this.path);
+      await bury();
+    });
     await this.storage.removeFolder(this.path);
   }
 

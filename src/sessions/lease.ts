@@ -4,7 +4,7 @@ import type { NewEvent, SessionRecord } from '../model/events.js';
 import type { Report } from '../model/report.js';
 import { validate } from '../model/validate.js';
 import type { TypedValues } from '../model/working-state.js';
-import { checkValue } from './log/values.js';
+import { checkValue, checkWithValues, valuesSchema, type WithValues } from './log/values.js';
 import type { Appended } from './log/write.js';
 import { keySchema, seqSchema, type WriteOptions } from './options.js';
 import { renewNow, tokenOf } from './ownership/detached.js';
@@ -26,18 +26,17 @@ import { type AskOptions, ask } from './tree/questions.js';
 import { type RunOptions, run } from './tree/runs.js';
 import { type ChildOptions, spawn } from './tree/spawn.js';
 
-export interface LeaseAppendOptions extends WriteOptions {
+export interface LeaseAppendOptions extends WriteOptions, WithValues {
   /** Acknowledges all input up to this seq, in the same batch. */
   ack?: number;
-  /** Sets these named values in the same batch. `undefined` unsets one. */
-  values?: Partial<TypedValues> & Record<string, unknown>;
+  /** Append only if the session ends at this seq. Input from others moves the end too. */
+  expectedSeq?: number;
 }
 
 const appendSchema = z.strictObject({
   ack: seqSchema.optional(),
-  values: z
-    .custom<object>((values) => values instanceof Object && !Array.isArray(values), 'expected an object')
-    .optional(),
+  expectedSeq: seqSchema.optional(),
+  values: valuesSchema,
   idempotencyKey: keySchema,
 });
 
@@ -77,10 +76,8 @@ export class Lease {
     // Not an async function: its extra promise would show on the hot path.
     try {
       if (options === undefined) return this.#tenure.write(checkEvents(events));
-      const { values = {}, ...conditions } = validate(appendSchema, options, 'options');
-      const sets = Object.entries(values).map(([name, value]) => checkValue(name, value));
-      const onlyValues = sets.length > 0 && Array.isArray(events) && events.length === 0;
-      return this.#tenure.write([...(onlyValues ? [] : checkEvents(events)), ...sets], conditions);
+      const { values, ...conditions } = validate(appendSchema, options, 'options');
+      return this.#tenure.write(checkWithValues(events, values), conditions);
     } catch (error) {
       this.#tenure.runtime.telemetry.refused(error);
       return Promise.reject(error);

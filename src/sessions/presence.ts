@@ -35,7 +35,7 @@ export class Presence {
     if (known) return known;
     const totals = { appends: 0, handoffs: 0, takeovers: 0 };
     this.#totals.set(tenant, totals);
-    this.beat();
+    if (!this.#timer) this.beat();
     return totals;
   }
 

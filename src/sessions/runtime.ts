@@ -5,6 +5,7 @@ import { Archive } from '../archive/archive.js';
 import type { BatchRules } from '../model/batch.js';
 import { validate } from '../model/validate.js';
 import type { Ref } from '../store/keys.js';
+import { closed } from '../store/refusals.js';
 import { Store } from '../store/store.js';
 import { type ConnectOptions, connectSchema } from './options.js';
 import { Renewals } from './ownership/renewals.js';
@@ -29,6 +30,7 @@ export class Runtime {
   readonly #closing = new AbortController();
   /** Aborts when `close` begins to end waits. */
   readonly closing: AbortSignal = this.#closing.signal;
+  #closeBegan = false;
   #closed: Promise<void> | undefined;
 
   private constructor(store: Store, archive: Archive, host: string, rules: BatchRules, telemetry: Telemetry) {
@@ -68,14 +70,20 @@ export class Runtime {
     return { runtime, tenant: options.tenant };
   }
 
+  /** For what would outlive a `close` that has begun. */
+  requireOpen(): void {
+    if (this.#closeBegan) throw closed();
+  }
+
   close(): Promise<void> {
+    this.#closeBegan = true;
     this.#closed ??= (async () => {
       await Promise.all([...this.servers].map((server) => server.close({ graceMs: 0 })));
       this.#closing.abort();
       // A write under way may be an acquire, whose lease must be given up too.
       do {
         await Promise.allSettled([...this.tenures].map((tenure) => tenure.end('drain')));
-        await this.store.idle();
+        await this.store.drain();
       } while (this.tenures.size > 0);
       await this.presence.close();
       this.store.close();

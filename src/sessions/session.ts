@@ -37,6 +37,7 @@ import {
   type HandedOff,
   type HandoffOptions,
   handOff,
+  splitComparison,
 } from './ownership/recipients.js';
 import { type AnnotateOptions, annotate, readAnnotations, resolveAnnotation } from './resume/annotations.js';
 import { readConversation } from './resume/conversation.js';
@@ -99,18 +100,13 @@ export class Session {
   }
 
   /** Hands the session over by compare-and-set. Of any number of handoffs from one version, at most one commits. */
-  async handoff({ expectedOwnerVersion, force, actor, ...options }: HandoffOptions & Comparison): Promise<HandedOff> {
-    return handOff(this.#log, { expectedOwnerVersion, force, actor }, options);
+  async handoff(options: HandoffOptions & Comparison): Promise<HandedOff> {
+    return handOff(this.#log, ...splitComparison(options));
   }
 
   /** Gives each recipient a sub-session, all or none. The session keeps its owner and gains one version. */
-  async broadcast({
-    expectedOwnerVersion,
-    force,
-    actor,
-    ...options
-  }: BroadcastOptions & Comparison): Promise<Required<HandedOff>> {
-    return broadcast(this.#log, { expectedOwnerVersion, force, actor }, options);
+  async broadcast(options: BroadcastOptions & Comparison): Promise<Required<HandedOff>> {
+    return broadcast(this.#log, ...splitComparison(options));
   }
 
   /** Waits until the archive has the records up to `seq`, by default all that there are now. It needs a worker. */

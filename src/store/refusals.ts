@@ -40,6 +40,12 @@ export function leaseLost(session: string, reason: string, holder?: string): Bat
   return new BatonError('LEASE_LOST', message, { session, reason, ...(holder !== undefined && { holder }) });
 }
 
+export function closed(): BatonError {
+  return new BatonError('UNAVAILABLE', 'This Baton has been closed, and nothing was stored. Connect again.', {
+    reason: 'closed',
+  });
+}
+
 export function notFound(session: string): BatonError {
   return refusalError({ refused: 'NOT_FOUND' }, session);
 }

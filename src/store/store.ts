@@ -12,7 +12,7 @@ import { Keys, type Ref, sessionKeys } from './keys.js';
 import { Link, STALL_SHARE } from './link.js';
 import { Namespace } from './namespace.js';
 import { Receipts } from './receipts.js';
-import { type Refusal, refusalError } from './refusals.js';
+import { closed, type Refusal, refusalError } from './refusals.js';
 import type { ScriptName } from './scripts.generated.js';
 import { describeServer, type ServerFacts } from './servers.js';
 import { parseBatches, type Tail, tailOfRow } from './tail.js';
@@ -27,6 +27,8 @@ export interface StoreOptions {
 export interface RunOptions {
   batch?: Batch;
   idempotencyKey?: string;
+  /** Keeps apart different kinds of write that use one script and one key, as a request and its reply may. */
+  keyScope?: string;
   /** Other sessions of the partition that the script will touch. Naming them saves a round trip. */
   sids?: string[];
   /** For a script that can run twice without harm, and whose loss in a failover nobody is told about. */
@@ -73,6 +75,7 @@ export class Store {
   readonly #control: Link;
   readonly #receipts = new Receipts();
   readonly #timeoutMs: number;
+  #draining = false;
 
   private constructor(topology: Topology, { namespace, timeoutMs }: StoreOptions) {
     this.topology = topology;
@@ -107,6 +110,7 @@ export class Store {
 
   /** Runs one of the scripts that stand on lua/lib/transaction.lua. A refusal is thrown. */
   async run<Answer = object>(script: ScriptName, ref: Ref, request: object, options: RunOptions = {}): Promise<Answer> {
+    if (this.#draining && !options.urgent && !options.housekeeping) throw closed();
     const sids = new Set([ref.sid, ...(options.sids ?? [])]);
     let rejoined = false;
     for (;;) {
@@ -176,10 +180,12 @@ export class Store {
     return refs.map((ref) => found.get(ref) as Inspected);
   }
 
-  /** Resolves when no write is under way, nor follows at once from one that was. */
-  async idle(): Promise<void> {
+  /** Refuses new writes, but for those that give things up, and resolves when the ones under way have ended. */
+  async drain(): Promise<void> {
+    this.#draining = true;
+    const deadline = performance.now() + this.#timeoutMs;
     do await setTimeout(1);
-    while (this.#receipts.taken > 0);
+    while (this.#receipts.taken > 0 && performance.now() < deadline);
   }
 
   close(): void {
@@ -201,7 +207,8 @@ export class Store {
     const receipt = this.#receipts.take(partition);
     // Hashed, so that the key has a bounded size and what Redis keeps for a day names no session.
     const keyed =
-      idempotencyKey && createHash('sha256').update(`${script} ${ref.sid} ${idempotencyKey}`).digest('base64url');
+      idempotencyKey &&
+      createHash('sha256').update(`${script} ${options.keyScope} ${ref.sid} ${idempotencyKey}`).digest('base64url');
     const keys = [
       housekeeping ? ready : receipt.key,
       keyed ? `${prefix}key:${keyed}` : ready,

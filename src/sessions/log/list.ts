@@ -1,10 +1,12 @@
 import { z } from 'zod';
+import { hasCode } from '../../model/errors.js';
 import { type SessionInfo, STATUSES, type Status } from '../../model/info.js';
 import { nameSchema, unescapeName } from '../../model/names.js';
 import { INFO_FIELDS, infoOf } from '../../model/record.js';
 import { validate } from '../../model/validate.js';
 import type { ColdRow } from '../../store/tail.js';
 import type { Runtime } from '../runtime.js';
+import { fieldsOfRow } from '../upkeep/cold.js';
 import { resolveReading } from './info.js';
 
 /** Which sessions are meant. All the conditions that are given must hold. */
@@ -131,7 +133,11 @@ async function describe(
     refs.map(async (ref, index) => {
       const found = inspected[index];
       if (!found || (found.row !== undefined && !mayMatch(found.row, filter))) return undefined;
-      const reading = await resolveReading({ runtime, ref }, found, INFO_FIELDS);
+      const reading = await resolveReading({ runtime, ref }, found, INFO_FIELDS).catch((error: unknown) => {
+        // One session's lost files must not hide the others, nor itself from whoever would delete it.
+        if (!hasCode(error, 'ARCHIVE_DAMAGED') || found.row === undefined) throw error;
+        return { fields: fieldsOfRow(ref, found.row), now: found.now, cold: true };
+      });
       const info = reading && infoOf(reading.fields, reading.now, reading.cold);
       return info && matches(info, filter) ? info : undefined;
     }),

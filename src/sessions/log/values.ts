@@ -1,14 +1,29 @@
+import { z } from 'zod';
+import { checkEvents } from '../../model/batch.js';
 import { tooLarge } from '../../model/errors.js';
+import type { SessionEvent } from '../../model/events.js';
 import { assertJson } from '../../model/json.js';
 import { validateName } from '../../model/names.js';
 import type { OwnEvent } from '../../model/own-events.js';
 import { jsonOf } from '../../model/record.js';
 import { invalid, validate } from '../../model/validate.js';
-import { VALUE_SCHEMAS } from '../../model/working-state.js';
+import { type TypedValues, VALUE_SCHEMAS } from '../../model/working-state.js';
 import type { Log } from '../runtime.js';
 import { readFields } from './info.js';
 
 const MAX_VALUE_BYTES = 1024 * 1024;
+
+export interface WithValues {
+  /** Sets these named values in the same batch. `undefined` unsets one. */
+  values?: Partial<TypedValues> & Record<string, unknown>;
+}
+
+export const valuesSchema = z
+  .custom<WithValues['values']>(
+    (values) => typeof values === 'object' && values !== null && !Array.isArray(values),
+    'expected an object',
+  )
+  .optional();
 
 /** The event that sets a value, or with `undefined` unsets it. Baton's own values have names that begin `baton.`. */
 export function valueEvent(name: string, value: unknown): OwnEvent<'baton.value'> {
@@ -34,6 +49,13 @@ export function checkValue(name: string, value: unknown): OwnEvent<'baton.value'
     validate(VALUE_SCHEMAS[name as keyof typeof VALUE_SCHEMAS], value, name);
   }
   return event;
+}
+
+/** Checks a batch, and adds the events that set `values`. With values, the batch may be empty. */
+export function checkWithValues(events: unknown, values: object = {}): SessionEvent[] {
+  const sets = Object.entries(values).map(([name, value]) => checkValue(name, value));
+  const onlyValues = sets.length > 0 && Array.isArray(events) && events.length === 0;
+  return [...(onlyValues ? [] : checkEvents(events)), ...sets];
 }
 
 /** Several values as of one instant. The record holds the current ones, so this replays nothing. */

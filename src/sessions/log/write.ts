@@ -1,12 +1,14 @@
 import { z } from 'zod';
 import { type Actor, actorKey, actorSchema } from '../../model/actor.js';
 import { type Batch, checkEvents, encodeBatch } from '../../model/batch.js';
-import { isKnownType, type SessionEvent } from '../../model/events.js';
+import { isKnownType, isOwnType, type SessionEvent } from '../../model/events.js';
 import { nameSchema } from '../../model/names.js';
 import { isInput } from '../../model/own-events.js';
 import { invalid, validate } from '../../model/validate.js';
+import type { RunOptions } from '../../store/store.js';
 import { keySchema, seqSchema, type WriteOptions } from '../options.js';
 import type { Log, Runtime } from '../runtime.js';
+import { checkWithValues, valuesSchema, type WithValues } from './values.js';
 
 /** The seqs that a batch was given. */
 export interface Appended {
@@ -20,7 +22,7 @@ export interface ActorOptions extends WriteOptions {
   actor?: Actor;
 }
 
-export interface AppendOptions extends ActorOptions {
+export interface AppendOptions extends ActorOptions, WithValues {
   /** Append only if the session ends at this seq. */
   expectedSeq?: number;
 }
@@ -34,7 +36,7 @@ export interface SendOptions extends ActorOptions {
 export type Expectations = Record<string, string | false>;
 
 export const actorShape = { actor: actorSchema.optional(), idempotencyKey: keySchema };
-const appendSchema = z.strictObject({ ...actorShape, expectedSeq: seqSchema.optional() });
+const appendSchema = z.strictObject({ ...actorShape, expectedSeq: seqSchema.optional(), values: valuesSchema });
 const sendSchema = z.strictObject({ ...actorShape, pool: nameSchema.optional() });
 
 export function senderOf({ host }: Runtime, actor: Actor | undefined): { from: string; actorKey?: string } {
@@ -58,10 +60,20 @@ export function encodeFrom(runtime: Runtime, events: SessionEvent[]): Batch {
   return batch;
 }
 
-async function write({ runtime, ref }: Log, request: object, batch: Batch, idempotencyKey?: string): Promise<Appended> {
+/** Who writes, and which of the coordinator's events, so that one key can serve several kinds of write. */
+export function keyScopeOf(writer: 'holder' | 'free' | 'other', events: SessionEvent[]): string {
+  const [first] = events;
+  return first && isOwnType(first.type) ? `${writer} ${first.type} ${first.name} ${first.held}` : writer;
+}
+
+async function write(
+  { runtime, ref }: Log,
+  request: object,
+  options: RunOptions & { batch: Batch },
+): Promise<Appended> {
   try {
-    const { firstSeq, lastSeq } = await runtime.store.run<Appended>('write', ref, request, { batch, idempotencyKey });
-    runtime.telemetry.count('appended_events', undefined, batch.count);
+    const { firstSeq, lastSeq } = await runtime.store.run<Appended>('write', ref, request, options);
+    runtime.telemetry.count('appended_events', undefined, options.batch.count);
     return { firstSeq, lastSeq };
   } catch (error) {
     runtime.telemetry.refused(error);
@@ -79,8 +91,7 @@ export function writeFree(
   return write(
     log,
     { actorKey: actor && actorKey(actor), expectedSeq, expect },
-    encodeBatch(events, log.runtime.rules),
-    idempotencyKey,
+    { batch: encodeBatch(events, log.runtime.rules), idempotencyKey, keyScope: keyScopeOf('free', events) },
   );
 }
 
@@ -93,11 +104,16 @@ export function writeFrom(
   const { runtime } = log;
   const { actor, pool, expect, idempotencyKey } = options;
   const request = { ...senderOf(runtime, actor), pool, expect, trace: runtime.telemetry.traceparent() };
-  return write(log, request, encodeFrom(runtime, events), idempotencyKey);
+  return write(log, request, {
+    batch: encodeFrom(runtime, events),
+    idempotencyKey,
+    keyScope: keyScopeOf('other', events),
+  });
 }
 
 export async function append(log: Log, events: unknown, options: AppendOptions): Promise<Appended> {
-  return writeFree(log, checkEvents(events), validate(appendSchema, options, 'options'));
+  const { values, ...conditions } = validate(appendSchema, options, 'options');
+  return writeFree(log, checkWithValues(events, values), conditions);
 }
 
 export async function send(log: Log, input: unknown, options: SendOptions): Promise<Appended> {

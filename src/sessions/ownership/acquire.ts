@@ -65,6 +65,7 @@ async function requestGrant(
   let stop: (() => void) | undefined;
   try {
     for (;;) {
+      runtime.requireOpen();
       const sentAt = performance.now();
       try {
         const grant = await store.run<Grant>('acquire', ref, request, { idempotencyKey, urgent: true });

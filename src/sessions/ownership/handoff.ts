@@ -112,6 +112,8 @@ async function lockAndCommit(
   const ask = (prepared: boolean): Promise<Standing> =>
     store.run('commit', ref, { lock, prepared }, { sids, urgent: true });
   const undo = new UndoStack(log);
+  let mayCommit = !prepare || locked.repeated === true;
+  if (tenure) tenure.handingOff = true;
   const bell = new Bell();
   const stop = store.doorbell.listen(sessionChannel(ref, 'state'), bell.ring);
   try {
@@ -139,15 +141,20 @@ async function lockAndCommit(
         await store.run('abort', ref, { lock, reason: 'prepare_failed', details }, { urgent: true });
         return await conclude(log, locked, undo, error);
       }
-      standing = await ask(prepared !== undefined);
-      standing.offered ||= prepared !== undefined;
+      const ready = prepared !== undefined;
+      mayCommit ||= ready;
+      standing = await ask(ready);
+      standing.offered ||= ready;
     }
     return standing.ownerVersion ?? (await conclude(log, locked, undo, undefined));
   } catch (error) {
-    if (!hasCode(error, 'UNAVAILABLE')) throw error;
+    undo.abort.abort(error);
+    if (!mayCommit || hasCode(error, 'NOT_FOUND')) await undo.unwind(error);
+    if (!mayCommit || !hasCode(error, 'UNAVAILABLE')) throw error;
     const message = `The handoff of session ${JSON.stringify(ref.id)} was under way when Redis was lost. It commits or unlocks by itself: read the session's info to see which.`;
     throw new BatonError('OUTCOME_UNKNOWN', message, { session: ref.id, cause: error });
   } finally {
+    if (tenure) tenure.handingOff = false;
     stop();
   }
 }

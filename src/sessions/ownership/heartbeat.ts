@@ -42,7 +42,7 @@ export class Heartbeat {
       // Counted from when the request left, so that this host gives up before Redis lets another in.
       this.#validUntil = sentAt + tenure.ttlMs;
       clearTimeout(this.#expiryTimer);
-      this.#expiryTimer = after(this.#validUntil, () => tenure.heard({ lost: 'expired' }));
+      this.#expiryTimer = after(this.#validUntil, () => tenure.lapsed());
     }
     const grid = Math.min(GRID_MS, tenure.ttlMs / 10);
     const due = answer

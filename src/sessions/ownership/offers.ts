@@ -40,6 +40,7 @@ export class OfferFinder {
   #backlog = false;
 
   constructor(runtime: Runtime, appetite: Appetite, claimant: Claimant, host: string = runtime.host) {
+    runtime.requireOpen();
     this.#runtime = runtime;
     this.#appetite = appetite;
     this.#claimant = claimant;

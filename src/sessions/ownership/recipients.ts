@@ -91,6 +91,11 @@ const broadcastSchema = z.strictObject({
 /** The holder shows its lease, and anyone else the version that they expect. */
 export type Authority = Tenure | Comparison;
 
+export function splitComparison<Options>(options: Options & Comparison): [Comparison, Options] {
+  const { expectedOwnerVersion, force, actor, ...rest } = { ...options };
+  return [{ expectedOwnerVersion, force, actor }, rest as Options];
+}
+
 function compare(authority: Authority): { tenure?: Tenure; conditions: object } {
   if ('fence' in authority) return { tenure: authority, conditions: {} };
   const { actor, ...conditions } = validate(comparisonSchema, authority, 'options');
@@ -117,7 +122,11 @@ async function run(
     ...conditions,
     timeoutMs,
     to: JSON.stringify(to),
-    plan: JSON.stringify({ ...plan, note: note && JSON.stringify(redact?.(note) ?? note), children: family?.children }),
+    plan: JSON.stringify({
+      ...plan,
+      note: note === undefined ? undefined : JSON.stringify(redact?.(note) ?? note),
+      children: family?.children,
+    }),
     names: family?.children.map(({ name }) => name),
     limits: family?.limits,
   };

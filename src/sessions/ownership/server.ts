@@ -35,6 +35,9 @@ export interface Offer {
   note?: string;
 }
 
+/** Failures of the store, not of the session. It is requeued for as long as they last. */
+const PASSING = ['STORE_FULL', 'UNAVAILABLE', 'OUTCOME_UNKNOWN', 'SESSION_LOCKED'] as const;
+
 export const appetiteShape = {
   pool: nameSchema.optional(),
   ttlMs: ttlSchema,
@@ -115,12 +118,15 @@ export class Server {
     const { telemetry, rules } = this.#runtime;
     const { ref, grant } = tenure;
     this.#serving.add(tenure);
-    let failure: { error: string; maxAttempts: number } | undefined;
+    let failure: { error: string; maxAttempts?: number } | undefined;
     try {
       await telemetry.span('serve', ref, async () => handle(tenure, offerOf(grant)), grant.trace);
     } catch (error) {
       if (!tenure.signal.aborted && !hasCode(error, 'CANCELLED')) {
-        failure = { error: JSON.stringify(failureText(error, rules)), maxAttempts };
+        failure = {
+          error: JSON.stringify(failureText(error, rules)),
+          maxAttempts: hasCode(error, ...PASSING) ? undefined : maxAttempts,
+        };
         telemetry.count('handler_failures');
         telemetry.log('error', ref, 'the handler threw', describeFailure(error));
       }

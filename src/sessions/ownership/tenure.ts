@@ -6,7 +6,7 @@ import type { OfferReason } from '../../model/own-events.js';
 import type { LeaseProof } from '../../store/group-commit.js';
 import type { Ref } from '../../store/keys.js';
 import { leaseLost } from '../../store/refusals.js';
-import type { Appended, Expectations } from '../log/write.js';
+import { type Appended, type Expectations, keyScopeOf } from '../log/write.js';
 import type { Totals } from '../presence.js';
 import type { Log, Runtime } from '../runtime.js';
 import { describeFailure } from '../telemetry.js';
@@ -33,12 +33,16 @@ export interface Grant {
 export interface Conditions {
   idempotencyKey?: string;
   expect?: Expectations;
+  expectedSeq?: number;
   /** Acknowledges the input up to this seq, in the same batch. */
   ack?: number;
 }
 
 /** Beginning and failing are not progress: a handler that brings down its host does both every time. */
-const NOT_PROGRESS = /^(in_flight_(start|end)|session_(start|resumed)|(provider_)?error|baton\.step_(started|failed))$/;
+const NOT_PROGRESS =
+  /^(in_flight_(start|end)|tool_(use|call_start)|checkpoint|session_(start|resumed)|(provider_)?error|baton\.step_(started|failed))$/;
+
+const NO_CONDITIONS: Conditions = {};
 
 /** The inside of a `Lease`: one host's time as a session's owner, from the grant to its end. */
 export class Tenure implements Log {
@@ -54,6 +58,8 @@ export class Tenure implements Log {
   readonly listeners = new Set<() => void>();
   ownerVersion: number;
   cancelSeq: number;
+  /** Set while its own handoff holds the lock, when the end of the lease is no loss. */
+  handingOff = false;
   /** The input that the inbox gave last. */
   inHand: number | undefined;
   /** A seq that is known to exist. */
@@ -96,7 +102,8 @@ export class Tenure implements Log {
   }
 
   /** Appends events that have been checked. The seqs are theirs, without the acknowledgement's. */
-  write(events: SessionEvent[], { idempotencyKey, expect, ack }: Conditions = {}): Promise<Appended> {
+  write(events: SessionEvent[], conditions: Conditions = NO_CONDITIONS): Promise<Appended> {
+    const { idempotencyKey, expect, expectedSeq, ack } = conditions;
     // A key's receipt is worth asking for even when the lease is gone.
     if (idempotencyKey === undefined) this.signal.throwIfAborted();
     const batch = encodeBatch(
@@ -109,8 +116,10 @@ export class Tenure implements Log {
     if (progress) batch.effects.push(['clear', 'strikes']);
     this.#totals.appends += events.length;
 
-    const plain = idempotencyKey === undefined && expect === undefined && (ack ?? 0) <= this.knownSeq;
-    const stored = plain ? this.#queue.append(batch) : this.#writeAlone(batch, { idempotencyKey, expect, ack });
+    const plain = (idempotencyKey ?? expect ?? expectedSeq) === undefined && (ack ?? 0) <= this.knownSeq;
+    const stored = plain
+      ? this.#queue.append(batch)
+      : this.#writeAlone(batch, conditions, keyScopeOf('holder', events));
     const stopTimer = this.runtime.telemetry.timeAppend();
     if (ack === undefined && !progress && !stopTimer) return stored;
     return stored.then(({ firstSeq, lastSeq }) => {
@@ -144,10 +153,16 @@ export class Tenure implements Log {
 
   /** Takes what Redis said to a renewal. */
   heard({ lost, holder, cancelSeq = 0 }: Renewed): void {
-    if (lost) this.#lose(leaseLost(this.ref.id, lost, holder));
+    if (lost && this.handingOff) this.handedOff();
+    else if (lost) this.#lose(leaseLost(this.ref.id, lost, holder));
     if (cancelSeq <= this.cancelSeq) return;
     this.cancelSeq = cancelSeq;
     this.changed();
+  }
+
+  /** This process could not renew in time, so Redis may be letting another in. */
+  lapsed(): void {
+    this.#lose(leaseLost(this.ref.id, 'expired'));
   }
 
   changed(): void {
@@ -155,7 +170,7 @@ export class Tenure implements Log {
   }
 
   /** Finishes the writes under way and gives the lease up. See lua/release.lua. */
-  end(reason: 'done' | 'drain' | 'error', failure?: { error: string; maxAttempts: number }): Promise<void> {
+  end(reason: 'done' | 'drain' | 'error', failure?: { error: string; maxAttempts?: number }): Promise<void> {
     this.#ended ??= this.#end(reason, failure);
     return this.#ended;
   }
@@ -181,9 +196,14 @@ export class Tenure implements Log {
     }
   }
 
-  #writeAlone(batch: Batch, { idempotencyKey, ...conditions }: Conditions): Promise<Appended> {
+  #writeAlone(batch: Batch, { idempotencyKey, ...conditions }: Conditions, keyScope: string): Promise<Appended> {
     const task = (lease: LeaseProof): Promise<Appended> =>
-      this.runtime.store.run<Appended>('write', this.ref, { lease, ...conditions }, { batch, idempotencyKey });
+      this.runtime.store.run<Appended>(
+        'write',
+        this.ref,
+        { lease, ...conditions },
+        { batch, idempotencyKey, keyScope },
+      );
     return this.#queue
       .run(task, conditions.expect === undefined)
       .then(({ firstSeq, lastSeq }) => ({ firstSeq, lastSeq }));

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { mergeSegments } from '../../archive/merge.js';
 import { MissingFile } from '../../archive/storage.js';
 import { setAll } from '../../model/effects.js';
+import type { LogName } from '../../model/names.js';
 import { type Fields, infoOf } from '../../model/record.js';
 import { type ColdRow, tailOfRow } from '../../store/tail.js';
 import type { Log } from '../runtime.js';
@@ -37,13 +38,28 @@ export async function thaw(log: Log): Promise<void> {
   }
 }
 
-/** Makes just enough of a record to delete a cold session whose files are lost. */
+/** The little that is known of a cold session whose files are lost: enough to list it and to delete it. */
+export function fieldsOfRow({ tenant, id, kind }: LogName, row: string): Fields {
+  const [incarnation, lastSeq, chain, project, , tokenTotal] = JSON.parse(row) as ColdRow;
+  const createdAt = String(Math.floor(Number.parseInt(incarnation.slice(0, 13), 16) / 1000));
+  const counts = { lastSeq: String(lastSeq), archivedSeq: String(lastSeq), tokenTotal: String(tokenTotal) };
+  return {
+    tenant,
+    id,
+    kind,
+    project,
+    incarnation,
+    chain,
+    createdAt,
+    updatedAt: createdAt,
+    failure: '"Its files are lost."',
+    ...counts,
+  };
+}
+
 export async function thawWithoutFiles(log: Log): Promise<void> {
   const row = await rowOf(log);
-  if (row === undefined) return;
-  const [incarnation, lastSeq, chain, project] = JSON.parse(row) as ColdRow;
-  const { tenant, id, kind } = log.ref;
-  await install(log, [setAll({ tenant, id, kind, project, incarnation, chain, lastSeq, archivedSeq: lastSeq })], row);
+  if (row !== undefined) await install(log, [setAll(fieldsOfRow(log.ref, row))], row);
 }
 
 /** Moves a session out of Redis if it was last written by `idleBefore`. Resolves what stood in the way, if anything. */

@@ -26,7 +26,8 @@ type Draft = Pick<Passage, 'kind' | 'label' | 'text'> & { images?: string[] };
 
 const INLINE_IMAGE = /^data:image\/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+$/;
 /** Events that repeat others, or that only a program would read. */
-const QUIET = /^(?:session_start|tool_call_end|in_flight_start|claude-code\..*|codex\..*)$/;
+const QUIET =
+  /^(?:session_start|tool_call_end|in_flight_start|(?:claude-code|codex|langgraph|openai-agents|resumable-stream)\..*)$/;
 
 function imageOf(block: Fields): string[] {
   const { type, media_type: media, data, url } = fieldsOf(block.source);
