@@ -3,7 +3,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, wri
 import { join } from 'node:path';
 import { node, readJson, root, tool } from './run.mjs';
 
-const INPUTS = ['src', 'workers', 'lua', 'scripts', 'tsconfig.json', 'package.json', 'package-lock.json'];
+const INPUTS = ['src', 'workers', 'web', 'lua', 'scripts', 'tsconfig.json', 'package.json', 'package-lock.json'];
 const STAMP = join('dist', '.stamp');
 
 function filesUnder(path) {
@@ -35,7 +35,9 @@ export async function build() {
   if (existsSync(join(root, STAMP)) && readFileSync(join(root, STAMP), 'utf8') === stamp()) return true;
 
   rmSync(join(root, 'dist'), { recursive: true, force: true });
-  const code = await node([tool('typescript', 'tsc')], toStderr);
+  const code =
+    (await node([tool('typescript', 'tsc')], toStderr)) ||
+    (await node([tool('vite'), 'build', 'web', '--logLevel', 'warn'], toStderr));
   for (const file of Object.values(readJson('package.json').bin).flatMap(filesUnder))
     chmodSync(join(root, file), 0o755);
   if (code === 0) writeFileSync(join(root, STAMP), stamp());

@@ -1,0 +1,92 @@
+import type { JSX } from 'preact';
+import type { SessionInfo, Status } from '../../src/index.js';
+import { useNow } from '../data/poll.js';
+import { duration, moment } from './format.js';
+
+export const STATUS_LABELS: Record<Status, string> = {
+  active: 'Active',
+  idle: 'Idle',
+  locked: 'Handing off',
+  awaiting_hitl: 'Waiting',
+  awaiting_merge: 'Awaiting merge',
+  failed: 'Failed',
+  archived: 'Archived',
+};
+
+export function StatusLabel({ status }: { status: Status }): JSX.Element {
+  return <span class={`status status-${status}`}>{STATUS_LABELS[status]}</span>;
+}
+
+const HUES = 6;
+const hues = new Map<string, number>();
+
+/** The class of a host's colour. They go round in order of appearance, so that a small fleet has no two alike. */
+export function hueOf(host: string): string {
+  if (!hues.has(host)) hues.set(host, hues.size % HUES);
+  return `hue-${hues.get(host)}`;
+}
+
+export function Host({ name }: { name: string | null }): JSX.Element {
+  if (name === null) return <Nothing />;
+  return (
+    <span class={`host ${hueOf(name)}`} title={name}>
+      {name}
+    </span>
+  );
+}
+
+export function Nothing(): JSX.Element {
+  return <span class="faint">–</span>;
+}
+
+export function Ago({ time }: { time: string | number }): JSX.Element {
+  const seconds = Math.floor((useNow() - new Date(time).getTime()) / 1000);
+  return <time title={moment(time)}>{seconds < 2 ? 'just now' : `${duration(seconds * 1000)} ago`}</time>;
+}
+
+export function titleOf({ id, summary }: SessionInfo): string {
+  return summary.title || id;
+}
+
+export function Meter({ value, max }: { value: number; max: number }): JSX.Element {
+  return (
+    <span class="meter" aria-hidden="true">
+      <span style={{ width: `${Math.min(100, (100 * value) / Math.max(1, max))}%` }} />
+    </span>
+  );
+}
+
+interface ChoiceProps {
+  label: string;
+  value: string | undefined;
+  options: [value: string | undefined, label: string][];
+  onChange(value: string | undefined): void;
+}
+
+export function Segmented({ label, value, options, onChange }: ChoiceProps): JSX.Element {
+  return (
+    <fieldset class="segmented" aria-label={label}>
+      {options.map(([each, text]) => (
+        <button key={text} type="button" aria-pressed={each === value} onClick={() => onChange(each)}>
+          {text}
+        </button>
+      ))}
+    </fieldset>
+  );
+}
+
+export function Select({ label, value, options, onChange }: ChoiceProps): JSX.Element {
+  return (
+    <select
+      aria-label={label}
+      value={value ?? ''}
+      onChange={(event) => onChange(event.currentTarget.value || undefined)}
+    >
+      {options.map(([each, text]) => (
+        <option key={text} value={each ?? ''}>
+          {text}
+        </option>
+      ))}
+    </select>
+  );
+}

@@ -1,0 +1,193 @@
+import { Component, type ComponentChildren, type JSX } from 'preact';
+import type { SessionRecord } from '../../../src/index.js';
+import { fieldsOf, isFields } from '../../../src/transcript/values.js';
+import type { Row } from '../../data/conversation.js';
+import { show } from '../../data/notes.js';
+import { Content, textOf } from '../../parts/content.js';
+import { clock, duration, moment, oneLine } from '../../parts/format.js';
+import { Icon, type IconName } from '../../parts/icon.js';
+import { sessionHref } from '../../shell/router.js';
+
+interface Props<Item> {
+  item: Item;
+  index: number;
+  /** The link to the row. */
+  href: string;
+  isTarget: boolean;
+  isOpen: boolean;
+  /** Whether the same side spoke in the row before. */
+  continues?: boolean;
+  /** Whether a host is at work on the session. */
+  isHeld?: boolean;
+  toggle(index: number): void;
+}
+
+/** Is drawn again only when one of its props has changed, which few do while the list scrolls. */
+abstract class StableRow<Item> extends Component<Props<Item>> {
+  override shouldComponentUpdate(next: Props<Item>): boolean {
+    return Object.entries(next).some(([name, value]) => value !== this.props[name as keyof Props<Item>]);
+  }
+
+  protected frame(
+    kind: string,
+    { seq, ts }: { seq: number; ts: string },
+    side: ComponentChildren,
+    body: ComponentChildren,
+  ): JSX.Element {
+    const { href, isTarget, index, toggle } = this.props;
+    const onKeyDown = (event: KeyboardEvent): void => {
+      if (event.key === 'Enter' && event.target === event.currentTarget) toggle(index);
+    };
+    return (
+      <article
+        class={`row ${kind}`}
+        data-row
+        data-seq={seq}
+        aria-current={isTarget || undefined}
+        tabIndex={-1}
+        onKeyDown={onKeyDown}
+      >
+        <div class="side clip">{side}</div>
+        <div class="body">{body}</div>
+        <a class="when" href={href} title={`Link to record ${seq}, of ${moment(ts)}`} tabIndex={-1}>
+          {clock(ts)}
+        </a>
+      </article>
+    );
+  }
+
+  protected fold(summary: ComponentChildren, details: () => ComponentChildren): JSX.Element {
+    const { isOpen, index, toggle } = this.props;
+    return (
+      <div class={isOpen ? 'fold open' : 'fold'}>
+        <button type="button" aria-expanded={isOpen} onClick={() => toggle(index)}>
+          <Icon name="chevron" />
+          {summary}
+        </button>
+        {isOpen && <div class="details">{details()}</div>}
+      </div>
+    );
+  }
+}
+
+/** The fields that usually say what a call is about, the most telling first. */
+const GIST = ['command', 'cmd', 'pattern', 'query', 'file_path', 'path', 'url', 'description'];
+
+function gistOf(input: unknown): string {
+  const fields = fieldsOf(input);
+  const value = fields[GIST.find((name) => fields[name] !== undefined) ?? ''] ?? input;
+  const isWords = Array.isArray(value) && value.every((word) => typeof word === 'string');
+  return oneLine(isWords ? value.join(' ') : show(value)).replace(/^\{\}$/, '');
+}
+
+function Input({ input }: { input: unknown }): JSX.Element {
+  if (!isFields(input)) return <Content content={input} as="code" />;
+  return (
+    <dl class="arguments">
+      {Object.entries(input).map(([name, value]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>
+            <Content content={show(value, 2)} as="code" />
+          </dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+const NOTE_ICONS: Record<string, IconName> = {
+  handoff: 'handoff',
+  takeover: 'takeover',
+  ask: 'question',
+  good: 'check',
+  bad: 'cross',
+};
+const SHORT_NOTE = 400;
+
+export class ConversationRow extends StableRow<Row> {
+  #call({ name, input, result, durationMs, interrupted }: Row & { kind: 'call' }): JSX.Element {
+    const running = this.props.isHeld && !interrupted;
+    const pending = running ? (
+      <span class="spinner" role="img" aria-label="Running" />
+    ) : (
+      <span class="faint">no result</span>
+    );
+    const outcome = result?.isError ? <span class="bad">failed</span> : <Icon name="check" />;
+    const summary = (
+      <>
+        <strong class="clip">{name}</strong>
+        <span class="gist mono">{gistOf(input)}</span>
+        {durationMs !== undefined && <span class="faint">{duration(durationMs)}</span>}
+        {result ? outcome : pending}
+      </>
+    );
+    return this.fold(summary, () => (
+      <>
+        {input !== undefined && <Input input={input} />}
+        {result && (
+          <div class={result.isError ? 'result failed' : 'result'}>
+            <Content content={textOf(result.content) === '' ? '(no output)' : result.content} as="code" />
+          </div>
+        )}
+      </>
+    ));
+  }
+
+  #aside(label: string, content: unknown): JSX.Element {
+    const summary = (
+      <>
+        <span class="clip">{label}</span>
+        <span class="gist">{oneLine(textOf(content)).replaceAll('**', '')}</span>
+      </>
+    );
+    return this.fold(summary, () => <Content content={content} as={label === 'Thinking' ? 'markdown' : 'code'} />);
+  }
+
+  #note({ tone, label, text = '', session }: Row & { kind: 'note' }): JSX.Element {
+    if (tone === 'quiet' && text.length > SHORT_NOTE) return this.#aside(label, text);
+    return (
+      <p class={`note ${tone}`}>
+        <Icon name={NOTE_ICONS[tone] ?? 'dot'} />
+        <span>
+          <strong>{oneLine(label)}</strong>{' '}
+          {session && (
+            <a class="mono" href={sessionHref(session)}>
+              {session}
+            </a>
+          )}{' '}
+          {text.length > SHORT_NOTE ? `${oneLine(text, SHORT_NOTE)}…` : text}
+        </span>
+      </p>
+    );
+  }
+
+  #body(row: Row): JSX.Element {
+    if (row.kind === 'call') return this.#call(row);
+    if (row.kind === 'note') return this.#note(row);
+    if (row.kind === 'aside') return this.#aside(row.label, row.content);
+    return <Content content={row.content} as={row.kind === 'user' ? 'plain' : 'markdown'} />;
+  }
+
+  render(): JSX.Element {
+    const { item: row, continues } = this.props;
+    const speaker = 'speaker' in row && !continues ? row.speaker : undefined;
+    const side = row.undone ? <span class="faint">undone</span> : speaker;
+    return this.frame(`row-${row.kind}${row.undone ? ' undone' : ''}`, row, side, this.#body(row));
+  }
+}
+
+export class RecordRow extends StableRow<SessionRecord> {
+  render(): JSX.Element {
+    const record = this.props.item;
+    const { type, ts: _ts, imported: _imported, ...fields } = record.event;
+    const summary = (
+      <>
+        <span class={`mono clip type ${type.startsWith('baton.') ? 'own' : ''}`}>{type}</span>
+        <span class="gist mono">{oneLine(show(fields))}</span>
+      </>
+    );
+    const body = this.fold(summary, () => <Content content={show(record, 2)} as="code" />);
+    return this.frame('row-record', record, <span class="mono faint">{record.seq}</span>, body);
+  }
+}
