@@ -20,11 +20,17 @@ import type { Tenure } from './ownership/tenure.js';
 import { type CheckpointOptions, checkpoint, type RewindOptions, type Rewound, rewind } from './resume/rewind.js';
 import { recordResponse, type StepOptions, step, type Work } from './resume/steps.js';
 import { Session } from './session.js';
+import { type Attachment, type AttachmentSource, type AttachOptions, attach } from './state/attachments.js';
+import { PlanWriter } from './state/plan.js';
 import { sealReport } from './tree/deliverables.js';
 import { type TransitionOptions, transition } from './tree/lifecycle.js';
 import { type AskOptions, ask } from './tree/questions.js';
 import { type RunOptions, run } from './tree/runs.js';
 import { type ChildOptions, spawn } from './tree/spawn.js';
+import { Coder } from './workspace/coder.js';
+import { type Merged, mergeChild, rejectChild } from './workspace/merge-back.js';
+import { type WorkspaceOptions, workspaceOf } from './workspace/open.js';
+import type { Workspace } from './workspace/workspace.js';
 
 export interface LeaseAppendOptions extends WriteOptions, WithValues {
   /** Acknowledges all input up to this seq, in the same batch. */
@@ -105,6 +111,24 @@ export class Lease {
     await this.#tenure.write([checkValue(name, value)], conditions);
   }
 
+  get plan(): PlanWriter {
+    return new PlanWriter(this.#tenure);
+  }
+
+  get coder(): Coder {
+    return new Coder(this.#tenure);
+  }
+
+  /** As `session.attach`, but refused once the lease is lost. */
+  attach(content: AttachmentSource, options: Omit<AttachOptions, 'actor'> = {}): Promise<Attachment> {
+    return attach(this.#tenure, content, options, this.#tenure);
+  }
+
+  /** Opens the session's git workspace on this host, as it was last saved on any. */
+  workspace(options: WorkspaceOptions): Promise<Workspace> {
+    return workspaceOf(this.#tenure, options);
+  }
+
   /** Runs `fn` as the session's active run. If the session is cancelled, its signal aborts and this throws `CANCELLED`. */
   run<Result>(fn: Work<Result>, options: RunOptions = {}): Promise<Result> {
     return run(this.#tenure, fn, options);
@@ -148,6 +172,16 @@ export class Lease {
   /** Ends a sub-session's work, and tells its parent. */
   report(report: Partial<Report> = {}): Promise<void> {
     return sealReport(this.#tenure, report);
+  }
+
+  /** Merges the work of a `merge_back` sub-session into this session's workspace. It is safe to repeat. */
+  merge(child: Session | string, options: { message?: string } = {}): Promise<Merged> {
+    return mergeChild(this.#tenure, child, options);
+  }
+
+  /** Declines the work of a `merge_back` sub-session. */
+  reject(child: Session | string, options: { reason?: string } = {}): Promise<void> {
+    return rejectChild(this.#tenure, child, options);
   }
 
   /** Hands the session over, which ends this lease. If that fails, the lease still works. */

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { Actor } from '../model/actor.js';
-import type { NewEvent, SessionRecord } from '../model/events.js';
+import type { CoderRecord } from '../model/coder.js';
+import type { ContentBlock, NewEvent, SessionRecord } from '../model/events.js';
 import type { DeliverableRef, SessionInfo } from '../model/info.js';
 import { validateName } from '../model/names.js';
 import type { Deliverable, Report } from '../model/report.js';
@@ -11,6 +12,8 @@ import { type AuditEntry, auditTrail } from '../transcript/audit.js';
 import type { Checkpoint } from '../transcript/checkpoints.js';
 import type { ExportFormat } from '../transcript/export/index.js';
 import type { MessageFormat, MessageOptions, Messages, Recovery } from '../transcript/messages.js';
+import type { Plan } from '../transcript/plan/plan.js';
+import type { WorkspaceState } from '../workspace/state.js';
 import { Lease } from './lease.js';
 import { type ArchivedOptions, waitUntilArchived } from './log/archived.js';
 import { deleteLog } from './log/delete.js';
@@ -47,10 +50,23 @@ import { readTimeline } from './resume/rewind.js';
 import { type SearchHit, type SearchOptions, searchSession } from './resume/search.js';
 import { replayResponse } from './resume/steps.js';
 import type { Log } from './runtime.js';
+import {
+  type Attachment,
+  type AttachmentSelector,
+  type AttachmentSource,
+  type AttachOptions,
+  attach,
+  expandAttachments,
+  listAttachments,
+  readAttachment,
+} from './state/attachments.js';
+import { readPlan } from './state/plan.js';
 import { readAncestors, readDeliverable, readReport } from './tree/deliverables.js';
 import { answer, type CancelOptions, cancel } from './tree/questions.js';
 import { archiveSubSession, readTree, restoreSubSession, type SessionTree } from './tree/tree.js';
 import { branchPages, type Verified, verifySession } from './upkeep/verify.js';
+import { readCoder } from './workspace/coder.js';
+import { readSaved } from './workspace/saved.js';
 
 /** What anyone may do with a session. A handle holds nothing, and costs no I/O. */
 export class Session {
@@ -151,6 +167,40 @@ export class Session {
   /** All the named values. */
   async values(): Promise<Record<string, unknown>> {
     return Object.fromEntries([...(await readAllValues(this.#log))].filter(([name]) => !name.startsWith('baton.')));
+  }
+
+  /** The plan, with its sections, its progress and the place to resume at. */
+  plan(): Promise<Plan | undefined> {
+    return readPlan(this.#log);
+  }
+
+  /** Stores content with the session, for any host to read. It needs no lease, and wakes nobody. */
+  attach(content: AttachmentSource, options: AttachOptions = {}): Promise<Attachment> {
+    return attach(this.#log, content, options);
+  }
+
+  attachments(): Promise<Attachment[]> {
+    return listAttachments(this.#log);
+  }
+
+  /** Streams an attachment, and checks it against its hash. */
+  readAttachment(attachment: AttachmentSelector): AsyncGenerator<Buffer> {
+    return readAttachment(this.#log, attachment);
+  }
+
+  /** A prompt as content blocks, with attachments in place of their placeholders. Unknown ones stay as typed. */
+  expand(text: string): Promise<ContentBlock[]> {
+    return expandAttachments(this.#log, text);
+  }
+
+  /** The workspace as it was last saved. */
+  workspace(): Promise<WorkspaceState | undefined> {
+    return readSaved(this.#log);
+  }
+
+  /** What a coder session's progress events add up to. */
+  coder(): Promise<CoderRecord | undefined> {
+    return readCoder(this.#log);
   }
 
   /** Oldest first, without those that a rewind undid. */

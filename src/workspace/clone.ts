@@ -3,27 +3,26 @@ import { mkdir, readdir, readFile, realpath, rename, rm, writeFile } from 'node:
 import { basename, dirname, join, resolve, sep } from 'node:path';
 import { z } from 'zod';
 import { BatonError, messageOf } from '../model/errors.js';
+import { Turns } from '../model/turns.js';
 import { invalid } from '../model/validate.js';
 import { Git, workspaceFailed } from './git.js';
 import { Remote } from './remote.js';
 import type { Checkout } from './snapshot.js';
-import { fenceSchema, keySchema, refSchema } from './state.js';
-import { Turns } from './turns.js';
+import { fenceSchema, keySchema, type Owner, ownerSchema, refSchema } from './state.js';
 
 /** One lease's worktree on this disk. It is noted in a file before git makes anything, and that file goes last. */
 export interface Claim {
   key: string;
   fence: number;
   branch: string;
-  /** Whatever a sweep needs to learn whether the lease lives. */
-  owner: Record<string, string>;
+  owner?: Owner;
 }
 
 const claimSchema = z.object({
   key: keySchema,
   fence: fenceSchema,
   branch: refSchema.startsWith('baton/'),
-  owner: z.record(z.string(), z.string()),
+  owner: ownerSchema.optional(),
 });
 
 const DEFAULT_IDENTITY = { 'user.name': 'Baton', 'user.email': 'baton@localhost' };

@@ -1,5 +1,5 @@
 import { type Git, workspaceFailed } from './git.js';
-import { savedRefs, type WorkspaceState } from './state.js';
+import { type Owner, ownerSchema, savedRefs, type WorkspaceState } from './state.js';
 
 const PUSH = ['push', '--quiet', '--no-follow-tags', '--recurse-submodules=no'];
 // Nothing shared is written, neither FETCH_HEAD nor a tracking branch, so fetches do not contend.
@@ -46,19 +46,43 @@ export class Remote {
   }
 
   /** Snapshots are not the user's commits, so the user's pre-push hook has no say. */
-  async pushSaved({ key, fence, snapshot }: WorkspaceState): Promise<void> {
-    await this.#git.run([...PUSH, '--no-verify', '--', this.#name, `${snapshot}:${savedRefs(key)}${fence}`]);
+  async pushSaved({ key, fence, snapshot }: WorkspaceState, owner?: Owner): Promise<void> {
+    const refspecs = [`${snapshot}:${savedRefs(key)}${fence}`];
+    if (owner) refspecs.push(`${await this.#commitOf(owner)}:${savedRefs(key)}owner`);
+    const push = (): Promise<string> => this.#git.run([...PUSH, '--no-verify', '--', this.#name, ...refspecs]);
+    // A fenced host may be creating the `owner` ref at the same moment.
+    await (owner ? push().catch(push) : push());
+  }
+
+  async owners(): Promise<Owner[]> {
+    const commits = [...(await this.list(`${savedRefs('*')}owner`)).values()].map((commit) => `${commit}\n`).join('');
+    if (commits === '') return [];
+    await this.#git.run([...FETCH, '--stdin', '--', this.#name], commits);
+    const subjects = await this.#git.run(
+      ['rev-list', '--no-walk', '--no-commit-header', '--format=%s', '--stdin'],
+      commits,
+    );
+    return subjects.split('\n').flatMap((subject) => {
+      try {
+        return [ownerSchema.parse(JSON.parse(subject))];
+      } catch {
+        return [];
+      }
+    });
   }
 
   async pushBranch(commit: string, branch: string): Promise<void> {
     await this.#git.run([...PUSH, '--', this.#name, `${commit}:refs/heads/${branch}`]);
   }
 
-  /** Removes the refs of the session's leases before `fence`. */
+  /** Removes the refs of the session's leases before `fence`, and with the last of them, its `owner`. */
   async removeSaved(key: string, fence: number): Promise<void> {
     const prefix = savedRefs(key);
-    const find = async (): Promise<string[]> =>
-      [...(await this.list(`${prefix}*`)).keys()].filter((ref) => Number(ref.slice(prefix.length)) < fence);
+    const find = async (): Promise<string[]> => {
+      const all = [...(await this.list(`${prefix}*`)).keys()];
+      const fenceOf = (ref: string): number => Number(ref.slice(prefix.length));
+      return all.some((ref) => fenceOf(ref) >= fence) ? all.filter((ref) => fenceOf(ref) < fence) : all;
+    };
     const refs = await find();
     if (refs.length === 0) return;
     try {
@@ -67,5 +91,13 @@ export class Remote {
       // Another host may have been removing them too.
       if ((await find()).length > 0) throw error;
     }
+  }
+
+  /** An empty commit with the owner as its message, the same from every host, so that a sweep fetches no files. */
+  async #commitOf(owner: Owner): Promise<string> {
+    const tree = await this.#git.run(['mktree'], '');
+    const signature = 'Baton <baton@localhost> 0 +0000';
+    const commit = `tree ${tree}\nauthor ${signature}\ncommitter ${signature}\n\n${JSON.stringify(owner)}\n`;
+    return this.#git.run(['hash-object', '-t', 'commit', '-w', '--stdin'], commit);
   }
 }

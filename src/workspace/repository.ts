@@ -3,7 +3,15 @@ import { BatonError } from '../model/errors.js';
 import { invalid, validate } from '../model/validate.js';
 import { type Claim, Clone, onDisk } from './clone.js';
 import { readSnapshot, restoreContents } from './snapshot.js';
-import { fenceSchema, keySchema, labelSchema, refSchema, type WorkspaceState, workspaceStateSchema } from './state.js';
+import {
+  fenceSchema,
+  keySchema,
+  labelSchema,
+  type Owner,
+  refSchema,
+  type WorkspaceState,
+  workspaceStateSchema,
+} from './state.js';
 import { Worktree } from './worktree.js';
 
 /** Where a host keeps its git workspaces. */
@@ -29,14 +37,14 @@ export interface OpenOptions {
   from?: WorkspaceState | string;
   /** A new workspace's branch is `baton/<label>-<key>`. */
   label?: string;
-  /** Given back to `sweep`. */
-  owner?: Record<string, string>;
+  /** Given back by `sweep` and `owners`. */
+  owner?: Owner;
   signal?: AbortSignal;
 }
 
 const pathSchema = z.string().regex(/^[^\0]+$/, 'must be a path');
 
-export const repositoryOptionsSchema: z.ZodType<RepositoryOptions> = z.strictObject({
+export const repositoryOptionsSchema = z.strictObject({
   repository: pathSchema,
   remote: z
     .string()
@@ -48,7 +56,7 @@ export const repositoryOptionsSchema: z.ZodType<RepositoryOptions> = z.strictObj
 
 /**
  * A host's workspaces. It knows nothing of leases but their fences: each lease pushes to a ref of its own, the caller
- * records the state in the session's fenced log, and only then may the caller `prune` or `discard`.
+ * records the state in the session's fenced log, and only then may the caller `prune` or `forget`.
  */
 export class Repository {
   readonly #clone: Clone;
@@ -67,7 +75,7 @@ export class Repository {
   }
 
   /** Makes the lease's worktree, in place of any that the session had on this host. A failure leaves nothing. */
-  async open({ owner = {}, signal, ...options }: OpenOptions): Promise<Worktree> {
+  async open({ owner, signal, ...options }: OpenOptions): Promise<Worktree> {
     const key = validate(keySchema, options.key, 'key');
     const fence = validate(fenceSchema, options.fence, 'fence');
     const label = validate(labelSchema, options.label ?? 'work', 'label');
@@ -96,13 +104,14 @@ export class Repository {
     return this.#clone.remote(signal).removeSaved(recorded.key, recorded.fence);
   }
 
-  /**
-   * Removes what the session's leases up to `fence` have here and on the remote. The log must say already that the
-   * workspace is gone. Harmless when there is nothing.
-   */
-  async discard(key: string, fence: number, signal?: AbortSignal): Promise<void> {
-    await this.sweep((claim) => claim.key !== key || claim.fence > fence);
-    await this.#clone.remote(signal).removeSaved(validate(keySchema, key, 'key'), fence + 1);
+  /** Removes from the remote what the session's leases up to `fence` have saved. The log must no longer name it. */
+  forget(key: string, fence = Infinity): Promise<void> {
+    return this.#clone.remote().removeSaved(key, fence + 1);
+  }
+
+  /** The sessions that have saved work on the remote. */
+  owners(): Promise<Owner[]> {
+    return this.#clone.remote().owners();
   }
 
   /** Removes the worktrees and branches of leases that have ended, and gives their paths. Saved work stays. */

@@ -39,6 +39,8 @@ export interface WorkspaceState {
   head: string;
   /** A commit outside the branch that holds the index and every file that git does not ignore. */
   snapshot: string;
+  /** The tree of those files. */
+  tree: string;
 }
 
 export const workspaceStateSchema: z.ZodType<WorkspaceState> = z.object({
@@ -47,14 +49,24 @@ export const workspaceStateSchema: z.ZodType<WorkspaceState> = z.object({
   branch: refSchema,
   head: commitSchema,
   snapshot: commitSchema,
+  tree: commitSchema,
 });
+
+/** Whose a workspace is, so that a sweep can look the session up. */
+export const ownerSchema = z.object({
+  deployment: z.string(),
+  tenant: z.string(),
+  id: z.string(),
+  incarnation: z.string().regex(/^\w+$/),
+});
+export type Owner = z.infer<typeof ownerSchema>;
 
 /** A name that is safe in refs and paths, for whatever tells one session from all others. */
 export function workspaceKey(...identity: string[]): string {
   return createHash('sha256').update(JSON.stringify(identity)).digest('hex').slice(0, 20);
 }
 
-/** Where a session's snapshots lie on the remote: one ref for each lease, named by its fence. */
+/** Where a session's snapshots lie on the remote: one ref for each lease, named by its fence, and one named `owner`. */
 export function savedRefs(key: string): string {
   return `refs/baton/${key}/`;
 }

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
+import { Turns } from '../model/turns.js';
 import { validate } from '../model/validate.js';
 import { type Claim, type Clone, onDisk } from './clone.js';
 import { workspaceFailed } from './git.js';
@@ -8,7 +9,6 @@ import { moveContents, planMerge } from './merge.js';
 import { commitFiles, type PublishResult, pushWork } from './publish.js';
 import { type Checkout, readContents, readSnapshot, type Snapshot, sameContents, writeSnapshot } from './snapshot.js';
 import { refSchema, type WorkspaceState, workspaceStateSchema } from './state.js';
-import { Turns } from './turns.js';
 
 /** A worktree as it is now. `ref` is the branch that it is on, or its commit when it is on none. */
 export type WorkspaceStatus = { exists: false } | { exists: true; ref: string; head: string; dirty: boolean };
@@ -66,11 +66,11 @@ export class Worktree {
   /** Pushes all that the worktree holds, and moves neither its branch nor its index. Unchanged, it pushes nothing. */
   save(signal?: AbortSignal): Promise<WorkspaceState> {
     return this.#use('save', signal, async (checkout) => {
-      const { commit, head } = await this.#snapshot(checkout);
+      const { commit, head, files } = await this.#snapshot(checkout);
       if (this.#pushed?.snapshot === commit) return this.#pushed;
-      const { key, fence, branch } = this.#claim;
-      const state = { key, fence, branch, head, snapshot: commit };
-      await this.#clone.remote(signal).pushSaved(state);
+      const { key, fence, branch, owner } = this.#claim;
+      const state = { key, fence, branch, head, snapshot: commit, tree: files };
+      await this.#clone.remote(signal).pushSaved(state, this.#pushed ? undefined : owner);
       this.#pushed = state;
       return state;
     });
@@ -94,8 +94,8 @@ export class Worktree {
     });
   }
 
-  /** Commits what is uncommitted and pushes the work. From one saved state, any host may repeat it. */
-  async publish(options: PublishOptions = {}, signal?: AbortSignal): Promise<PublishResult> {
+  /** Commits what is uncommitted and pushes the work. From one `saved` state, any host may repeat it. */
+  async publish(options: PublishOptions = {}, signal?: AbortSignal, saved?: WorkspaceState): Promise<PublishResult> {
     const {
       to,
       branch: named,
@@ -105,6 +105,12 @@ export class Worktree {
       const { git } = checkout;
       const remote = this.#clone.remote(signal);
       const snapshot = await this.#settledSnapshot(checkout, 'publish');
+      if (saved && saved.snapshot !== snapshot.commit) {
+        throw workspaceFailed(
+          'publish',
+          'The workspace changed while it was being published. Let it rest, and try again.',
+        );
+      }
       const work = await commitFiles(git, snapshot, message);
       const result = await pushWork(git, work, `Merge ${this.branch}`, {
         remote,

@@ -10,6 +10,7 @@ import { workspaceKey } from '../../src/workspace/state.js';
 import { commit, git, LINES, picture, read, refs, sharedRemote, write } from './hosts.js';
 
 const key = workspaceKey('acme', 'fix-login');
+const ownerNamed = (id: string) => ({ deployment: 'test', tenant: 'acme', id, incarnation: '1' });
 
 async function twoHosts() {
   const shared = sharedRemote();
@@ -74,7 +75,7 @@ describe('crossing hosts', () => {
 
     write(fenced.path, { 'a.txt': 'late' });
     await a.prune(await fenced.save());
-    await a.discard(key, 1);
+    await a.forget(key, 1);
     git(remote, 'gc', '--prune=now');
     const third = await Repository.at({ repository: clone('c') });
     expect(read((await third.open({ key, fence: 3, from: latest })).path, 'a.txt')).toBe('successor');
@@ -134,7 +135,8 @@ describe('crossing hosts', () => {
         const [state] = await Promise.all([first.save(), first.save()]);
         const second = await repository.open({ key: own, fence: 2, from: state });
         expect(read(second.path, 'n.txt')).toBe(`${n}`);
-        await repository.discard(own, 2);
+        await repository.forget(own, 2);
+        await second.close();
       }),
     );
     expectUntouched(cloneA);
@@ -176,7 +178,7 @@ describe('merging', () => {
     ]);
 
     write(parent.path, { 'a.txt': 'rewritten since' });
-    await b.discard(workspaceKey('two'), 1);
+    await b.forget(workspaceKey('two'), 1);
     const next = await b.open({ key, fence: 2, from: await parent.save() });
     for (const state of states) expect(await next.merge(state)).toMatchObject({ merged: true });
     expect(picture(next.path)).toEqual(picture(parent.path));
@@ -245,13 +247,13 @@ describe('publishing', () => {
 describe('cleaning up', () => {
   test("a sweep removes what dead leases left, and neither a live lease's nor the user's", async () => {
     const { a, cloneA, root } = await twoHosts();
-    const live = await a.open({ key, fence: 1, owner: { session: 'live' } });
-    const dead = await a.open({ key: workspaceKey('dead'), fence: 1, owner: { session: 'dead' } });
+    const live = await a.open({ key, fence: 1, owner: ownerNamed('live') });
+    const dead = await a.open({ key: workspaceKey('dead'), fence: 1, owner: ownerNamed('dead') });
     rmSync(join(dead.path, '.git'));
     git(cloneA, 'worktree', 'add', '-b', 'baton/mine', join(root, 'mine'));
 
     const restarted = await Repository.at({ repository: cloneA });
-    expect(await restarted.sweep(({ owner }) => owner.session === 'live')).toEqual([dead.path]);
+    expect(await restarted.sweep(({ owner }) => owner?.id === 'live')).toEqual([dead.path]);
     expect(existsSync(dead.path)).toBe(false);
     expect(refs(cloneA, 'refs/heads/baton')).toEqual(['refs/heads/baton/mine', `refs/heads/${live.branch}`]);
     expect(await live.inspect()).toMatchObject({ exists: true });

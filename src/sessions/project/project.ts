@@ -1,15 +1,24 @@
 import type { ProjectSettings, SettingsChange } from '../../model/settings.js';
+import type { ProjectChange } from '../../transcript/project/diff.js';
 import type { Log } from '../runtime.js';
 import { configure, readSettings } from './settings.js';
+import { ProjectGoal, ProjectMemory, ProjectPrompts } from './shared.js';
+import { exportProject, importProject, type ProjectImportOptions } from './transfer.js';
 
 /** What a project's sessions share. */
 export class Project {
   readonly name: string;
+  readonly memory: ProjectMemory;
+  readonly goal: ProjectGoal;
+  readonly prompts: ProjectPrompts;
   readonly #log: Log;
 
   /** @internal */
   constructor(log: Log) {
     this.name = log.ref.id;
+    this.memory = new ProjectMemory(log);
+    this.goal = new ProjectGoal(log);
+    this.prompts = new ProjectPrompts(log);
     this.#log = log;
   }
 
@@ -20,5 +29,15 @@ export class Project {
   /** Changes the settings that are given, and resolves them all. */
   configure(change: SettingsChange): Promise<ProjectSettings> {
     return configure(this.#log, change);
+  }
+
+  /** Writes the settings, memory, goal and prompts to a folder of plain files, fit to keep in git. */
+  export(folder: string): Promise<void> {
+    return exportProject(this.#log, folder);
+  }
+
+  /** Takes in such a folder, and resolves what that changed, or with `dryRun` would change. */
+  import(folder: string, options: ProjectImportOptions = {}): Promise<ProjectChange[]> {
+    return importProject(this.#log, folder, options);
   }
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { SessionFolder } from '../../archive/folder.js';
 import type { Actor } from '../../model/actor.js';
 import { isOwnType, type SessionEvent } from '../../model/events.js';
 import type { Page } from '../../model/lines.js';
@@ -10,6 +11,8 @@ import { readInfo } from '../log/info.js';
 import { parsePage, readPages } from '../log/read.js';
 import { keySchema, type WriteOptions } from '../options.js';
 import { type Log, sibling } from '../runtime.js';
+import { attachmentIn, folderOf } from '../state/attachments.js';
+import { copyBlob } from '../state/blobs.js';
 import { branchPages } from '../upkeep/verify.js';
 import { readTimeline } from './rewind.js';
 
@@ -39,13 +42,15 @@ function isInherited(event: SessionEvent): boolean {
   return !isOwnType(event.type) || event.type.startsWith('baton.step');
 }
 
-/** The events of a copy. A run that was under way at its end is closed. */
-async function* inherit(source: Log, pages: AsyncIterable<Page>): AsyncGenerator<SessionEvent> {
+/** The events of a copy, whose attachments are copied as they pass. A run that was under way at its end is closed. */
+async function* inherit(source: Log, pages: AsyncIterable<Page>, into: SessionFolder): AsyncGenerator<SessionEvent> {
   let running = false;
   for await (const page of pages) {
     for (const { event } of parsePage(source, page)) {
       if (event.type === 'in_flight_start' || event.type === 'in_flight_end')
         running = event.type === 'in_flight_start';
+      const attachment = attachmentIn(event);
+      if (attachment) await copyBlob(await folderOf(source), into, attachment);
       if (isInherited(event)) yield event;
     }
   }
@@ -68,7 +73,12 @@ export async function fork(source: Log, options: ForkOptions): Promise<Log> {
     metadata: given.metadata ?? info.metadata,
     forkedFrom: { session: source.ref.id, seq },
   };
-  await createWithHistory(copy, birth, () => inherit(source, readPages(source, 0, seq)), idempotencyKey);
+  await createWithHistory(
+    copy,
+    birth,
+    (incarnation) => inherit(source, readPages(source, 0, seq), source.runtime.archive.folder(copy.ref, incarnation)),
+    idempotencyKey,
+  );
   return copy;
 }
 
@@ -80,7 +90,9 @@ export async function recoverBranch(source: Log, branch: string, options: { id?:
     const [first] = parsePage(source, page);
     if (!first || !isOwnEvent(first.event, 'baton.created')) continue;
     const { project, actor, metadata } = first.event;
-    await createWithHistory(copy, { project, actor, metadata }, () => inherit(source, branchPages(source, branch)));
+    await createWithHistory(copy, { project, actor, metadata }, (incarnation) =>
+      inherit(source, branchPages(source, branch), source.runtime.archive.folder(copy.ref, incarnation)),
+    );
     break;
   }
   return copy;

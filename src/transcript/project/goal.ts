@@ -111,6 +111,10 @@ export class GoalFold {
     }
   }
 
+  get exists(): boolean {
+    return this.#goal !== undefined;
+  }
+
   get(): Goal | undefined {
     if (!this.#goal) return undefined;
     const journal = this.#goal.journal.map((entry) => ({ ...entry }));

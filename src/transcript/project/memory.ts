@@ -75,8 +75,12 @@ export function memoryId({ scope = DEFAULTS.scope, text }: NewMemory): string {
 }
 
 /** The event that adds a memory. It holds whatever the log has by then, so adding needs no compare-and-set. */
-export function addMemory(input: NewMemory | string): SessionEvent & { id: string } {
-  const memory = validate(newMemorySchema, typeof input === 'string' ? { text: input } : input, 'memory');
+export function addMemory(
+  input: NewMemory | string,
+  redact = (memory: NewMemory): NewMemory => memory,
+): SessionEvent & { id: string; memory: NewMemory } {
+  // The id is that of the text as it is stored.
+  const memory = redact(validate(newMemorySchema, typeof input === 'string' ? { text: input } : input, 'memory'));
   return { type: 'baton.memory_added', id: memoryId(memory), memory } satisfies MemoryEvent;
 }
 

@@ -1,0 +1,115 @@
+import { createHash } from 'node:crypto';
+import { z } from 'zod';
+import { checkEvents } from '../../model/batch.js';
+import type { NewEvent, SessionEvent } from '../../model/events.js';
+import { jsonOf } from '../../model/record.js';
+import { validate } from '../../model/validate.js';
+import {
+  describePlan,
+  type Plan,
+  type PlanCursor,
+  type PlanState,
+  planCursorSchema,
+  planStateSchema,
+} from '../../transcript/plan/plan.js';
+import type { LeaseAppendOptions } from '../lease.js';
+import { checkValue, readValues, valueEvent } from '../log/values.js';
+import { keySchema, seqSchema, type WriteOptions } from '../options.js';
+import type { Tenure } from '../ownership/tenure.js';
+import type { Log } from '../runtime.js';
+import { update } from './update.js';
+
+/** The parts of a plan to write. One that is left out stays as it is, and null removes it. */
+export interface PlanChange {
+  markdown?: string;
+  state?: PlanState | null;
+  cursor?: PlanCursor | null;
+  /** Marks this cursor as older than the text, as when both are copied from elsewhere. */
+  cursorStale?: boolean;
+}
+
+export interface PlanWriteOptions extends LeaseAppendOptions {
+  /** Appends these events in the same batch. */
+  events?: NewEvent | readonly NewEvent[];
+}
+
+/** The names of a plan's values. The hash is apart, so that writing a cursor does not read the text. */
+export const PLAN_VALUES = {
+  markdown: 'baton.plan.markdown',
+  hash: 'baton.plan.hash',
+  state: 'baton.plan.state',
+  cursor: 'baton.plan.cursor',
+};
+
+/** A cursor, and the hash of the text that it was written for. */
+type StoredCursor = { cursor: PlanCursor; hash?: string };
+
+const changeSchema = z
+  .strictObject({
+    markdown: z.string().optional(),
+    state: planStateSchema.nullish(),
+    cursor: planCursorSchema.nullish(),
+    cursorStale: z.boolean().optional(),
+  })
+  .refine(
+    ({ markdown, state, cursor }) => [markdown, state, cursor].some((part) => part !== undefined),
+    'give markdown, state or cursor',
+  );
+const optionsSchema = z.strictObject({
+  events: z.unknown().optional(),
+  values: z.record(z.string(), z.unknown()).default({}),
+  ack: seqSchema.optional(),
+  idempotencyKey: keySchema,
+});
+
+/** Writes a session's plan. Each call is one fenced batch. */
+export class PlanWriter {
+  readonly #tenure: Tenure;
+
+  /** @internal */
+  constructor(tenure: Tenure) {
+    this.#tenure = tenure;
+  }
+
+  /** Writes any part alone, or several at once. */
+  async write(change: PlanChange, options: PlanWriteOptions = {}): Promise<void> {
+    const { markdown, state, cursor, cursorStale } = validate(changeSchema, change, 'plan');
+    const { events, values, ...conditions } = validate(optionsSchema, options, 'options');
+    const batch: SessionEvent[] = events === undefined ? [] : checkEvents(events);
+    for (const [name, value] of Object.entries(values)) batch.push(checkValue(name, value));
+
+    const newHash = markdown === undefined ? undefined : createHash('sha256').update(markdown).digest('hex');
+    if (markdown !== undefined)
+      batch.push(valueEvent(PLAN_VALUES.markdown, markdown), valueEvent(PLAN_VALUES.hash, newHash));
+    if (state !== undefined) batch.push(valueEvent(PLAN_VALUES.state, state ?? undefined));
+
+    const field = `value:${PLAN_VALUES.hash}`;
+    const withCursor = (current: string | undefined): SessionEvent[] => {
+      if (cursor === undefined) return batch;
+      const hash = cursorStale ? '' : (newHash ?? current);
+      return [...batch, valueEvent(PLAN_VALUES.cursor, cursor ? ({ cursor, hash } satisfies StoredCursor) : undefined)];
+    };
+    await update(this.#tenure, [field], (fields) => withCursor(jsonOf(fields[field])), conditions);
+  }
+
+  /** Removes the plan, and succeeds when there is none. */
+  async delete(options: WriteOptions = {}): Promise<void> {
+    const conditions = validate(z.strictObject({ idempotencyKey: keySchema }), options, 'options');
+    await this.#tenure.write(
+      Object.values(PLAN_VALUES).map((name) => valueEvent(name, undefined)),
+      conditions,
+    );
+  }
+}
+
+export async function readPlan(log: Log): Promise<Plan | undefined> {
+  const values = await readValues(log, Object.values(PLAN_VALUES));
+  if (values.every((value) => value === undefined)) return undefined;
+  const [markdown = '', hash, state, stored] = values as [string?, string?, PlanState?, StoredCursor?];
+  return describePlan({
+    markdown,
+    ...(state && { state }),
+    ...(stored && { cursor: stored.cursor }),
+    cursorStale: stored !== undefined && stored.hash !== hash,
+  });
+}

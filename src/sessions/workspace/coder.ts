@@ -1,0 +1,100 @@
+import { z } from 'zod';
+import { checkEvent } from '../../model/batch.js';
+import {
+  advanceCoder,
+  type CoderEvent,
+  type CoderRecord,
+  coderEventSchema,
+  NEW_CODER_RECORD,
+} from '../../model/coder.js';
+import { BatonError } from '../../model/errors.js';
+import type { SessionEvent } from '../../model/events.js';
+import { isOwnEvent } from '../../model/own-events.js';
+import { type Fields, jsonOf } from '../../model/record.js';
+import { validate } from '../../model/validate.js';
+import type { WorkspaceState } from '../../workspace/state.js';
+import { readFields } from '../log/info.js';
+import { foldRecords } from '../log/read.js';
+import { readValues, valueEvent } from '../log/values.js';
+import { keySchema, seqSchema, type WriteOptions } from '../options.js';
+import type { Tenure } from '../ownership/tenure.js';
+import type { Log } from '../runtime.js';
+import { update } from '../state/update.js';
+import { transition } from '../tree/lifecycle.js';
+import { ask } from '../tree/questions.js';
+import { readSaved } from './saved.js';
+
+const CODER = 'baton.coder';
+const FIELD = `value:${CODER}`;
+const APPROVAL = 'approval';
+
+const progressSchema = z.strictObject({ ack: seqSchema.optional(), idempotencyKey: keySchema });
+
+/** A progress event, with the value that it changes. */
+function withRecord(fields: Fields, event: CoderEvent): SessionEvent[] {
+  const before = jsonOf<CoderRecord>(fields[FIELD]) ?? NEW_CODER_RECORD;
+  const after = advanceCoder(before, event);
+  return after === before ? [event] : [event, valueEvent(CODER, after)];
+}
+
+/** The owner's side of a session with the `coder` lifecycle. */
+export class Coder {
+  readonly #tenure: Tenure;
+
+  /** @internal */
+  constructor(tenure: Tenure) {
+    this.#tenure = tenure;
+  }
+
+  /** Appends a progress event, and updates `session.coder()` in the same batch. */
+  async progress(event: CoderEvent, options: WriteOptions & { ack?: number } = {}): Promise<void> {
+    const checked = validate(coderEventSchema, checkEvent(event, 'event'), 'event');
+    const conditions = validate(progressSchema, options, 'options');
+    await update(this.#tenure, [FIELD], (fields) => withRecord(fields, checked), conditions);
+  }
+
+  /**
+   * Saves the workspace, moves to `needs_approval` and opens the question `approval`, all for exactly these files.
+   * Once someone has answered `approve`, `workspace.publish()` works.
+   */
+  async requestApproval(prompt = 'Publish this work?'): Promise<void> {
+    const tenure = this.#tenure;
+    validate(z.string().min(1).max(16_000), prompt, 'prompt');
+    await tenure.save();
+    await tenure.settled();
+    const saved = await readSaved(tenure);
+    const data = saved && { branch: saved.branch, snapshot: saved.snapshot, tree: saved.tree };
+    const question = { id: APPROVAL, prompt, choices: ['approve', 'reject'], data };
+    if ((await readFields(tenure, ['state'])).state === 'needs_approval') await ask(tenure, question);
+    else await transition(tenure, 'needs_approval', {}, [{ type: 'baton.asked', ...question }]);
+  }
+}
+
+export async function readCoder(log: Log): Promise<CoderRecord | undefined> {
+  return (await readValues(log, [CODER]))[0] as CoderRecord | undefined;
+}
+
+/** Refuses unless the latest request for approval was for these files, and was granted. */
+export async function requireApproval(log: Log, state: string | undefined, work: WorkspaceState): Promise<void> {
+  let approved = false;
+  let tree: unknown;
+  await foldRecords(log, { types: ['baton.asked', 'baton.answered'] }, ({ event }) => {
+    if (isOwnEvent(event, 'baton.asked') && event.id === APPROVAL) [approved, tree] = [false, Object(event.data).tree];
+    if (isOwnEvent(event, 'baton.answered') && event.question === APPROVAL) approved = event.answer === 'approve';
+  });
+  const granted = (state === 'needs_approval' || state === 'merged') && approved;
+  if (granted && tree === work.tree) return;
+  const session = log.ref.id;
+  const problem = granted ? 'has changed since it was approved' : 'has not been approved';
+  throw new BatonError(
+    'INVALID_TRANSITION',
+    `The work of session ${JSON.stringify(session)} ${problem}. Call lease.coder.requestApproval(), and wait for the answer.`,
+    { session, reason: 'not_approved' },
+  );
+}
+
+export async function completeCoder(tenure: Tenure, branch: string, commit: string): Promise<void> {
+  await tenure.settled();
+  const events = withRecord(await readFields(tenure, [FIELD]), { type: 'merge_completed', branch, commit });
+  await transition(tenure, 'merged', {}, events);
+}
