@@ -52,8 +52,8 @@ export type { Session } from './sessions/session.js';
 export type { Attachment, AttachmentSelector, AttachmentSource, AttachOptions } from './sessions/state/attachments.js';
 export type { PlanChange, PlanWriteOptions, PlanWriter } from './sessions/state/plan.js';
 export type { TransitionOptions } from './sessions/tree/lifecycle.js';
-export type { AskOptions, AskOptions, CancelOptions } from './sessions/tree/questions.js';
-export type { RunOptions, WorkContext, WorkContext } from './sessions/tree/runs.js';
+export type { AskOptions, CancelOptions } from './sessions/tree/questions.js';
+export type { RunOptions, WorkContext } from './sessions/tree/runs.js';
 export type { ChildOptions } from './sessions/tree/spawn.js';
 export type { SessionTree } from './sessions/tree/tree.js';
 export type { Branch, Problem, Verified } from './sessions/upkeep/verify.js';
@@ -72,13 +72,9 @@ export type {
   AnthropicMessage,
   MessageFormat,
   MessageOptions,
-  MessageOptions,
-  Messages,
   Messages,
   OpenAIMessage,
   Recovery,
-  Recovery,
-  Repair,
   Repair,
 } from './transcript/messages.js';
 export type { Plan, PlanCursor, PlanProgress, PlanState } from './transcript/plan/plan.js';

@@ -1,5 +1,5 @@
 import { existsSync, renameSync } from 'node:fs';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { sweepWorkspaces } from '../../src/index.js';
 import { Baton } from '../../src/sessions/baton.js';
 import { moveSubSession } from '../../src/sessions/tree/tree.js';
@@ -75,7 +75,9 @@ describe('a workspace follows its session', () => {
   });
 
   test('and a fenced host can neither save, publish nor dispose', async () => {
-    const { session, join, remote, a, b } = await fleet();
+    const { baton, session, join, remote, a, b } = await fleet();
+    // As if it had been paused, this host does not hear that its lease is gone.
+    vi.spyOn(Baton.runtimeOf(baton).renewals, 'request').mockImplementation(() => {});
     const successor = (await join()).session('s');
     for (const act of ['save', 'publish', 'dispose']) {
       const fenced = await session.acquire({ ttlMs: 600_000 });
