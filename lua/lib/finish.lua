@@ -12,8 +12,14 @@ local function failed_report(narrative)
   return '{"outcome":"failed","narrative":' .. narrative .. ',"decisions":[],"deliverables":[]}'
 end
 
+local function open_if_any(sid)
+  return (load(sid).incarnation or is_cold(load(sid))) and open(sid)
+end
+
+-- Only a parent that waits is told: after a restore, a child may finish again whose parent already has its report.
 local function tell_parent(parent, sid, status, report)
   local name = string.sub(sid, #parent._sid + 2)
+  if not string.find(' ' .. (parent.openChildren or '') .. ' ', ' ' .. name .. ' ', 1, true) then return end
   deliver(parent, 'baton.child_finished', { child = parent.id .. '~' .. unescape(name), status = status, report = raw(report) })
   apply(parent, { { 'unlist', 'openChildren', name }, { 'unlist', 'broadcastChildren', name } })
 end
@@ -23,7 +29,7 @@ end
 local function open_children(s)
   local children = {}
   for _, sid in ipairs(child_sids(s, 'openChildren')) do
-    local child = (load(sid).incarnation or is_cold(load(sid))) and open(sid)
+    local child = open_if_any(sid)
     if not child then
       tell_parent(s, sid, 'failed', failed_report('"It was lost with Redis before it reached the archive."'))
     elseif child.finishedAt > 0 then
@@ -39,18 +45,22 @@ local function cancel_children(s, reason, from)
   for _, child in ipairs(open_children(s)) do cancel(child, reason, from) end
 end
 
--- Seals the child's report (JSON), and gives it to the parent as input.
+-- Seals the child's report (JSON), and gives it to the parent as input. Returns the parent, unless that was lost.
 local function finish(s, status, report)
-  local parent = open(s.parent)
+  local parent = open_if_any(s.parent)
+  if s.question then
+    log(s, 'baton.question_expired', { question = s.question })
+    close_question(s)
+  end
   log(s, 'baton.finished', { status = status, report = raw(report) })
   s.childStatus, s.report, s.finishedAt = status, report, now
-  tell_parent(parent, s._sid, status, report)
+  if parent then tell_parent(parent, s._sid, status, report) end
   return parent
 end
 
 local function finish_as_failed(s, report, cancelled)
   local parent = finish(s, 'failed', report)
-  if s.failFast and not cancelled then
+  if parent and s.failFast and not cancelled then
     cancel_children(parent, encode('Its sibling ' .. s.id .. ' failed.'), COORDINATOR)
   end
 end
@@ -62,6 +72,8 @@ cancel = function(s, reason, from)
   if not s.holder then interrupt_run(s) end
   cancel_children(s, reason, from)
   if is_open_child(s) then
+    -- Its commit would offer the child again, or give it children of its own.
+    if s.lock then unlock(s, 'cancelled') end
     log(s, 'baton.failed', { reason = raw(reason) })
     s.failure = reason
     finish_as_failed(s, failed_report(reason), true)

@@ -1,5 +1,7 @@
 import { type Content, isEvent, type SessionEvent, type SessionRecord } from '../model/events.js';
+import { isOwnEvent } from '../model/own-events.js';
 import { callBlock } from './import/format.js';
+import { type Acknowledgement, inTurnOrder } from './messages/order.js';
 import { render } from './messages/render.js';
 import { type Entry, Turns } from './messages/turns.js';
 import type { MessageFormat, MessageOptions, Messages, Recovery } from './messages/types.js';
@@ -40,6 +42,7 @@ function eventOf(message: Fields & { role: string; content: Content }): SessionE
 export class Conversation {
   private head: Link | undefined;
   private readonly checkpoints: { index: number; seq: number; head: Link | undefined }[] = [];
+  private readonly acknowledgements: Acknowledgement[] = [];
   private readonly steps = new Map<string, number>();
   private run: Recovery['run'] = null;
   private partial: boolean;
@@ -58,21 +61,24 @@ export class Conversation {
   }
 
   add(record: SessionRecord): void {
-    const { seq, event, ownerVersion } = record;
+    const { seq, event, ownerVersion, from } = record;
     if (ownerVersion !== this.ownerVersion || event.type.startsWith('in_flight_')) this.epoch++;
     this.ownerVersion = ownerVersion;
 
     if (MESSAGE_TYPES.has(event.type) || event.type === 'tool_call_start') {
-      if (event.sidechain !== true) this.push(seq, event);
+      if (event.sidechain !== true) this.push(seq, event, from && 'sent');
     } else if (isEvent(event, 'compaction')) {
       if (event.messages) this.head = undefined;
       for (const message of event.messages ?? []) {
-        this.push(seq, eventOf(message), message.role === 'system' || message.role === 'developer');
+        const isSystem = message.role === 'system' || message.role === 'developer';
+        this.push(seq, eventOf(message), isSystem ? 'system' : undefined);
       }
     } else if (isEvent(event, 'checkpoint')) this.checkpoints.push({ index: event.promptIndex, seq, head: this.head });
     else if (isEvent(event, 'rewound')) this.rewind(event.toPromptIndex);
     else if (event.type === 'retracted') this.retract(Number(event.count));
-    else this.trackWork(record);
+    else if (isOwnEvent(event, 'baton.acked')) {
+      this.acknowledgements.push({ through: event.seq, batchEnd: seq + (event.followedBy ?? 0) });
+    } else this.trackWork(record);
   }
 
   messages<Format extends MessageFormat = 'anthropic'>(options: MessageOptions<Format> = {}): Messages<Format> {
@@ -95,8 +101,8 @@ export class Conversation {
     };
   }
 
-  private push(seq: number, event: SessionEvent, system?: boolean): void {
-    this.head = { seq, event, system, epoch: this.epoch, previous: this.head };
+  private push(seq: number, event: SessionEvent, origin: Entry['origin']): void {
+    this.head = { seq, event, origin, epoch: this.epoch, previous: this.head };
   }
 
   private rewind(index: number): void {
@@ -125,15 +131,19 @@ export class Conversation {
       this.run = defined({ seq, startedAt: ts, context: event.context, interrupted: false });
     } else if (isEvent(event, 'in_flight_end')) {
       this.run = this.run && event.reason === 'interrupted' ? { ...this.run, interrupted: true } : null;
-    } else if (event.type === 'baton.step_started') this.steps.set(String(event.key), seq);
-    else if (event.type === 'baton.step_finished' || event.type === 'baton.step_failed') {
-      this.steps.delete(String(event.key));
+    } else if (isOwnEvent(event, 'baton.step_started')) {
+      // Baton's own steps, such as a recorded model call, are safe to repeat and need no decision.
+      if (!event.key.startsWith('baton.')) this.steps.set(event.key, seq);
+    } else if (isOwnEvent(event, 'baton.step_finished') || isOwnEvent(event, 'baton.step_failed')) {
+      this.steps.delete(event.key);
+    } else if (isOwnEvent(event, 'baton.steps_undone')) {
+      for (const key of event.keys) this.steps.delete(key);
     }
   }
 
   private turns(): Turns {
     const entries: Entry[] = [];
     for (let link = this.head; link; link = link.previous) entries.push(link);
-    return new Turns(entries.reverse());
+    return new Turns(inTurnOrder(entries.reverse(), this.acknowledgements));
   }
 }

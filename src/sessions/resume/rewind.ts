@@ -6,11 +6,13 @@ import { isOwnEvent } from '../../model/own-events.js';
 import { numberOf } from '../../model/record.js';
 import { validate } from '../../model/validate.js';
 import { type RewindTarget, Timeline } from '../../transcript/checkpoints.js';
+import { newId } from '../log/create.js';
 import { readFields } from '../log/info.js';
-import { foldRecords } from '../log/read.js';
+import { foldRecords, readRecords } from '../log/read.js';
 import { valueEvent } from '../log/values.js';
 import type { Appended } from '../log/write.js';
 import { keySchema, type WriteOptions } from '../options.js';
+import { renewNow } from '../ownership/detached.js';
 import type { Tenure } from '../ownership/tenure.js';
 import type { Log } from '../runtime.js';
 import { RECORDING } from './steps.js';
@@ -97,17 +99,33 @@ async function undoing(
   return { changes, events };
 }
 
+/** What the rewind with this id answered, if it was stored. */
+async function earlierAnswer(log: Log, id: string): Promise<Rewound | undefined> {
+  for await (const { event } of readRecords(log, { types: ['rewound'] })) {
+    const { toPromptIndex, revertedFiles, errors = [] } = event as SessionEvent & Rewound;
+    if (event.id === id) return { toPromptIndex, revertedFiles, errors };
+  }
+  return undefined;
+}
+
 export async function rewind(tenure: Tenure, options: RewindOptions): Promise<Rewound> {
   const { to, prompts, folder, force, dryRun, idempotencyKey } = validate(rewindSchema, options, 'options');
   await tenure.settled();
+  // A receipt would come too late: by then a retry of `prompts` has planned anew, and put more files back.
+  const id = idempotencyKey && newId(`${tenure.grant.incarnation} ${idempotencyKey}`);
+  const earlier = id && (await earlierAnswer(tenure, id));
+  if (earlier) return earlier;
+
   const plan = (await readTimeline(tenure)).plan(to === undefined ? { prompts: prompts ?? 1 } : { to });
   const { changes, events } = await undoing(tenure, plan.keepThroughSeq, new Set(folder ? plan.snapshotSeqs : []));
-  tenure.signal.throwIfAborted();
+  // The fence does not protect files, so Redis is asked first whether this is still the owner.
+  await renewNow(tenure);
   // Files first: putting them back is safe to repeat, and after the marker their snapshots no longer count.
   const files =
     folder && (await (await import('../../workspace/revert.js')).revertFiles(folder, changes, { dryRun, force }));
   const { reverted: revertedFiles = [], errors = [] } = files || {};
   const { toPromptIndex } = plan;
-  if (!dryRun) await tenure.write([{ type: 'rewound', toPromptIndex, revertedFiles }, ...events], { idempotencyKey });
+  const marker = { type: 'rewound', id, toPromptIndex, revertedFiles, ...(errors.length > 0 && { errors }) };
+  if (!dryRun) await tenure.write([marker, ...events], { idempotencyKey });
   return { toPromptIndex, revertedFiles, errors };
 }

@@ -21,6 +21,9 @@ export interface SearchHit extends Hit {
   session: string;
 }
 
+/** Own events that name hosts and ids or repeat others, and hold nobody's words. They are searched only by type. */
+const BOOKKEEPING = /^baton\.(?!(?:asked|answered|annotated|finished)$)/;
+
 const searchSchema = z.strictObject({
   text: z.string().optional(),
   regex: z.string().optional(),
@@ -43,8 +46,7 @@ async function* scan(
         const lines = page.lines.filter((line) => matcher.mayMatch(line));
         for (const hit of lines.length > 0 ? matcher.match(parsePage(log, { ...page, lines }, types)) : []) {
           if (left === 0 || signal?.aborted) return;
-          // The coordinator's own events name hosts and ids, which nobody means unless they ask for the type.
-          if (!types && hit.type.startsWith('baton.')) continue;
+          if (!types && BOOKKEEPING.test(hit.type)) continue;
           left--;
           yield { session: log.ref.id, ...hit };
         }

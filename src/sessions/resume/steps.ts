@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { BatonError, messageOf } from '../../model/errors.js';
+import { failureText } from '../../model/batch.js';
+import { BatonError } from '../../model/errors.js';
 import type { SessionEvent } from '../../model/events.js';
 import { assertJson } from '../../model/json.js';
-import { truncate, validateName } from '../../model/names.js';
+import { validateName } from '../../model/names.js';
 import { invalid, validate } from '../../model/validate.js';
 import { readFields } from '../log/info.js';
 import { readRecord } from '../log/read.js';
@@ -50,7 +51,7 @@ async function runStep<Result>(tenure: Tenure, key: string, work: Work<Result>, 
     signal.throwIfAborted();
     result = await work({ signal, fence: tenure.fence });
   } catch (error) {
-    const failed = { type: 'baton.step_failed', key, error: truncate(messageOf(error), 500) };
+    const failed = { type: 'baton.step_failed', key, error: failureText(error, tenure.runtime.rules) };
     // If this cannot be written, the step counts as interrupted.
     await (async () => tenure.write([failed]))().catch(() => undefined);
     throw error;

@@ -20,6 +20,8 @@ export async function sealReport(tenure: Tenure, given: Partial<Report>): Promis
   const request = {
     report: JSON.stringify(runtime.rules.redact?.(report) ?? report),
     failed: report.outcome === 'failed',
+    // Input that came later stays, for a follow-up.
+    ack: tenure.knownSeq,
   };
   const parent = ref.id.includes('~') ? [sibling(tenure, ref.id.slice(0, ref.id.lastIndexOf('~'))).ref.sid] : [];
   await tenure.save();

@@ -1,4 +1,4 @@
-import { BatonError } from '../../model/errors.js';
+import { BatonError, hasCode } from '../../model/errors.js';
 import type { SessionInfo, SubSessionStatus } from '../../model/info.js';
 import { unescapeName } from '../../model/names.js';
 import { INFO_FIELDS, infoOf, jsonOf } from '../../model/record.js';
@@ -59,7 +59,10 @@ export async function moveSubSession(
     throw new BatonError('INVALID_TRANSITION', message, { session, legal: from });
   }
   const event = { type: 'baton.sub_session_status', status: to ?? previousStatus, previous: current, details };
-  await writeFrom(log, [event], { expect: { childStatus: current } });
+  await writeFrom(log, [event], { expect: { childStatus: current } }).catch((error: unknown) => {
+    if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
+    return moveSubSession(log, from, to, details);
+  });
 }
 
 export function archiveSubSession(log: Log): Promise<void> {

@@ -9,8 +9,8 @@ export interface Entry {
   event: SessionEvent;
   /** Changes with the run and with the owner. */
   epoch: number;
-  /** Set on a compaction's system message. */
-  system?: boolean;
+  /** Set on a compaction's system message, and on input that someone other than the owner sent. */
+  origin?: 'system' | 'sent';
 }
 
 export interface Result {
@@ -55,8 +55,8 @@ export class Turns {
     else this.call(entry, event.type as Report, event as SessionEvent & { id: string });
   }
 
-  private input({ seq, system }: Entry, content: Content): void {
-    const role = system ? 'system' : 'user';
+  private input({ seq, origin }: Entry, content: Content): void {
+    const role = origin === 'system' ? 'system' : 'user';
     if (typeof content === 'string') {
       Object.assign(this.begin(role, seq), { text: content, blocks: [{ type: 'text', text: content }] });
       return;
