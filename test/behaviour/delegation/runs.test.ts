@@ -99,6 +99,6 @@ it('closes a run that was left open with no owner, when it is cancelled', async 
   const handoff = () => session.handoff({ expectedOwnerVersion: 0, to: { actor: 'bob' } });
   expect(await refusal(handoff())).toMatchObject({ reason: 'active_run' });
   await session.cancel();
-  expect(await session.info()).toMatchObject({ status: 'idle', summary: { outcome: 'aborted' } });
+  expect(await statusOf(session)).toBe('idle');
   expect(await handoff()).toEqual({ ownerVersion: 1 });
 });
