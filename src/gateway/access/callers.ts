@@ -1,0 +1,104 @@
+import type { KeyObject } from 'node:crypto';
+import type { FastifyRequest } from 'fastify';
+import type { Baton } from '../../index.js';
+import { Refusal } from '../http/problems.js';
+import { idOf, publicKeyOf, TOKEN_PATTERN } from './secrets.js';
+import { claimOf } from './session-tokens.js';
+import { findToken, SCOPES, type Scope } from './tokens.js';
+
+/** How long a token that was found is trusted without another look. */
+const TRUST_MS = 2_000;
+
+/** From the weakest. `session` is the scope of a single-session token. */
+export const LEVELS = ['session', ...SCOPES] as const;
+export type Level = (typeof LEVELS)[number];
+
+/** Who a request is from. */
+export interface Caller {
+  token: string;
+  /** The id of the stored token: its own, or its parent's. */
+  id: string;
+  /** Bound to the token's tenant. Routes get no other. */
+  baton: Baton;
+  scope: Level;
+  session?: string;
+  expiresMs: number;
+}
+
+interface Known {
+  baton: Baton;
+  scope: Scope;
+  expiresMs: number;
+  key: KeyObject;
+}
+
+const unknownToken = (): Refusal =>
+  new Refusal('UNAUTHENTICATED', 'The token is unknown, expired or revoked. Get a new one.');
+
+/** Tells who is calling, with a short memory so that most requests cost no look-up. */
+export class Callers {
+  readonly #baton: Baton;
+  readonly #known = new Map<string, { until: number; found: Promise<Known | undefined> }>();
+
+  constructor(baton: Baton) {
+    this.#baton = baton;
+  }
+
+  async identify({ headers: { authorization }, query }: FastifyRequest): Promise<Caller> {
+    const inUrl = (query as { token?: unknown }).token;
+    if (inUrl !== undefined && !claimOf(String(inUrl))) {
+      throw new Refusal('UNAUTHENTICATED', 'Only a single-session token may be in a URL. Use `Authorization: Bearer`.');
+    }
+    const token = authorization === undefined ? inUrl : /^Bearer +(\S+)$/i.exec(authorization)?.[1];
+    if (typeof token !== 'string') {
+      throw new Refusal('UNAUTHENTICATED', 'Send `Authorization: Bearer <token>`. `baton token create` makes one.');
+    }
+    const claim = claimOf(token);
+    if (!claim && !TOKEN_PATTERN.test(token)) throw unknownToken();
+    const id = claim?.parent ?? idOf(token);
+    const known = await this.#find(id);
+    if (!known || (claim && !claim.isSignedBy(known.key))) throw unknownToken();
+    const expiresMs = Math.min(known.expiresMs, claim?.expiresMs ?? Infinity);
+    if (expiresMs <= Date.now()) throw unknownToken();
+    return {
+      token,
+      id,
+      baton: known.baton,
+      scope: claim ? 'session' : known.scope,
+      session: claim?.session,
+      expiresMs,
+    };
+  }
+
+  /** Throws if the caller's token has expired or been revoked since it was identified. */
+  async confirm({ id, expiresMs }: Caller): Promise<void> {
+    if (expiresMs <= Date.now() || !(await this.#find(id))) throw unknownToken();
+  }
+
+  /** Only tokens that exist are remembered, so a new one works at once and guesses take no room. */
+  #find(id: string): Promise<Known | undefined> {
+    const now = performance.now();
+    const remembered = this.#known.get(id);
+    if (remembered && remembered.until > now) return remembered.found;
+    const found = this.#lookUp(id);
+    this.#known.set(id, { until: now + TRUST_MS, found });
+    const forget = (): boolean => this.#known.delete(id);
+    found.then((known) => known ?? forget(), forget);
+    return found;
+  }
+
+  async #lookUp(id: string): Promise<Known | undefined> {
+    const stored = await findToken(this.#baton, id);
+    if (!stored) return undefined;
+    const { tenant, scope, expiresAt, verifier } = stored;
+    const expiresMs = expiresAt === undefined ? Infinity : Date.parse(expiresAt);
+    return { baton: this.#baton.tenant(tenant), scope, expiresMs, key: publicKeyOf(verifier) };
+  }
+}
+
+/** `what` names the thing that needs the scope, to begin a sentence. */
+export function requireScope({ scope }: Caller, needed: Level, what: string): void {
+  if (LEVELS.indexOf(scope) >= LEVELS.indexOf(needed)) return;
+  const has = scope === 'session' ? 'reads a single session' : `has ${scope} scope`;
+  throw new Refusal('FORBIDDEN', `${what} needs a token of ${needed} scope, and this one ${has}.`);
+}

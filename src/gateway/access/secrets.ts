@@ -1,0 +1,35 @@
+import { createHash, createPrivateKey, createPublicKey, type KeyObject, randomBytes } from 'node:crypto';
+
+// All that is made from a token's text. What is stored of it, the id and the verifier, cannot be turned back.
+
+/** What stands before an Ed25519 seed in PKCS #8 (RFC 8410). */
+const SEED_HEADER = Buffer.from('302e020100300506032b657004220420', 'hex');
+
+export const TOKEN_PATTERN = /^baton_[\w-]{43}$/;
+
+export function newToken(): string {
+  return `baton_${randomBytes(32).toString('base64url')}`;
+}
+
+/** A token has 256 random bits, so a fast hash is as good as a slow one. */
+export function idOf(token: string): string {
+  return createHash('sha256').update(token).digest('hex').slice(0, 32);
+}
+
+export function signingKeyOf(token: string): KeyObject {
+  const seed = createHash('sha256').update(`signing key of ${token}`).digest();
+  return createPrivateKey({ key: Buffer.concat([SEED_HEADER, seed]), format: 'der', type: 'pkcs8' });
+}
+
+export function verifierOf(token: string): string {
+  return createPublicKey(signingKeyOf(token)).export({ format: 'der', type: 'spki' }).toString('hex');
+}
+
+export function publicKeyOf(verifier: string): KeyObject {
+  return createPublicKey({ key: Buffer.from(verifier, 'hex'), format: 'der', type: 'spki' });
+}
+
+/** Blanks every token of either kind in a text. */
+export function withoutTokens(text: string): string {
+  return text.replace(/baton(_|%5f)[\w.%-]{32,}/gi, 'hidden');
+}

@@ -1,0 +1,140 @@
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import type { Registry } from 'prom-client';
+import { z } from 'zod';
+import { type Baton, BatonError, type Lease, type Session } from '../index.js';
+import { type Caller, type Level, requireScope } from './access/callers.js';
+import { check, invalid } from './check.js';
+import { Refusal } from './http/problems.js';
+import type { Waits } from './http/waits.js';
+
+/** A request that has been let in and checked. */
+export interface Call<Query = unknown, Body = unknown> {
+  caller: Caller;
+  /** The caller's tenant. */
+  baton: Baton;
+  /** The session that the path names. */
+  session: Session;
+  /** The lease that the `Baton-Lease` header stands for. */
+  lease: Lease | undefined;
+  query: Query;
+  body: Body;
+  idempotencyKey: string | undefined;
+  request: FastifyRequest;
+  reply: FastifyReply;
+  metrics: Registry | undefined;
+  /** Says that the request will stay open. See `Waits.begin`. */
+  wait(): AbortSignal;
+}
+
+/** One operation. The server, its checks and the OpenAPI document are all made from these. */
+export interface Route<Query extends z.ZodRawShape = z.ZodRawShape, Body = unknown, Answer = unknown> {
+  name: string;
+  summary: string;
+  method: 'GET' | 'HEAD' | 'POST' | 'DELETE';
+  path: string;
+  /** The weakest token that may call it. */
+  scope: Level;
+  query?: Query;
+  body?: z.ZodType<Body>;
+  lease?: 'required' | 'optional';
+  /** Whether `Idempotency-Key` makes a repeat take no second effect. */
+  keyed?: true;
+  /** The status of a JSON answer. The default is 200. */
+  status?: 201;
+  answer?: z.ZodType<Answer>;
+  /** When it answers 204, which it does by resolving undefined. */
+  empty?: string;
+  /** The media types of an answer that the handler sends by itself. */
+  media?: string[];
+  // biome-ignore lint/suspicious/noConfusingVoidType: a handler may end in a call that resolves nothing
+  handle(call: Call<z.output<z.ZodObject<Query>>, Body>): Promise<NoInfer<Answer> | void>;
+}
+
+export function route<Query extends z.ZodRawShape = Record<never, never>, Body = undefined, Answer = never>(
+  definition: Route<Query, Body, Answer>,
+): Route {
+  return definition as unknown as Route;
+}
+
+export const SESSION = '/v1/sessions/:id';
+
+/** What the routes of one gateway share. */
+export interface Services {
+  admit(request: FastifyRequest): Promise<Caller>;
+  waits: Waits;
+  metrics: Registry | undefined;
+  maxBodyBytes: number;
+}
+
+/** URL parsers drop the segments `.` and `..` however they are spelled, so any id may also be given as `-?id=`. */
+function sessionIdOf({ params, query }: FastifyRequest): string | undefined {
+  const inPath = (params as { id?: string }).id;
+  const inQuery = (query as { id?: unknown }).id;
+  if (inQuery === undefined) return inPath;
+  if (inPath !== '-' || typeof inQuery !== 'string')
+    throw invalid('query.id', 'give one, with `-` for the id in the path');
+  return inQuery;
+}
+
+function leaseOf(session: Session, header: unknown, needed: Route['lease']): Lease | undefined {
+  if (needed === undefined || (header === undefined && needed === 'optional')) return undefined;
+  try {
+    return session.lease(String(header));
+  } catch {
+    throw invalid('Baton-Lease', 'send in this header the `lease` that acquiring or claiming the session gave');
+  }
+}
+
+export function mount(
+  app: FastifyInstance,
+  definition: Route,
+  { admit, waits, metrics, maxBodyBytes }: Services,
+): void {
+  const { method, path, scope, body: bodySchema, status = 200 } = definition;
+  const querySchema = z.strictObject({
+    ...definition.query,
+    id: z.unknown().optional(),
+    token: z.unknown().optional(),
+  });
+  app.route({
+    method,
+    url: path,
+    bodyLimit: maxBodyBytes,
+    exposeHeadRoute: false,
+    // Before the body is read, so that a stranger cannot make the gateway hold or parse one.
+    async onRequest(request: FastifyRequest): Promise<void> {
+      const caller = await admit(request);
+      requireScope(caller, scope, `${method} ${path}`);
+      if (caller.session !== undefined && caller.session !== (sessionIdOf(request) ?? caller.session)) {
+        throw new Refusal('FORBIDDEN', 'This token reads a single session, and it is another.');
+      }
+    },
+    async handler(request: FastifyRequest, reply: FastifyReply): Promise<FastifyReply> {
+      const caller = request.getDecorator<Caller>('batonCaller');
+      const id = sessionIdOf(request);
+      const session = (id === undefined ? undefined : caller.baton.session(id)) as Session;
+      const { id: _, token: __, ...query } = check(querySchema, request.query, 'query');
+      try {
+        const answer = await definition.handle({
+          caller,
+          baton: caller.baton,
+          session,
+          lease: leaseOf(session, request.headers['baton-lease'], definition.lease),
+          query,
+          body: bodySchema && check(bodySchema, request.body ?? {}, 'body'),
+          idempotencyKey: request.headers['idempotency-key'] as string | undefined,
+          request,
+          reply,
+          metrics,
+          wait: () => waits.begin(caller, reply.raw),
+        });
+        if (reply.sent) return reply;
+        return answer === undefined ? reply.code(204).send() : reply.code(status).send(answer);
+      } catch (error) {
+        // A session that the tenant does not have is a 404 on every route, whatever lease is shown.
+        if (error instanceof BatonError && error.code === 'LEASE_LOST') await session.info();
+        throw error;
+      }
+    },
+  });
+}

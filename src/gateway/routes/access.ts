@@ -1,0 +1,35 @@
+import { z } from 'zod';
+import { LEVELS } from '../access/callers.js';
+import { createSessionToken, sessionTokenOptions } from '../access/session-tokens.js';
+import { type Route, route, SESSION } from '../route.js';
+import { name, time } from '../schemas.js';
+
+export const accessRoutes: Route[] = [
+  route({
+    name: 'getCaller',
+    summary: 'What the token stands for.',
+    method: 'GET',
+    path: '/v1/me',
+    scope: 'session',
+    answer: z.object({ tenant: name, scope: z.enum(LEVELS), session: name.optional(), expiresAt: time.optional() }),
+    async handle({ baton, caller: { scope, session, expiresMs } }) {
+      const expiresAt = expiresMs === Infinity ? undefined : new Date(expiresMs).toISOString();
+      return { tenant: baton.tenantName, scope, session, expiresAt };
+    },
+  }),
+  route({
+    name: 'createSessionToken',
+    summary: 'Make a short-lived token that reads this session alone, for a browser.',
+    method: 'POST',
+    path: `${SESSION}/tokens`,
+    scope: 'read',
+    body: sessionTokenOptions,
+    status: 201,
+    answer: z.object({ token: z.string(), expiresAt: time }),
+    async handle({ caller, session, body }) {
+      await session.info();
+      const ttlMs = Math.max(1, Math.min(body.ttlMs, caller.expiresMs - Date.now()));
+      return createSessionToken(caller.token, session.id, { ttlMs });
+    },
+  }),
+];

@@ -1,0 +1,37 @@
+import { describeApi } from '../openapi.js';
+import { type Route, route } from '../route.js';
+import { opaque } from '../schemas.js';
+import { accessRoutes } from './access.js';
+import { fleetRoutes } from './fleet.js';
+import { leaseRoutes } from './leases.js';
+import { readingRoutes } from './reading.js';
+import { searchRoutes } from './search.js';
+import { sessionRoutes } from './sessions.js';
+import { streamRoutes } from './stream.js';
+import { writingRoutes } from './writing.js';
+
+let document: object | undefined;
+
+/** Every route that needs a token. */
+export const ROUTES: Route[] = [
+  ...sessionRoutes,
+  ...searchRoutes,
+  ...readingRoutes,
+  ...streamRoutes,
+  ...leaseRoutes,
+  ...writingRoutes,
+  ...fleetRoutes,
+  ...accessRoutes,
+  route({
+    name: 'getOpenApi',
+    summary: 'This document.',
+    method: 'GET',
+    path: '/v1/openapi.json',
+    scope: 'read',
+    answer: opaque<object>('An OpenAPI 3.1 document.'),
+    async handle() {
+      document ??= describeApi(ROUTES);
+      return document;
+    },
+  }),
+];

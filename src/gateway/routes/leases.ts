@@ -1,0 +1,100 @@
+import { z } from 'zod';
+import type { Lease } from '../../index.js';
+import type { Interruption } from '../http/waits.js';
+import { type Route, route, SESSION } from '../route.js';
+import { actor, name, queryFlag, seq } from '../schemas.js';
+
+export const MAX_WAIT_MS = 60_000;
+
+const terms = {
+  host: name.describe("The caller's name: the session's `holder`, and what a handoff to a host names."),
+  ttlMs: z.int().min(50).max(3_600_000).default(15_000).describe('How long the lease outlives its last renewal.'),
+  waitMs: z.int().min(0).max(MAX_WAIT_MS).default(0),
+};
+
+const granted = z.object({
+  session: name,
+  lease: z.string().describe('Send it as the header `Baton-Lease`.'),
+  fence: seq.describe('Greater than that of every earlier lease on the session.'),
+  ownerVersion: seq,
+});
+
+function describe({ session, token, fence, ownerVersion }: Lease): z.output<typeof granted> {
+  return { session: session.id, lease: token, fence, ownerVersion };
+}
+
+export const leaseRoutes: Route[] = [
+  route({
+    name: 'acquireLease',
+    summary: 'Become the owner, waiting up to `waitMs` for a session that is held.',
+    method: 'POST',
+    path: `${SESSION}/lease`,
+    scope: 'write',
+    keyed: true,
+    body: z.strictObject({
+      ...terms,
+      pool: name.optional().describe('The pool that takes the session over if the lease expires.'),
+      actor: actor.optional(),
+    }),
+    status: 201,
+    answer: granted,
+    async handle({ session, body: { host, ...options }, idempotencyKey, wait }) {
+      const signal = options.waitMs > 0 ? wait() : undefined;
+      return describe(await session.acquire({ ...options, onBehalfOf: host, idempotencyKey, signal }));
+    },
+  }),
+  route({
+    name: 'renewLease',
+    summary: 'Make the lease last for another `ttlMs`.',
+    method: 'POST',
+    path: `${SESSION}/lease/renew`,
+    scope: 'write',
+    lease: 'required',
+    answer: z.object({ cancelSeq: seq.describe('The seq of the latest cancellation, or 0.') }),
+    handle: ({ lease }) => (lease as Lease).renew(),
+  }),
+  route({
+    name: 'releaseLease',
+    summary: 'Free the session. It is harmless when the lease is already gone.',
+    method: 'DELETE',
+    path: `${SESSION}/lease`,
+    scope: 'write',
+    lease: 'required',
+    query: { requeue: queryFlag.optional().describe("The work is unfinished: offer it to the session's pool.") },
+    empty: 'The lease has ended.',
+    async handle({ session, lease, query }) {
+      await Promise.all([session.info(), lease?.release(query)]);
+    },
+  }),
+  route({
+    name: 'claimOffer',
+    summary: 'Take one session that is offered to the pool or the host, waiting up to `waitMs` for one.',
+    method: 'POST',
+    path: '/v1/claims',
+    scope: 'write',
+    body: z.strictObject({
+      ...terms,
+      pool: name.optional().describe('Without one, only handoffs to `host` are taken.'),
+      maxAttempts: z.int().min(1).optional().describe('How many crashes without progress mark a session failed.'),
+    }),
+    status: 201,
+    answer: granted.extend({
+      offer: z.object({
+        reason: z.enum(['handoff', 'takeover', 'input', 'requeue']),
+        fromHost: name.optional(),
+        note: z.string().optional(),
+      }),
+    }),
+    empty: 'No offer came.',
+    async handle({ baton, body: { host, ...options }, wait }) {
+      const signal = wait();
+      const claimed = await baton.claim({ ...options, onBehalfOf: host, signal });
+      if (!claimed) return undefined;
+      if (!signal.aborted || signal.reason === ('closing' satisfies Interruption)) {
+        return { ...describe(claimed.lease), offer: claimed.offer };
+      }
+      // Nobody is there to work on it, so the pool need not wait for the lease to expire.
+      return claimed.lease.release({ requeue: true });
+    },
+  }),
+];

@@ -1,0 +1,119 @@
+import { z } from 'zod';
+import type { ExportFormat, SessionRecord } from '../../index.js';
+import { pour } from '../http/outlet.js';
+import { type Route, route, SESSION } from '../route.js';
+import { anyObject, opaque, queryFlag, queryList, queryNumber, record, seq, time, tree } from '../schemas.js';
+
+const PAGE_CHARACTERS = 4 * 1024 * 1024;
+
+const EXPORTS: Record<ExportFormat, { type: string; extension: string }> = {
+  markdown: { type: 'text/markdown', extension: 'md' },
+  text: { type: 'text/plain', extension: 'txt' },
+  json: { type: 'application/json', extension: 'json' },
+  jsonl: { type: 'application/jsonl', extension: 'jsonl' },
+  html: { type: 'text/html', extension: 'html' },
+  original: { type: 'text/plain', extension: 'jsonl' },
+};
+
+const limit = queryNumber(z.int().min(1).max(10_000)).default(1_000);
+const page = z.object({
+  records: z.array(record),
+  more: z.boolean().describe('Whether the page ended early: at `limit`, or after about 4 MiB.'),
+});
+
+async function pageOf(source: AsyncIterable<SessionRecord>, most: number): Promise<z.output<typeof page>> {
+  const records: SessionRecord[] = [];
+  let characters = 0;
+  for await (const next of source) {
+    if (records.length === most || characters > PAGE_CHARACTERS) return { records, more: true };
+    records.push(next);
+    characters += JSON.stringify(next).length;
+  }
+  return { records, more: false };
+}
+
+export const readingRoutes: Route[] = [
+  route({
+    name: 'readEvents',
+    summary: 'A page of records, in order.',
+    method: 'GET',
+    path: `${SESSION}/events`,
+    scope: 'session',
+    query: { after: queryNumber(seq).default(0), limit, types: queryList.optional() },
+    answer: page,
+    handle: ({ session, query }) => pageOf(session.read({ ...query, limit: query.limit + 1 }), query.limit),
+  }),
+  route({
+    name: 'readInput',
+    summary: 'The input that no owner has acknowledged, oldest first.',
+    method: 'GET',
+    path: `${SESSION}/input`,
+    scope: 'session',
+    query: { limit },
+    answer: page,
+    handle: ({ session, query }) => pageOf(session.pendingInput(), query.limit),
+  }),
+  route({
+    name: 'getMessages',
+    summary: 'The conversation, ready for a model, with each tool call answered.',
+    method: 'GET',
+    path: `${SESSION}/messages`,
+    scope: 'session',
+    query: { format: z.enum(['anthropic', 'openai']).default('anthropic') },
+    answer: z.object({
+      messages: z.array(opaque<object>("A message of the format's API.")),
+      repairs: z.array(opaque<object>('What had to be changed to make the conversation valid.')),
+    }),
+    handle: ({ session, query }) => session.messages(query),
+  }),
+  route({
+    name: 'getValues',
+    summary: 'The named values.',
+    method: 'GET',
+    path: `${SESSION}/values`,
+    scope: 'session',
+    answer: z.object({ values: anyObject }),
+    handle: async ({ session }) => ({ values: await session.values() }),
+  }),
+  route({
+    name: 'getCheckpoints',
+    summary: 'The checkpoints, oldest first, without those that a rewind undid.',
+    method: 'GET',
+    path: `${SESSION}/checkpoints`,
+    scope: 'session',
+    answer: z.object({
+      checkpoints: z.array(z.object({ index: seq, preview: z.string(), ts: time, seq, fileCount: seq })),
+    }),
+    handle: async ({ session }) => ({ checkpoints: await session.checkpoints() }),
+  }),
+  route({
+    name: 'getTree',
+    summary: 'The session with its descendants.',
+    method: 'GET',
+    path: `${SESSION}/tree`,
+    scope: 'read',
+    answer: tree,
+    handle: ({ session }) => session.tree(),
+  }),
+  route({
+    name: 'exportSession',
+    summary: 'The session as a file.',
+    method: 'GET',
+    path: `${SESSION}/export`,
+    scope: 'session',
+    query: {
+      format: z.enum(Object.keys(EXPORTS) as ExportFormat[]).default('markdown'),
+      redact: queryFlag.optional().describe('Replaces secrets on the way out.'),
+    },
+    media: [...new Set(Object.values(EXPORTS).map(({ type }) => type))],
+    handle({ session, query: { format, redact }, reply, wait }) {
+      const { type, extension } = EXPORTS[format];
+      const stem = session.id.replace(/[^\w-]+/g, '_').slice(0, 100);
+      const headers = {
+        'content-type': `${type}; charset=utf-8`,
+        'content-disposition': `attachment; filename="${stem}.${extension}"`,
+      };
+      return pour(reply, wait(), headers, session.export(format, { redact }));
+    },
+  }),
+];

@@ -1,0 +1,58 @@
+import { z } from 'zod';
+import type { SearchHit, SearchOptions } from '../../index.js';
+import { requireScope } from '../access/callers.js';
+import { within } from '../http/waits.js';
+import { type Call, type Route, route, SESSION } from '../route.js';
+import { hit, queryFlag, queryList, queryNumber } from '../schemas.js';
+import { filterQuery } from './sessions.js';
+
+const SEARCH_MS = 10_000;
+
+const searchQuery = {
+  text: z.string().optional(),
+  regex: z.string().optional().describe('In place of `text`. It needs admin scope.'),
+  caseSensitive: queryFlag.optional(),
+  types: queryList.optional(),
+  limit: queryNumber(z.int().min(1).max(1_000)).default(50),
+};
+const found = z.object({
+  hits: z.array(hit),
+  complete: z.boolean().describe('False when the search stopped at `limit`, or after 10 seconds.'),
+});
+
+function search(
+  scope: { search(options: SearchOptions): AsyncIterable<SearchHit> },
+  { caller, query, wait }: Call<z.output<z.ZodObject<typeof searchQuery>>>,
+): Promise<z.output<typeof found>> {
+  // A bad expression can hold the process, with every tenant on it, for a second.
+  if (query.regex !== undefined) requireScope(caller, 'admin', 'A search by `regex`');
+  return within(wait(), SEARCH_MS, async (signal) => {
+    const hits: SearchHit[] = [];
+    for await (const each of scope.search({ ...query, limit: query.limit + 1, signal } as SearchOptions))
+      hits.push(each);
+    return { hits: hits.slice(0, query.limit), complete: hits.length <= query.limit && !signal.aborted };
+  });
+}
+
+export const searchRoutes: Route[] = [
+  route({
+    name: 'searchSessions',
+    summary: 'Search the sessions that pass the filter, newest first.',
+    method: 'GET',
+    path: '/v1/search',
+    scope: 'read',
+    query: { ...searchQuery, ...filterQuery },
+    answer: found,
+    handle: (call) => search(call.baton, call),
+  }),
+  route({
+    name: 'searchSession',
+    summary: 'Search one session.',
+    method: 'GET',
+    path: `${SESSION}/search`,
+    scope: 'session',
+    query: searchQuery,
+    answer: found,
+    handle: (call) => search(call.session, call),
+  }),
+];

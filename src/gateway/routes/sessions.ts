@@ -1,0 +1,70 @@
+import { z } from 'zod';
+import { type Route, route, SESSION } from '../route.js';
+import { actor, anyObject, event, name, queryFlag, queryNumber, sessionInfo, status } from '../schemas.js';
+
+export const filterQuery = {
+  project: name.optional(),
+  status: status.optional(),
+  since: z.string().optional().describe('Created at or after this time, in ISO 8601.'),
+  until: z.string().optional().describe('Created at or before this time, in ISO 8601.'),
+  provider: z.string().optional(),
+  model: z.string().optional(),
+  minTokens: queryNumber(z.int()).optional(),
+  titleContains: z.string().optional(),
+  waiting: queryFlag.optional().describe('Only sessions with an open question.'),
+};
+
+export const sessionRoutes: Route[] = [
+  route({
+    name: 'createSession',
+    summary: 'Create a session.',
+    method: 'POST',
+    path: '/v1/sessions',
+    scope: 'write',
+    keyed: true,
+    body: z.strictObject({
+      id: name.optional().describe('The default is a UUID.'),
+      project: name.optional(),
+      pool: name.optional().describe('The pool that its input wakes.'),
+      actor: actor.optional(),
+      metadata: anyObject.optional(),
+      events: z.array(event).optional().describe('A history to begin with.'),
+    }),
+    status: 201,
+    answer: sessionInfo,
+    handle: async ({ baton, body, idempotencyKey }) => (await baton.create({ ...body, idempotencyKey })).info(),
+  }),
+  route({
+    name: 'listSessions',
+    summary: 'List sessions, newest first.',
+    method: 'GET',
+    path: '/v1/sessions',
+    scope: 'read',
+    query: {
+      ...filterQuery,
+      limit: queryNumber(z.int().min(1).max(1_000)).default(50),
+      cursor: z.string().optional().describe('From the page before.'),
+    },
+    answer: z.object({ sessions: z.array(sessionInfo), cursor: z.string().optional() }),
+    handle: ({ baton, query }) => baton.list(query),
+  }),
+  route({
+    name: 'getSession',
+    summary: 'A session as it is now.',
+    method: 'GET',
+    path: SESSION,
+    scope: 'session',
+    answer: sessionInfo,
+    handle: ({ session }) => session.info(),
+  }),
+  route({
+    name: 'deleteSession',
+    summary: 'Delete a session and its sub-sessions, from Redis and the archive.',
+    method: 'DELETE',
+    path: SESSION,
+    scope: 'admin',
+    keyed: true,
+    empty: 'It is deleted.',
+    handle: ({ session, idempotencyKey }) => session.delete({ idempotencyKey }),
+  }),
+];

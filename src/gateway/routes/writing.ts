@@ -1,0 +1,134 @@
+import { z } from 'zod';
+import type { Lease } from '../../index.js';
+import { requireScope } from '../access/callers.js';
+import { invalid } from '../check.js';
+import { type Route, route, SESSION } from '../route.js';
+import { actor, anyObject, appended, event, name, question, seq } from '../schemas.js';
+import { MAX_WAIT_MS } from './leases.js';
+
+const newestLease = z.string().describe('Send this one from now on: it notices a failover that has lost this write.');
+
+function refuseGiven(fields: Record<string, unknown>, why: string): void {
+  for (const field in fields) {
+    if (fields[field] !== undefined) throw invalid(`body.${field}`, `${why} the header \`Baton-Lease\``);
+  }
+}
+
+export const writingRoutes: Route[] = [
+  route({
+    name: 'appendEvents',
+    summary: 'Append one batch, whole or not at all: under a lease, or without one while nobody holds the session.',
+    method: 'POST',
+    path: `${SESSION}/events`,
+    scope: 'write',
+    lease: 'optional',
+    keyed: true,
+    body: z.strictObject({
+      events: z.array(event).default([]),
+      ack: seq.optional().describe('With a lease: acknowledges all input up to this seq.'),
+      values: anyObject.optional().describe('With a lease: sets these named values.'),
+      unset: z.array(name).optional().describe('With a lease: unsets these named values.'),
+      expectedSeq: seq.optional().describe('Without a lease: append only if the session ends at this seq.'),
+      actor: actor.optional().describe('Without a lease: who writes.'),
+    }),
+    answer: appended.extend({ lease: newestLease.optional() }),
+    async handle({ session, lease, body: { events, ack, values, unset, expectedSeq, actor }, idempotencyKey }) {
+      if (!lease) {
+        refuseGiven({ ack, values, unset }, 'needs');
+        return session.append(events, { expectedSeq, actor, idempotencyKey });
+      }
+      refuseGiven({ expectedSeq, actor }, 'cannot go with');
+      const changes = unset ? { ...Object.fromEntries(unset.map((each) => [each, undefined])), ...values } : values;
+      return { ...(await lease.append(events, { ack, values: changes, idempotencyKey })), lease: lease.token };
+    },
+  }),
+  route({
+    name: 'sendInput',
+    summary: "Add input. It reaches the holder, or wakes a host of the session's pool.",
+    method: 'POST',
+    path: `${SESSION}/input`,
+    scope: 'write',
+    keyed: true,
+    body: z.strictObject({ events: z.array(event), pool: name.optional(), actor: actor.optional() }),
+    answer: appended,
+    handle: ({ session, body: { events, ...options }, idempotencyKey }) =>
+      session.send(events, { ...options, idempotencyKey }),
+  }),
+  route({
+    name: 'acknowledgeInput',
+    summary: 'Acknowledge all input up to a seq, with no reply to append.',
+    method: 'POST',
+    path: `${SESSION}/input/ack`,
+    scope: 'write',
+    lease: 'required',
+    body: z.strictObject({ seq }),
+    empty: 'It is acknowledged.',
+    handle: ({ lease, body }) => (lease as Lease).ack(body.seq),
+  }),
+  route({
+    name: 'handOff',
+    summary: 'Hand the session over: as its holder, or by compare-and-set on `expectedOwnerVersion`.',
+    method: 'POST',
+    path: `${SESSION}/handoff`,
+    scope: 'write',
+    lease: 'optional',
+    keyed: true,
+    body: z.strictObject({
+      to: z.strictObject({ actor: actor.optional(), host: name.optional(), pool: name.optional() }),
+      note: z.string().optional(),
+      timeoutMs: z.int().min(1).max(MAX_WAIT_MS).default(30_000),
+      expectedOwnerVersion: seq.optional().describe('Needed without a lease.'),
+      force: z.boolean().optional().describe('Without a lease: take it from a live holder. It needs admin scope.'),
+      actor: actor.optional().describe('Without a lease: who asks.'),
+    }),
+    answer: z.object({ ownerVersion: seq }),
+    handle({ caller, session, lease, body: { expectedOwnerVersion, force, actor, ...options }, idempotencyKey }) {
+      if (lease) {
+        refuseGiven({ expectedOwnerVersion, force, actor }, 'cannot go with');
+        return lease.handoff({ ...options, idempotencyKey });
+      }
+      if (expectedOwnerVersion === undefined) throw invalid('body.expectedOwnerVersion', 'is needed without a lease');
+      if (force) requireScope(caller, 'admin', 'A handoff by `force`');
+      return session.handoff({ ...options, expectedOwnerVersion, force, actor, idempotencyKey });
+    },
+  }),
+  route({
+    name: 'askQuestion',
+    summary: 'Open a question for a person. Release the lease to wait: the answer comes as input.',
+    method: 'POST',
+    path: `${SESSION}/questions`,
+    scope: 'write',
+    lease: 'required',
+    keyed: true,
+    body: question
+      .omit({ deadline: true })
+      .extend({ id: name.optional(), timeoutMs: z.int().positive().optional() })
+      .strict(),
+    status: 201,
+    answer: z.object({ id: name }),
+    handle: ({ lease, body, idempotencyKey }) => (lease as Lease).ask({ ...body, idempotencyKey }),
+  }),
+  route({
+    name: 'answerQuestion',
+    summary: 'Answer the open question.',
+    method: 'POST',
+    path: `${SESSION}/answer`,
+    scope: 'write',
+    keyed: true,
+    body: z.strictObject({ question: name, answer: z.unknown(), actor: actor.optional() }),
+    answer: z.object({ seq }),
+    handle: ({ session, body, idempotencyKey }) =>
+      session.answer(body.question, body.answer, { actor: body.actor, idempotencyKey }),
+  }),
+  route({
+    name: 'cancelSession',
+    summary: "Close the question and stop the holder's run, here and in every unfinished descendant.",
+    method: 'POST',
+    path: `${SESSION}/cancel`,
+    scope: 'write',
+    keyed: true,
+    body: z.strictObject({ reason: z.string().optional(), actor: actor.optional() }),
+    answer: z.object({ seq }),
+    handle: ({ session, body, idempotencyKey }) => session.cancel({ ...body, idempotencyKey }),
+  }),
+];

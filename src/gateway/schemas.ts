@@ -1,0 +1,143 @@
+import { z } from 'zod';
+import type { Actor, SearchHit, SessionEvent, SessionInfo, SessionRecord, SessionTree } from '../index.js';
+import { type ProblemCode, STATUS_OF } from './http/problems.js';
+
+// The library's shapes as the API states them. Each is typed as what it describes, so the compiler keeps them true.
+
+const isObject = (value: unknown): boolean => typeof value === 'object' && value !== null && !Array.isArray(value);
+
+export const name = z.string().min(1).describe('Any text of up to 512 bytes.');
+export const seq = z.int().nonnegative();
+export const time = z.iso.datetime();
+export const status = z.enum(['idle', 'active', 'locked', 'awaiting_hitl', 'awaiting_merge', 'failed', 'archived']);
+
+/** Passed on as it is, where a zod object would be copied with its keys in another order. */
+export const anyObject = z.custom<Record<string, unknown>>(isObject, 'expected an object').meta({ type: 'object' });
+
+/** The library checks the rest. */
+export const event = z.custom<SessionEvent>(isObject, 'expected an object with a string "type"').meta({
+  description: 'Any JSON object with a string `type`. It comes back as it went in.',
+  type: 'object',
+  required: ['type'],
+  properties: { type: { type: 'string', minLength: 1 } },
+});
+
+export const actor: z.ZodType<Actor> = z.union(
+  [
+    name,
+    z.strictObject({ kind: z.literal('user'), id: name }),
+    z.strictObject({ kind: z.literal('agent'), id: name, startedBy: z.lazy(() => actor).optional() }),
+    z.strictObject({ kind: z.literal('system') }),
+  ],
+  'expected the id of a user, { "kind": "user" or "agent", "id" } or { "kind": "system" }',
+);
+
+export const record: z.ZodType<SessionRecord> = z.object({
+  seq,
+  ts: time,
+  ownerVersion: seq,
+  from: z.object({ host: name, actor: actor.optional(), pool: name.optional() }).optional(),
+  event,
+});
+
+export const appended = z.object({ firstSeq: seq, lastSeq: seq });
+
+const summary = z.object({
+  title: z.string(),
+  model: z.string().optional(),
+  provider: z.string().optional(),
+  startedAt: time,
+  endedAt: time.optional(),
+  tokenTotal: z.number(),
+  iterationCount: seq,
+  toolCallCount: seq,
+  toolErrorCount: seq,
+  toolBreakdown: z.record(z.string(), seq),
+  fileChangeCount: seq,
+  compactionCount: seq,
+  outcome: z.enum(['completed', 'error', 'aborted']).optional(),
+});
+
+export const question = z.object({
+  id: name,
+  prompt: z.string(),
+  choices: z.array(z.string()).optional().describe('When given, the only answers that are accepted.'),
+  data: z.unknown().optional(),
+  deadline: time.optional(),
+});
+
+/** An object that the API passes on without describing its fields. */
+export function opaque<Shape>(description: string): z.ZodType<Shape> {
+  return z.custom<Shape>(isObject).meta({ type: 'object', description });
+}
+
+export const sessionInfo: z.ZodType<SessionInfo> = z.object({
+  id: name,
+  tenant: name,
+  project: name,
+  status,
+  ownerVersion: seq.describe('Rises by one each time the session changes hands.'),
+  holder: name.nullable(),
+  pool: name.nullable(),
+  currentActor: actor.nullable(),
+  previousActors: z.array(actor),
+  lastSeq: seq,
+  archivedSeq: seq,
+  pendingInput: z.boolean(),
+  createdAt: time,
+  updatedAt: time,
+  metadata: anyObject,
+  cold: z.boolean(),
+  held: z.boolean(),
+  summary,
+  question: question.optional(),
+  state: z.string().optional(),
+  lineage: opaque<SessionInfo['lineage']>("A sub-session's parent, root, depth, kind and status.").optional(),
+});
+
+export const tree: z.ZodType<SessionTree> = z.object({
+  info: sessionInfo,
+  report: opaque<SessionTree['report']>("A sub-session's outcome, narrative, decisions and deliverables.").optional(),
+  children: z.array(z.lazy(() => tree)),
+});
+
+export const hit: z.ZodType<SearchHit> = z.object({
+  session: name,
+  seq,
+  ts: time,
+  type: z.string(),
+  snippet: z.string(),
+});
+
+export const problem = z
+  .object({
+    title: z.string(),
+    status: z.int(),
+    code: z.enum(Object.keys(STATUS_OF) as ProblemCode[]),
+    detail: z.string(),
+  })
+  .describe('The facts of the failure, such as `holder`, `expected`, `actual` and `reason`, are further fields.');
+
+/** The schemas that the OpenAPI document names. */
+export const COMPONENTS: Record<string, z.ZodType> = {
+  Actor: actor,
+  Event: event,
+  Record: record,
+  Question: question,
+  SessionInfo: sessionInfo,
+  SessionTree: tree,
+  SearchHit: hit,
+  Problem: problem,
+};
+
+// A query's values arrive as text, and one that is repeated as a list.
+
+export function queryNumber<Schema extends z.ZodType>(schema: Schema): z.ZodType<z.output<Schema>> {
+  return z.preprocess((text) => (typeof text === 'string' && /^-?\d+$/.test(text) ? Number(text) : text), schema);
+}
+
+export const queryFlag = z.preprocess(
+  (text) => (text === 'true' || text === 'false' ? text === 'true' : text),
+  z.boolean(),
+);
+export const queryList = z.preprocess((text) => (typeof text === 'string' ? [text] : text), z.array(z.string()));

@@ -1,0 +1,64 @@
+import type { AddressInfo } from 'node:net';
+import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from 'fastify';
+import type { Logger } from 'pino';
+import { BatonError } from '../index.js';
+import { noSuchRoute, sendProblem } from './http/problems.js';
+import { type GatewayOptions, gateway, hideTokens } from './plugin.js';
+
+export interface StartOptions extends GatewayOptions {
+  /** The default is 7300, and 0 takes any that is free. */
+  port?: number;
+  /** The address to listen on. The default is `127.0.0.1`. */
+  host?: string;
+  /** Gets failures and, at level `debug`, every request. */
+  logger?: Logger;
+}
+
+export interface RunningGateway {
+  url: string;
+  /** Ends streams and long polls, and gives other requests 10 seconds to finish. */
+  close(): Promise<void>;
+}
+
+const GRACE_MS = 10_000;
+
+async function drain(app: FastifyInstance): Promise<void> {
+  // Node closes only the connections that are idle when it is asked, so it is asked until none is left.
+  const sweep = setInterval(() => app.server.closeIdleConnections(), 20);
+  const deadline = setTimeout(() => app.server.closeAllConnections(), GRACE_MS);
+  await app.close().finally(() => {
+    clearInterval(sweep);
+    clearTimeout(deadline);
+  });
+}
+
+/** Runs the gateway as a server of its own. */
+export async function startGateway({
+  port = 7300,
+  host = '127.0.0.1',
+  logger,
+  ...options
+}: StartOptions): Promise<RunningGateway> {
+  const app = Fastify({
+    loggerInstance: logger as FastifyBaseLogger | undefined,
+    logController: new LogController({ disableRequestLogging: !logger?.isLevelEnabled('debug') }),
+    // The library says when an id is too long, and says it better than a 404.
+    routerOptions: { maxParamLength: 8_192 },
+    requestTimeout: 120_000,
+    return503OnClosing: false,
+    frameworkErrors: sendProblem,
+  });
+  hideTokens(app);
+  app.setErrorHandler(sendProblem).setNotFoundHandler(noSuchRoute);
+  await app.register(gateway, options);
+  try {
+    await app.listen({ port, host, backlog: 4_096 });
+  } catch (cause) {
+    await app.close();
+    const message = `The gateway cannot listen on port ${port} of ${host} (${(cause as { code?: string }).code}). Choose another port or address.`;
+    throw new BatonError('UNAVAILABLE', message, { cause });
+  }
+  const address = app.server.address() as AddressInfo;
+  const reachable = host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host.includes(':') ? `[${host}]` : host;
+  return { url: `http://${reachable}:${address.port}`, close: () => drain(app) };
+}

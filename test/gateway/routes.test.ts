@@ -1,0 +1,133 @@
+import { Ajv2020 } from 'ajv/dist/2020.js';
+import Fastify from 'fastify';
+import { Registry } from 'prom-client';
+import { expect, onTestFinished, test } from 'vitest';
+import { createSessionToken, gateway } from '../../src/gateway/index.js';
+import { type Ask, clientOf, note, serve } from './support.js';
+
+const S = '/v1/sessions/:id';
+const OPEN = ['GET /', 'GET /assets/:name', 'GET /healthz', 'GET /readyz'];
+const LEVELS = ['session', 'read', 'write', 'admin'];
+
+/** Each route with the weakest token that it is meant for, and a request that succeeds after those before it. */
+const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: true }> = {
+  'GET /v1/me': { needs: 'session' },
+  'GET /v1/openapi.json': { needs: 'read' },
+  'GET /metrics': { needs: 'admin' },
+  'POST /v1/sessions': { needs: 'write', body: { id: 'new', actor: { kind: 'agent', id: 'a', startedBy: 'ann' } } },
+  'POST /v1/claims': { needs: 'write', body: { host: 'py', pool: 'idle' } },
+  [`POST ${S}/lease`]: { needs: 'write', body: { host: 'py' } },
+  [`POST ${S}/lease/renew`]: { needs: 'write', leased: true },
+  [`POST ${S}/events`]: { needs: 'write', leased: true, body: { events: [{ type: 'checkpoint', promptIndex: 0 }] } },
+  [`POST ${S}/input/ack`]: { needs: 'write', leased: true, body: { seq: 1 } },
+  [`POST ${S}/input`]: { needs: 'write', body: { events: [{ type: 'user_input', content: 'secret' }] } },
+  [`POST ${S}/questions`]: { needs: 'write', leased: true, body: { id: 'q', prompt: 'Ship?', choices: ['yes'] } },
+  'GET /v1/sessions': { needs: 'read' },
+  'GET /v1/search': { needs: 'read', query: '?text=secret' },
+  'GET /v1/fleet': { needs: 'read' },
+  [`GET ${S}`]: { needs: 'session' },
+  [`GET ${S}/search`]: { needs: 'session', query: '?text=secret' },
+  [`GET ${S}/events`]: { needs: 'session' },
+  [`GET ${S}/input`]: { needs: 'session' },
+  [`GET ${S}/messages`]: { needs: 'session' },
+  [`GET ${S}/values`]: { needs: 'session' },
+  [`GET ${S}/checkpoints`]: { needs: 'session' },
+  [`GET ${S}/export`]: { needs: 'session' },
+  [`GET ${S}/stream`]: { needs: 'session' },
+  [`HEAD ${S}/stream`]: { needs: 'session' },
+  [`GET ${S}/tree`]: { needs: 'read' },
+  [`POST ${S}/tokens`]: { needs: 'read', body: {} },
+  [`POST ${S}/answer`]: { needs: 'write', body: { question: 'q', answer: 'yes' } },
+  [`POST ${S}/cancel`]: { needs: 'write', body: {} },
+  [`POST ${S}/handoff`]: { needs: 'write', leased: true, body: { to: { actor: 'bob' } } },
+  [`DELETE ${S}/lease`]: { needs: 'write', leased: true },
+  [`DELETE ${S}`]: { needs: 'admin' },
+};
+
+/** A gateway, and the routes as Fastify itself has them. */
+async function walkable() {
+  const { baton, tokenFor } = await serve();
+  const app = Fastify();
+  const table: string[] = [];
+  app.addHook('onRoute', ({ method, url }) => void table.push(`${method} ${url}`));
+  await app.register(gateway, { baton, metrics: new Registry() });
+  const url = await app.listen({ port: 0, host: '127.0.0.1' });
+  onTestFinished(() => app.close());
+  await baton.create({ id: 'mine', events: [note(1, 'secret')] });
+  const tokens: Record<string, string> = {};
+  for (const scope of ['read', 'write', 'admin'] as const) tokens[scope] = await tokenFor(scope);
+  tokens.session = createSessionToken(tokens.admin, 'mine').token;
+
+  let lease: string | undefined;
+  async function call(route: string, token?: string) {
+    const [method, path] = route.split(' ');
+    const { query = '', body, leased } = SAMPLES[route];
+    const ask = { body, lease: leased && lease };
+    const answer = await clientOf(url, token)(method, path.replace(':id', 'mine') + query, ask);
+    lease = answer.json?.lease ?? lease;
+    return answer;
+  }
+  const guarded = table.filter((route) => !OPEN.includes(route.replace(/^HEAD/, 'GET')));
+  return { baton, tokenFor, tokens, call, guarded };
+}
+
+test("every route refuses no token, a false one, too weak a one and another tenant's", async () => {
+  const { baton, tokenFor, tokens, call, guarded } = await walkable();
+  expect(guarded.toSorted()).toEqual(Object.keys(SAMPLES).sort());
+  const stranger = await tokenFor('admin', 'globex');
+  const strangersReader = createSessionToken(stranger, 'mine').token;
+  const wrongSession = createSessionToken(tokens.admin, 'other').token;
+
+  for (const [route, { needs }] of Object.entries(SAMPLES)) {
+    const before = await baton.list();
+    const statusOf = async (token?: string) => (await call(route, token)).status;
+    for (const token of [undefined, 'nonsense', `baton_${'A'.repeat(43)}`]) expect(await statusOf(token), route).toBe(401);
+    for (const weaker of LEVELS.slice(0, LEVELS.indexOf(needs))) expect(await statusOf(tokens[weaker]), route).toBe(403);
+    const { status, text } = await call(route, stranger);
+    if (route.includes(':id')) {
+      expect(status, route).toBe(404);
+      expect(await statusOf(wrongSession), route).toBe(403);
+      expect(await statusOf(strangersReader), route).toBe(needs === 'session' ? 404 : 403);
+    } else {
+      expect(status, route).toBeLessThan(300);
+      expect(text, route).not.toMatch(/\b(mine|acme|secret)\b/);
+    }
+    expect(await baton.list(), route).toEqual(before);
+    expect(await statusOf(tokens[needs]), route).toBeLessThan(300);
+  }
+});
+
+test('the OpenAPI document has every route, and describes what each takes and gives', async () => {
+  const { tokens, call, guarded } = await walkable();
+  const document = (await call('GET /v1/openapi.json', tokens.read)).json;
+  expect(document.openapi).toBe('3.1.0');
+  const operations = new Map(
+    Object.entries<object>(document.paths).flatMap(([path, methods]) =>
+      Object.entries(methods).map(([method, each]) => [`${method.toUpperCase()} ${path.replace('{id}', ':id')}`, each]),
+    ),
+  );
+  expect([...operations.keys()].sort()).toEqual(guarded.toSorted());
+  expect(new Set([...operations.values()].map(({ operationId }) => operationId)).size).toBe(guarded.length);
+
+  const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema(document, 'api');
+  const faultsOf = ({ schema }, value: unknown) => (ajv.validate(`api${schema.$ref}`, value) ? [] : ajv.errors);
+  for (const [route, { body, needs }] of Object.entries(SAMPLES)) {
+    const { requestBody, responses, security } = operations.get(route);
+    expect(security[0].bearer, route).toEqual([needs === 'session' ? 'read' : needs]);
+    if (requestBody) {
+      expect(faultsOf(requestBody.content['application/json'], body), route).toEqual([]);
+      expect(faultsOf(requestBody.content['application/json'], { ...(body as object), typo: 1 }), route).not.toEqual([]);
+    }
+    const refused = await call(route);
+    if (refused.json) expect(faultsOf(responses.default.content['application/problem+json'], refused.json)).toEqual([]);
+    const { status, headers, json } = await call(route, tokens.admin);
+    expect(responses[status], `${route} ${status}`).toBeDefined();
+    if (status === 204) continue;
+    const media = responses[status].content[headers.get('content-type')?.split(';')[0] as string];
+    expect(media, route).toBeDefined();
+    if (media.schema) expect(faultsOf(media, json), route).toEqual([]);
+  }
+  const listing = operations.get('GET /v1/sessions').parameters;
+  expect(listing.find(({ name }) => name === 'limit').schema).toMatchObject({ type: 'integer', maximum: 1000 });
+  expect(listing.find(({ name }) => name === 'waiting').schema).toMatchObject({ type: 'boolean' });
+});
