@@ -1,4 +1,4 @@
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from 'fastify';
 import type { Logger } from 'pino';
 import { BatonError } from '../index.js';
@@ -22,14 +22,22 @@ export interface RunningGateway {
 
 const GRACE_MS = 10_000;
 
-async function drain(app: FastifyInstance): Promise<void> {
-  // Node closes only the connections that are idle when it is asked, so it is asked until none is left.
-  const sweep = setInterval(() => app.server.closeIdleConnections(), 20);
-  const deadline = setTimeout(() => app.server.closeAllConnections(), GRACE_MS);
-  await app.close().finally(() => {
-    clearInterval(sweep);
-    clearTimeout(deadline);
-  });
+/** Node's own `close` would wait for connections that fall idle later, and for those that a browser opens ahead. */
+function closerOf(app: FastifyInstance): () => Promise<void> {
+  const sockets = new Set<Socket>();
+  app.server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
+  const closeIdle = (): void => {
+    app.server.closeIdleConnections();
+    for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
+  };
+  return async () => {
+    const sweep = setInterval(closeIdle, 20);
+    const deadline = setTimeout(() => app.server.closeAllConnections(), GRACE_MS);
+    await app.close().finally(() => {
+      clearInterval(sweep);
+      clearTimeout(deadline);
+    });
+  };
 }
 
 /** Runs the gateway as a server of its own. */
@@ -48,6 +56,7 @@ export async function startGateway({
     return503OnClosing: false,
     frameworkErrors: sendProblem,
   });
+  const close = closerOf(app);
   hideTokens(app);
   app.setErrorHandler(sendProblem).setNotFoundHandler(noSuchRoute);
   await app.register(gateway, options);
@@ -60,5 +69,5 @@ export async function startGateway({
   }
   const address = app.server.address() as AddressInfo;
   const reachable = host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host.includes(':') ? `[${host}]` : host;
-  return { url: `http://${reachable}:${address.port}`, close: () => drain(app) };
+  return { url: `http://${reachable}:${address.port}`, close };
 }

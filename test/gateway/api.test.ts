@@ -26,7 +26,11 @@ test('a lease travels with its requests, through any gateway, and is fenced like
   const waiting = api('POST', `${S}/lease`, { body: { host: 'py-2', waitMs: 20_000 } });
   expect((await other('DELETE', `${S}/lease`, { lease: first.lease })).status).toBe(204);
   expect((await waiting).json.fence).toBeGreaterThan(first.fence);
-  for (const [path, body] of [['events', { events: [note(3)] }], ['lease/renew'], ['handoff', { to: { actor: 'x' } }]]) {
+  for (const [path, body] of [
+    ['events', { events: [note(3)] }],
+    ['lease/renew'],
+    ['handoff', { to: { actor: 'x' } }],
+  ]) {
     expect((await other('POST', `${S}/${path}`, { lease: first.lease, body })).json.code).toBe('LEASE_LOST');
   }
   expect((await other('DELETE', `${S}/lease`, { lease: first.lease })).status).toBe(204);
@@ -56,7 +60,9 @@ test('a long poll whose client has left takes no session', async () => {
   const leave = new AbortController();
   const body = { host: 'gone', pool: 'py', waitMs: 60_000, ttlMs: 600_000 };
   const probe = () => api('POST', '/v1/claims', { body: { host: 'probe' } });
-  const left = untilStatus(204, () => api('POST', '/v1/claims', { body, signal: leave.signal }).catch(() => ({ status: 204 })));
+  const left = untilStatus(204, () =>
+    api('POST', '/v1/claims', { body, signal: leave.signal }).catch(() => ({ status: 204 })),
+  );
   await untilStatus(429, probe);
   leave.abort();
   await left;
@@ -87,7 +93,9 @@ test('a request that is sent again with its Idempotency-Key, to any gateway, has
   await twice('POST', `${path}/cancel`, { body: {} });
   const append = () => api('POST', `${path}/events`, { lease, key: 'turn', body: { events: [note(2)] } });
   const { firstSeq } = (await append()).json;
-  expect(await twice('POST', `${path}/handoff`, { lease, body: { to: { actor: 'ann' } } })).toEqual({ ownerVersion: 1 });
+  expect(await twice('POST', `${path}/handoff`, { lease, body: { to: { actor: 'ann' } } })).toEqual({
+    ownerVersion: 1,
+  });
   // The lease has ended since, and the retry still learns that its write was stored.
   expect((await append()).json.firstSeq).toBe(firstSeq);
 
@@ -99,7 +107,10 @@ test('a request that is sent again with its Idempotency-Key, to any gateway, has
 
 test('values, messages, pages, search and export are what the library has', async () => {
   const { api, baton } = await serve();
-  const session = await baton.create({ id: 's', events: [said('find the needle'), ...range(1, 5).map((n) => note(n))] });
+  const session = await baton.create({
+    id: 's',
+    events: [said('find the needle'), ...range(1, 5).map((n) => note(n))],
+  });
   const { lease } = (await api('POST', `${S}/lease`, { body: { host: 'py' } })).json;
   await api('POST', `${S}/events`, { lease, body: { values: { a: null, b: 2 } } });
   await api('POST', `${S}/events`, { lease, body: { unset: ['b'] } });
@@ -114,7 +125,10 @@ test('values, messages, pages, search and export are what the library has', asyn
   expect(await page('after=2&limit=2')).toEqual([[3, 4], true]);
   expect(await page('after=5&limit=2&types=note')).toEqual([[6, 7], false]);
   expect(await page('limit=2&types=note&types=user_input')).toEqual([[2, 3], true]);
-  expect((await api('GET', '/v1/search?text=NEEDLE')).json).toMatchObject({ hits: [{ session: 's', seq: 2 }], complete: true });
+  expect((await api('GET', '/v1/search?text=NEEDLE')).json).toMatchObject({
+    hits: [{ session: 's', seq: 2 }],
+    complete: true,
+  });
 
   await baton.create({ id: 'newer' });
   const first = (await api('GET', '/v1/sessions?limit=1')).json;
@@ -137,7 +151,19 @@ test('an event comes back as it went in', async () => {
 
 test('any id works in a URL', async () => {
   const { api } = await serve();
-  const plain = ['a/b', '../x', '%', '%2F', '-', 'a b+c', 'a?b#c;d', 'Ünï', 'a\r\nb"', 'x'.repeat(512), 'é'.repeat(256)];
+  const plain = [
+    'a/b',
+    '../x',
+    '%',
+    '%2F',
+    '-',
+    'a b+c',
+    'a?b#c;d',
+    'Ünï',
+    'a\r\nb"',
+    'x'.repeat(512),
+    'é'.repeat(256),
+  ];
   for (const id of [...plain, '.', '..']) {
     expect((await api('POST', '/v1/sessions', { body: { id } })).status).toBe(201);
     const spelled = encodeURIComponent(id);

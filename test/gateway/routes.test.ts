@@ -81,8 +81,10 @@ test("every route refuses no token, a false one, too weak a one and another tena
   for (const [route, { needs }] of Object.entries(SAMPLES)) {
     const before = await baton.list();
     const statusOf = async (token?: string) => (await call(route, token)).status;
-    for (const token of [undefined, 'nonsense', `baton_${'A'.repeat(43)}`]) expect(await statusOf(token), route).toBe(401);
-    for (const weaker of LEVELS.slice(0, LEVELS.indexOf(needs))) expect(await statusOf(tokens[weaker]), route).toBe(403);
+    for (const token of [undefined, 'nonsense', `baton_${'A'.repeat(43)}`])
+      expect(await statusOf(token), route).toBe(401);
+    for (const weaker of LEVELS.slice(0, LEVELS.indexOf(needs)))
+      expect(await statusOf(tokens[weaker]), route).toBe(403);
     const { status, text } = await call(route, stranger);
     if (route.includes(':id')) {
       expect(status, route).toBe(404);
@@ -116,7 +118,9 @@ test('the OpenAPI document has every route, and describes what each takes and gi
     expect(security[0].bearer, route).toEqual([needs === 'session' ? 'read' : needs]);
     if (requestBody) {
       expect(faultsOf(requestBody.content['application/json'], body), route).toEqual([]);
-      expect(faultsOf(requestBody.content['application/json'], { ...(body as object), typo: 1 }), route).not.toEqual([]);
+      expect(faultsOf(requestBody.content['application/json'], { ...(body as object), typo: 1 }), route).not.toEqual(
+        [],
+      );
     }
     const refused = await call(route);
     if (refused.json) expect(faultsOf(responses.default.content['application/problem+json'], refused.json)).toEqual([]);

@@ -42,7 +42,12 @@ export function clientOf(url: string, token?: string) {
 export async function serve(options: Partial<StartOptions> = {}, shared: ConnectOptions = {}) {
   const deployment = await deploy({ tenant: 'acme', ...shared });
   const another = async (more: Partial<StartOptions> = {}) => {
-    const gateway = await startGateway({ baton: await deployment.join({ tenant: 'default' }), port: 0, ...options, ...more });
+    const gateway = await startGateway({
+      baton: await deployment.join({ tenant: 'default' }),
+      port: 0,
+      ...options,
+      ...more,
+    });
     onTestFinished(gateway.close);
     return gateway;
   };

@@ -62,7 +62,13 @@ export function addGateway(program: Command): void {
         ]);
         const metrics = new Registry();
         collectDefaultMetrics({ register: metrics });
-        const options = { ...flags, origins: origin, dashboard: dashboard ? undefined : (false as const), logger, metrics };
+        const options = {
+          ...flags,
+          origins: origin,
+          dashboard: dashboard ? undefined : (false as const),
+          logger,
+          metrics,
+        };
         const { url, close } = await serveGateway(await context.connect({ metrics }), options);
         context.defer(close);
         const stopped = context.stopped();

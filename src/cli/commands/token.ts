@@ -11,7 +11,9 @@ export function addToken(program: Command): void {
   token
     .command('create')
     .description('make a token, and show it this once')
-    .addOption(new Option('--scope <scope>', 'what it may do').choices(['read', 'write', 'admin']).makeOptionMandatory())
+    .addOption(
+      new Option('--scope <scope>', 'what it may do').choices(['read', 'write', 'admin']).makeOptionMandatory(),
+    )
     .option('--name <text>', 'what it is for')
     .option('--ttl <duration>', 'how long it is good for (default: until it is revoked)', duration)
     .addHelpText('after', examples('baton token create --scope write --tenant acme --name python-hosts --ttl 90d'))
