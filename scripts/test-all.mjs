@@ -1,4 +1,4 @@
-// Every test, then the behaviour suite again on each server and topology. `npm run test:all -- cluster tls` runs those alone.
+// Every test, the slow ones too, then the behaviour suite again on each server and topology. `npm run test:all -- cluster tls` runs those alone.
 import { startCluster, startSentinel, startStandalone, stopAll } from '../test/support/servers.ts';
 import { Tally } from './lib/vitest.mjs';
 
@@ -27,7 +27,7 @@ async function round(name, work) {
   await stopAll();
 }
 
-if (chosen.length === 0) await round('everything', (tally) => tally.vitest([]));
+if (chosen.length === 0) await round('everything', (tally) => tally.vitest([], { BATON_TEST_SLOW: '1' }));
 for (const name of chosen.length > 0 ? chosen : Object.keys(TOPOLOGIES)) {
   await round(name, async (tally) => {
     const { url } = await TOPOLOGIES[name]();

@@ -2,12 +2,13 @@ import { Cluster } from 'ioredis';
 import { freePort, LOOPBACK } from '../../src/cli/local-redis/server.js';
 import { tracked } from './cleanup.js';
 import { addresses, ask, type Flavour, REPLICATION, type RedisNode, says, startNodes } from './redis-node.js';
+import { type SecurityOptions, securityOf } from './security.js';
 import { until } from './until.js';
 
 const MASTERS = 3;
 const SLOTS = 16_384;
 
-export interface ClusterOptions {
+export interface ClusterOptions extends SecurityOptions {
   /** For each master. */
   replicas?: number;
   flavour?: Flavour;
@@ -29,16 +30,30 @@ export interface RedisCluster {
   stop(): Promise<void>;
 }
 
-export async function startCluster({ replicas = 0, flavour, args }: ClusterOptions = {}): Promise<RedisCluster> {
+export async function startCluster({
+  replicas = 0,
+  flavour,
+  args,
+  ...options
+}: ClusterOptions = {}): Promise<RedisCluster> {
+  const { clientOptions, ...security } = await securityOf(options);
   const busPorts = new Map<number, number>();
   const nodes = await startNodes(MASTERS * (1 + replicas), {
     flavour,
     args,
+    clientOptions,
     async config(port) {
       busPorts.set(port, await freePort());
       const timing = ['cluster-node-timeout 2000', 'cluster-replica-validity-factor 0'];
       const placement = ['cluster-allow-replica-migration no', `cluster-port ${busPorts.get(port)}`];
-      return [...REPLICATION, 'cluster-enabled yes', ...timing, ...placement];
+      return [
+        ...REPLICATION,
+        'cluster-enabled yes',
+        ...timing,
+        ...placement,
+        ...security.config(port),
+        ...security.replication,
+      ];
     },
   });
   let client: Cluster | undefined;
@@ -127,10 +142,13 @@ export async function startCluster({ replicas = 0, flavour, args }: ClusterOptio
     throw error;
   });
   return {
-    url: `redis+cluster://${addresses(nodes)}`,
+    url: security.url('+cluster', addresses(nodes)),
     nodes,
     client() {
-      client ??= new Cluster(nodes.map(({ port }) => ({ host: LOOPBACK, port }))).on('error', () => undefined);
+      client ??= new Cluster(
+        nodes.map(({ port }) => ({ host: LOOPBACK, port })),
+        { redisOptions: clientOptions },
+      ).on('error', () => undefined);
       return client;
     },
     masters,

@@ -11,9 +11,17 @@ import {
   startNode,
   startNodes,
 } from './redis-node.js';
+import { PASSWORD, type SecurityOptions, securityOf } from './security.js';
 import { until } from './until.js';
 
 const NAME = 'baton';
+const SENTINEL_ACL = [
+  `user watcher on >${PASSWORD} &* +@connection +subscribe +sentinel|get-master-addr-by-name +sentinel|sentinels`,
+  `sentinel auth-user ${NAME} admin`,
+  `sentinel auth-pass ${NAME} admin`,
+  'sentinel sentinel-user admin',
+  'sentinel sentinel-pass admin',
+];
 
 export interface RedisSentinel {
   url: string;
@@ -32,10 +40,13 @@ export interface RedisSentinel {
 export async function startSentinel({
   flavour,
   args,
-}: {
+  ...options
+}: SecurityOptions & {
   flavour?: Flavour;
   args?: string[];
 } = {}): Promise<RedisSentinel> {
+  const { clientOptions, ...security } = await securityOf(options);
+  const dataConfig = (port: number) => [...REPLICATION, ...security.config(port), ...security.replication];
   const nodes: RedisNode[] = [];
   const sentinels: RedisNode[] = [];
   let client: Redis | undefined;
@@ -45,23 +56,26 @@ export async function startSentinel({
   });
 
   async function form() {
-    const first = await startNode({ flavour, args, config: () => REPLICATION });
+    const first = await startNode({ flavour, args, clientOptions, config: dataConfig });
     nodes.push(first);
     const replicas = await startNodes(2, {
       flavour,
       args,
-      config: () => [...REPLICATION, `replicaof ${LOOPBACK} ${first.port}`],
+      clientOptions,
+      config: (port) => [...dataConfig(port), `replicaof ${LOOPBACK} ${first.port}`],
     });
     nodes.push(...replicas);
     // A sentinel learns of replicas from its first look at the master, and looks again only after ten seconds.
     for (const replica of replicas) await until(() => says(replica, 'master_link_status:up', 'INFO', 'replication'));
-    const config = [
+    const config = (port: number) => [
+      ...security.config(port),
       `sentinel monitor ${NAME} ${LOOPBACK} ${first.port} 2`,
       `sentinel down-after-milliseconds ${NAME} 1000`,
       `sentinel failover-timeout ${NAME} 3000`,
       `sentinel parallel-syncs ${NAME} 2`,
+      ...(options.acl ? SENTINEL_ACL : []),
     ];
-    sentinels.push(...(await startNodes(3, { flavour, args: ['--sentinel'], config: () => config })));
+    sentinels.push(...(await startNodes(3, { flavour, args: ['--sentinel'], clientOptions, config })));
     for (const sentinel of sentinels) await until(() => says(sentinel, 'slaves=2,sentinels=3', 'INFO', 'sentinel'));
   }
 
@@ -102,16 +116,26 @@ export async function startSentinel({
     throw error;
   });
   return {
-    url: `redis+sentinel://${addresses(sentinels)}/${NAME}`,
+    url: security.url(
+      '+sentinel',
+      `${addresses(sentinels)}/${NAME}`,
+      options.acl ? { sentinelUsername: 'watcher', sentinelPassword: PASSWORD } : {},
+    ),
     nodes,
     sentinels,
     client() {
-      const options = {
+      const { username, password, tls } = clientOptions;
+      const settings = {
+        ...clientOptions,
+        sentinelUsername: username,
+        sentinelPassword: password,
+        sentinelTLS: tls,
+        enableTLSForSentinelMode: tls !== undefined,
         name: NAME,
         sentinels: sentinels.map(({ port }) => ({ host: LOOPBACK, port })),
         failoverDetector: true,
       };
-      client ??= new Redis(options).on('error', () => undefined);
+      client ??= new Redis(settings).on('error', () => undefined);
       return client;
     },
     master,
