@@ -22,15 +22,15 @@ const A_WRITE = '"op":';
 const WEIGHTS = {
   'kill host': 1,
   'drain host': 1,
-  'pause host': 2,
+  'pause host': 3,
   'kill worker': 1,
   'pause worker': 1,
   'delay connections': 3,
-  'cut connections': 2,
+  'cut connections': 3,
   'silence connections': 1,
-  'drop reply': 6,
-  'deliver late': 3,
-  'fail archive writes': 2,
+  'drop reply': 9,
+  'deliver late': 5,
+  'fail archive writes': 3,
 };
 
 /** Each resolves when it is over, with false if it found nothing to strike. */

@@ -1,0 +1,72 @@
+import { request as forward } from 'node:http';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { restore, workOnce } from '../../workers/index.js';
+import { deploy, eventsOf } from '../support/deployment.js';
+import { serveHttp } from '../support/http.js';
+import { type Minio, minioMissing, startMinio, startStandalone } from '../support/servers.js';
+import { pictureOf, populate } from './world.js';
+
+describe.skipIf(minioMissing)(minioMissing ?? 'on MinIO', () => {
+  let minio: Minio;
+  beforeAll(async () => {
+    minio = await startMinio();
+  });
+  const archiveAt = (prefix: string, endpoint = minio.endpoint) => ({
+    url: `s3://${minio.bucket}/${prefix}`,
+    endpoint,
+    region: 'us-east-1',
+    credentials: minio.credentials,
+  });
+
+  test('sessions are archived, merged, moved out of Redis, deleted, verified and restored', async () => {
+    const redis = await startStandalone();
+    const { baton } = await deploy({ redis: redis.url, archive: archiveAt('whole') });
+    await populate(baton);
+    const before = await pictureOf(baton);
+    await redis.restart();
+    await restore(baton);
+
+    expect(await pictureOf(baton)).toEqual(before);
+    expect(await baton.verify()).toMatchObject({ problems: [], branches: [] });
+    expect((await baton.session('cold').info()).cold).toBe(true);
+    await baton.session('cold').append({ type: 'note' });
+    expect((await eventsOf(baton.session('cold'))).at(-1)).toEqual({ type: 'note' });
+  });
+
+  test('a flush, a compaction and a read make the requests that docs/s3.md gives', async () => {
+    let counts: Record<string, number> = {};
+    const endpoint = await serveHttp((request, response) => {
+      const { method, url, headers } = request;
+      const kind =
+        /[?&](list-type|uploads)\b/.test(url) && method === 'GET'
+          ? 'LIST'
+          : url.endsWith('baton.json')
+            ? 'marker'
+            : method;
+      counts[kind] = (counts[kind] ?? 0) + 1;
+      const relay = forward(minio.endpoint + url, { method, headers }, (reply) =>
+        reply.pipe(response.writeHead(reply.statusCode, reply.headers)),
+      );
+      request.pipe(relay.on('error', () => response.destroy()));
+    });
+    const requestsOf = async (work: () => Promise<unknown>) => {
+      counts = {};
+      await work();
+      return counts;
+    };
+    const { baton } = await deploy({ archive: archiveAt('counted', endpoint) });
+    const session = await baton.create();
+    const lease = await session.acquire();
+
+    const files = 6;
+    for (let flushes = 0; flushes < files; flushes++) {
+      expect(await requestsOf(() => lease.append({ type: 'note' }))).toEqual({});
+      expect(await requestsOf(() => workOnce(baton, { only: ['archiver'] }))).toEqual({ marker: 1, PUT: 1 });
+    }
+    expect(await requestsOf(() => eventsOf(session))).toEqual({ LIST: 1, GET: files });
+    const compaction = () => workOnce(baton, { only: ['compaction'] });
+    expect(await requestsOf(compaction)).toEqual({ LIST: 2, GET: 2 * files + 1, PUT: 1, DELETE: files });
+    expect(await requestsOf(() => eventsOf(session))).toEqual({ LIST: 1, GET: 1 });
+    expect(await requestsOf(() => workOnce(baton))).toEqual({ LIST: 1 });
+  });
+});
