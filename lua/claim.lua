@@ -16,6 +16,7 @@ return transact(function()
       or (request.pool and s.lockOffer == 'pool:' .. escape(request.pool))
     if not mine then return end
     local committed = commit_handoff(s, request.host)
+    if not committed then return end
     local granted = grant(s, 'handoff')
     granted.fromHost, granted.note = committed.fromHost, committed.note
     return granted

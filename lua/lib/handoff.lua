@@ -1,10 +1,14 @@
 --#include grant
 --#include spawn
 
--- The second half of a handoff. The plan is what lock.lua stored:
--- { actor?, actorKey?, target?, note?, children?, broadcast? }.
+-- The second half of a handoff. The plan is what lock.lua stored: { actor?, actorKey?, target?, note?, children?,
+-- broadcast? }. Returns nothing when it had to unlock instead.
 local function commit_handoff(s, to_host)
   local plan, lock, from_host = cjson.decode(s.lockPlan), s.lock, s.holder or s.lostHolder
+  for _, child in ipairs(plan.children or {}) do
+    local namesake = load(s._sid .. '~' .. child.name)
+    if namesake.incarnation or is_cold(namesake) then return unlock(s, 'name_taken') end
+  end
   clear_lock(s)
   s.ownerVersion, s.lastLock, s.lastLockVersion = s.ownerVersion + 1, lock, s.ownerVersion + 1
   log(s, 'baton.handoff_committed', {

@@ -180,7 +180,7 @@ async function conclude(log: Log, { lock, lockSeq }: Locked, undo: UndoStack, ca
         )
       : new BatonError(
           'HANDOFF_REJECTED',
-          `${subject} failed, and it stays with its owner: ${cause === undefined ? 'its lock has ended' : messageOf(cause)}`,
+          `${subject} failed, and it stays with its owner: ${cause === undefined ? reason.replace('_', ' ') : messageOf(cause)}`,
           { session, reason, cause },
         );
   await undo.unwind(error);
