@@ -9,7 +9,7 @@ local function commit_handoff(s, to_host)
     local namesake = load(s._sid .. '~' .. child.name)
     if namesake.incarnation or is_cold(namesake) then return unlock(s, 'name_taken') end
   end
-  clear_lock(s)
+  end_lock(s, s.ownerVersion + 1)
   s.ownerVersion, s.lastLock, s.lastLockVersion = s.ownerVersion + 1, lock, s.ownerVersion + 1
   log(s, 'baton.handoff_committed', {
     lock = lock, fromHost = from_host, toHost = to_host, fromActor = raw(s.actor), toActor = raw(plan.actor),

@@ -1,4 +1,4 @@
---#include clock
+--#include record
 
 -- Every index of a partition is a range of one sorted set, and a session's entries are a function of its record.
 -- src/store/indexes.ts reads them, and docs/storage.md lists them.
@@ -94,17 +94,19 @@ end
 
 -- Replaces the entries `before`, given as lines, and returns those that are new.
 local function reindex(index, before, after)
-  local stale, added = {}, {}
+  local stale, added, scored, removed = {}, {}, {}, {}
   for entry in string.gmatch(before or '', '[^\n]+') do stale[entry] = true end
   for _, entry in ipairs(after) do
     if stale[entry] == nil then
-      redis.call('ZADD', index, '0', entry)
       added[#added + 1] = entry
+      scored[2 * #added - 1], scored[2 * #added] = '0', entry
     end
     stale[entry] = false
   end
   for entry, gone in pairs(stale) do
-    if gone then redis.call('ZREM', index, entry) end
+    if gone then removed[#removed + 1] = entry end
   end
+  call_with('ZADD', index, scored)
+  call_with('ZREM', index, removed)
   return added
 end

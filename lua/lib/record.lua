@@ -25,20 +25,23 @@ local function record_at(key, known)
   return setmetatable({}, { __index = stored })
 end
 
+-- `unpack` fails at 8,000 values, so a long list goes in several commands. An even size keeps pairs together.
+local function call_with(command, key, values)
+  for from = 1, #values, 2000 do redis.call(command, key, unpack(values, from, math.min(#values, from + 1999))) end
+end
+
 local function save(key, record)
-  local pairs_to_set = {}
+  local stored, set, deleted = getmetatable(record).__index, {}, {}
   for field, value in pairs(record) do
-    if not value or value == 0 then
-      redis.call('HDEL', key, field)
+    if value == rawget(stored, field) then
+      -- It was read, and has not changed.
+    elseif not value or value == 0 then
+      deleted[#deleted + 1] = field
     else
-      pairs_to_set[#pairs_to_set + 1] = field
-      pairs_to_set[#pairs_to_set + 1] = type(value) == 'number' and digits(value) or value
-    end
-    -- `unpack` fails at 8,000 values.
-    if #pairs_to_set == 2000 then
-      redis.call('HSET', key, unpack(pairs_to_set))
-      pairs_to_set = {}
+      set[#set + 1] = field
+      set[#set + 1] = type(value) == 'number' and digits(value) or value
     end
   end
-  if #pairs_to_set > 0 then redis.call('HSET', key, unpack(pairs_to_set)) end
+  call_with('HDEL', key, deleted)
+  call_with('HSET', key, set)
 end

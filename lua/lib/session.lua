@@ -22,13 +22,16 @@ local function end_lease(s)
   s.holder, s.leaseUntil, s.turn, s.offeredSeq = false, 0, 0, false
 end
 
-local function clear_lock(s)
+-- Ends the lock, and tells the sender: with the new version if it has committed.
+local function end_lock(s, version)
+  local message = version and s.lock .. ' ' .. digits(version) or s.lock
+  last_step(function() ring(request.prefix .. 'handoff:' .. s._sid, message) end)
   s.lock, s.lockUntil, s.lockOffer, s.lockPlan = false, 0, false, false
 end
 
 local function unlock(s, reason, details)
   log(s, 'baton.handoff_unlocked', { lock = s.lock, reason = reason, details = raw(details) })
-  clear_lock(s)
+  end_lock(s)
 end
 
 local function interrupt_run(s)

@@ -93,8 +93,8 @@ export interface Channel {
   slot: number;
 }
 
-/** `log` carries new batches to followers, and `state` rings when anything but a holder's append happens. */
-export function sessionChannel({ partition, sid }: Ref, topic: 'log' | 'state'): Channel {
+/** `log` carries new batches, `handoff` the end of each lock, and `state` rings for all but a holder's append. */
+export function sessionChannel({ partition, sid }: Ref, topic: 'log' | 'state' | 'handoff'): Channel {
   return { name: `${partition.prefix}${topic}:${sid}`, slot: partition.slot };
 }
 

@@ -75,6 +75,7 @@ export class Store {
   readonly #control: Link;
   readonly #receipts = new Receipts();
   readonly #timeoutMs: number;
+  #durability: Durability = 'primary';
   #draining = false;
 
   private constructor(topology: Topology, { namespace, timeoutMs }: StoreOptions) {
@@ -104,8 +105,13 @@ export class Store {
   }
 
   requireDurability(level: Durability, servers: ServerFacts[]): void {
+    this.#durability = level;
     const waitMs = Math.ceil((this.#timeoutMs * STALL_SHARE) / 2);
     this.#data.barrier = this.#control.barrier = barrierFor(level, servers, waitMs);
+  }
+
+  get waitsForDurability(): boolean {
+    return this.#durability !== 'primary';
   }
 
   /** Runs one of the scripts that stand on lua/lib/transaction.lua. A refusal is thrown. */

@@ -25,7 +25,7 @@ const sources = ['src', 'workers'].flatMap((folder) =>
 
 function importsOf(path: string) {
   const text = readFileSync(new URL(path, root), 'utf8');
-  const found = text.matchAll(/^(?:import|export)( type)?\b[^;'=]*?'([^']+)';|\b(import)\('([^']+)'\)/gm);
+  const found = text.matchAll(/^(?:import|export)( type)?\b[^;'=]*?from '([^']+)';|\b(import)\('([^']+)'\)/gm);
   return [...found].map(([, typeOnly, fixed, dynamic, lazy]) => {
     const name = fixed ?? lazy;
     const target = name.startsWith('.') ? posix.join(posix.dirname(path), name).replace(/\.js$/, '.ts') : undefined;

@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { failureText } from '../../model/batch.js';
-import { Bell } from '../../model/bell.js';
 import { BatonError, hasCode, messageOf } from '../../model/errors.js';
 import { isOwnEvent } from '../../model/own-events.js';
-import { sessionChannel } from '../../store/keys.js';
 import { readRecords } from '../log/read.js';
 import type { Log } from '../runtime.js';
-import { describeFailure } from '../telemetry.js';
+import { LockWatch } from './lock-watch.js';
+import { UndoStack } from './undo-stack.js';
 import type { Tenure } from './tenure.js';
 
 /** What a handoff's `prepare` is given. */
@@ -37,53 +36,16 @@ interface Standing {
 
 type Locked = Standing & { lock: string; lockSeq: number; repeated?: true };
 
-const POLL_MS = 500;
-
-/** The steps that take a preparation back. One that is registered too late runs at once. */
-class UndoStack {
-  readonly abort = new AbortController();
-  readonly #log: Log;
-  readonly #steps: (() => unknown)[] = [];
-  #unwound = false;
-
-  constructor(log: Log) {
-    this.#log = log;
-  }
-
-  get size(): number {
-    return this.#steps.length;
-  }
-
-  readonly push = (step: () => unknown): void => {
-    this.#steps.push(step);
-    if (this.#unwound) void this.unwind(undefined);
-  };
-
-  async unwind(reason: unknown): Promise<void> {
-    this.abort.abort(reason);
-    for (let step = this.#steps.pop(); step; step = this.#steps.pop()) {
-      try {
-        await step();
-      } catch (error) {
-        this.#log.runtime.telemetry.log(
-          'error',
-          this.#log.ref,
-          'an undo step of a handoff failed',
-          describeFailure(error),
-        );
-      }
-    }
-    this.#unwound = true;
-  }
-}
+const POLL_MS = 250;
 
 /** Lock, prepare, commit. Resolves the new `ownerVersion`. */
 export async function transfer(log: Log, given: Transfer, tenure?: Tenure): Promise<number> {
   const { runtime, ref } = log;
   const { telemetry, presence } = runtime;
   return telemetry.span('handoff', ref, async () => {
+    const watch = new LockWatch(log);
     try {
-      const ownerVersion = await lockAndCommit(log, given, tenure);
+      const ownerVersion = await lockAndCommit(log, given, watch, tenure);
       telemetry.count('handoffs', 'committed');
       telemetry.log('info', ref, 'handed off', { ownerVersion });
       presence.totalsOf(ref.tenant).handoffs++;
@@ -91,15 +53,15 @@ export async function transfer(log: Log, given: Transfer, tenure?: Tenure): Prom
     } catch (error) {
       telemetry.count('handoffs', error instanceof BatonError ? error.code : 'OTHER');
       throw error;
+    } finally {
+      watch.stop();
     }
   });
 }
 
 async function lockAndCommit(
   log: Log,
-  { request, sids, prepare, idempotencyKey }: Transfer,
-  tenure?: Tenure,
-): Promise<number> {
+  { request, sids, prepare, idempotencyKey }: Transfer, watch: LockWatch, tenure?: Tenure): Promise<number> {
   const { runtime, ref } = log;
   const { store, host, telemetry, closing } = runtime;
   const full = { ...request, lock: randomUUID(), host, prepared: !prepare, trace: telemetry.traceparent() };
@@ -114,8 +76,8 @@ async function lockAndCommit(
   const undo = new UndoStack(log);
   let mayCommit = !prepare || locked.repeated === true;
   if (tenure) tenure.handingOff = true;
-  const bell = new Bell();
-  const stop = store.doorbell.listen(sessionChannel(ref, 'state'), bell.ring);
+  const { bell } = watch;
+  watch.locked();
   try {
     let standing: Standing = locked.repeated ? await ask(false) : { pendingMs: request.timeoutMs, offered: !prepare };
     let prepared: { error?: unknown; failed: boolean } | undefined;
@@ -133,6 +95,8 @@ async function lockAndCommit(
     // Only Redis declares the timeout, so that a commit and a timeout cannot both happen.
     while (standing.pendingMs !== undefined) {
       await bell.wait(Math.min(POLL_MS, standing.pendingMs + 1), closing);
+      const committed = watch.committedVersion(lock);
+      if (committed !== undefined) return committed;
       if (prepared?.failed || closing.aborted) {
         const error = prepared?.failed ? prepared.error : new Error('this host is closing');
         // An offer may still be taken, so its preparation stays until Redis has withdrawn it.
@@ -155,7 +119,6 @@ async function lockAndCommit(
     throw new BatonError('OUTCOME_UNKNOWN', message, { session: ref.id, cause: error });
   } finally {
     if (tenure) tenure.handingOff = false;
-    stop();
   }
 }
 
