@@ -5,8 +5,8 @@ import { isOwnEvent } from '../../model/own-events.js';
 import { readRecords } from '../log/read.js';
 import type { Log } from '../runtime.js';
 import { LockWatch } from './lock-watch.js';
-import { UndoStack } from './undo-stack.js';
 import type { Tenure } from './tenure.js';
+import { UndoStack } from './undo-stack.js';
 
 /** What a handoff's `prepare` is given. */
 export interface Preparation {
@@ -61,7 +61,10 @@ export async function transfer(log: Log, given: Transfer, tenure?: Tenure): Prom
 
 async function lockAndCommit(
   log: Log,
-  { request, sids, prepare, idempotencyKey }: Transfer, watch: LockWatch, tenure?: Tenure): Promise<number> {
+  { request, sids, prepare, idempotencyKey }: Transfer,
+  watch: LockWatch,
+  tenure?: Tenure,
+): Promise<number> {
   const { runtime, ref } = log;
   const { store, host, telemetry, closing } = runtime;
   const full = { ...request, lock: randomUUID(), host, prepared: !prepare, trace: telemetry.traceparent() };

@@ -38,4 +38,3 @@ export class UndoStack {
     this.#unwound = true;
   }
 }
-
