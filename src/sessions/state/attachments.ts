@@ -128,10 +128,11 @@ export async function attach(
       ...blob,
     };
     try {
-      const events = [valueEvent(`${ITEM}${kind}.${number}`, attachment), valueEvent(`${COUNT}${kind}`, number)];
-      const { firstSeq } = await write(events, { incarnation, [counter]: fields[counter] ?? false });
+      // The first event scopes the idempotency key, so it must be the one whose name does not change.
+      const events = [valueEvent(`${COUNT}${kind}`, number), valueEvent(`${ITEM}${kind}.${number}`, attachment)];
+      const { lastSeq } = await write(events, { incarnation, [counter]: fields[counter] ?? false });
       // A repeated key stored nothing, and gets the number of the first time.
-      const record = idempotencyKey === undefined ? undefined : await readRecord(log, firstSeq);
+      const record = idempotencyKey === undefined ? undefined : await readRecord(log, lastSeq);
       return (record && attachmentIn(record.event)) ?? attachment;
     } catch (error) {
       // Someone else took the number.

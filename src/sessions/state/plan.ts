@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { checkEvents } from '../../model/batch.js';
 import type { NewEvent, SessionEvent } from '../../model/events.js';
-import { jsonOf } from '../../model/record.js';
+import { type Fields, jsonOf } from '../../model/record.js';
 import { validate } from '../../model/validate.js';
 import {
   describePlan,
@@ -14,6 +14,7 @@ import {
 } from '../../transcript/plan/plan.js';
 import type { LeaseAppendOptions } from '../lease.js';
 import { checkValue, readValues, valueEvent } from '../log/values.js';
+import { writeFree } from '../log/write.js';
 import { keySchema, seqSchema, type WriteOptions } from '../options.js';
 import type { Tenure } from '../ownership/tenure.js';
 import type { Log } from '../runtime.js';
@@ -62,6 +63,24 @@ const optionsSchema = z.strictObject({
   idempotencyKey: keySchema,
 });
 
+function eventsOf(
+  { markdown, state, cursor, cursorStale }: PlanChange,
+  currentHash: string | undefined,
+): SessionEvent[] {
+  const hash = markdown === undefined ? currentHash : createHash('sha256').update(markdown).digest('hex');
+  const events: SessionEvent[] = [];
+  if (markdown !== undefined)
+    events.push(valueEvent(PLAN_VALUES.markdown, markdown), valueEvent(PLAN_VALUES.hash, hash));
+  if (state !== undefined) events.push(valueEvent(PLAN_VALUES.state, state ?? undefined));
+  if (cursor !== undefined) {
+    const stored: StoredCursor | undefined = cursor ? { cursor, hash: cursorStale ? '' : hash } : undefined;
+    events.push(valueEvent(PLAN_VALUES.cursor, stored));
+  }
+  return events;
+}
+
+const deletions = (): SessionEvent[] => Object.values(PLAN_VALUES).map((name) => valueEvent(name, undefined));
+
 /** Writes a session's plan. Each call is one fenced batch. */
 export class PlanWriter {
   readonly #tenure: Tenure;
@@ -73,33 +92,24 @@ export class PlanWriter {
 
   /** Writes any part alone, or several at once. */
   async write(change: PlanChange, options: PlanWriteOptions = {}): Promise<void> {
-    const { markdown, state, cursor, cursorStale } = validate(changeSchema, change, 'plan');
+    const checked = validate(changeSchema, change, 'plan');
     const { events, values, ...conditions } = validate(optionsSchema, options, 'options');
-    const batch: SessionEvent[] = events === undefined ? [] : checkEvents(events);
-    for (const [name, value] of Object.entries(values)) batch.push(checkValue(name, value));
-
-    const newHash = markdown === undefined ? undefined : createHash('sha256').update(markdown).digest('hex');
-    if (markdown !== undefined)
-      batch.push(valueEvent(PLAN_VALUES.markdown, markdown), valueEvent(PLAN_VALUES.hash, newHash));
-    if (state !== undefined) batch.push(valueEvent(PLAN_VALUES.state, state ?? undefined));
-
+    const also = events === undefined ? [] : checkEvents(events);
+    for (const [name, value] of Object.entries(values)) also.push(checkValue(name, value));
     const field = `value:${PLAN_VALUES.hash}`;
-    const withCursor = (current: string | undefined): SessionEvent[] => {
-      if (cursor === undefined) return batch;
-      const hash = cursorStale ? '' : (newHash ?? current);
-      return [...batch, valueEvent(PLAN_VALUES.cursor, cursor ? ({ cursor, hash } satisfies StoredCursor) : undefined)];
-    };
-    await update(this.#tenure, [field], (fields) => withCursor(jsonOf(fields[field])), conditions);
+    const decide = (fields: Fields): SessionEvent[] => [...also, ...eventsOf(checked, jsonOf(fields[field]))];
+    await update(this.#tenure, field, decide, conditions);
   }
 
   /** Removes the plan, and succeeds when there is none. */
   async delete(options: WriteOptions = {}): Promise<void> {
-    const conditions = validate(z.strictObject({ idempotencyKey: keySchema }), options, 'options');
-    await this.#tenure.write(
-      Object.values(PLAN_VALUES).map((name) => valueEvent(name, undefined)),
-      conditions,
-    );
+    await this.#tenure.write(deletions(), validate(z.strictObject({ idempotencyKey: keySchema }), options, 'options'));
   }
+}
+
+/** Writes a plan's text with any other parts, or deletes it, while nobody holds the session. Its offers stand. */
+export async function replacePlan(log: Log, plan: (PlanChange & { markdown: string }) | null): Promise<void> {
+  await writeFree(log, plan ? eventsOf(plan, undefined) : deletions());
 }
 
 export async function readPlan(log: Log): Promise<Plan | undefined> {

@@ -50,7 +50,7 @@ export class Coder {
   async progress(event: CoderEvent, options: WriteOptions & { ack?: number } = {}): Promise<void> {
     const checked = validate(coderEventSchema, checkEvent(event, 'event'), 'event');
     const conditions = validate(progressSchema, options, 'options');
-    await update(this.#tenure, [FIELD], (fields) => withRecord(fields, checked), conditions);
+    await update(this.#tenure, FIELD, (fields) => withRecord(fields, checked), conditions);
   }
 
   /**

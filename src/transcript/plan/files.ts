@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { invalid, validate } from '../../model/validate.js';
-import { formatJson, parseJson, readText, readTexts, writeTexts } from '../text-files.js';
+import { formatJson, parseJson, readText, readTexts, writeText, writeTexts } from '../text-files.js';
 import { type PlanParts, planCursorSchema, planStateSchema } from './plan.js';
 import { parseSections } from './sections.js';
 
@@ -55,8 +55,12 @@ export async function writePlanFolder(
 ): Promise<void> {
   const file = (body: object, time = updatedAt.markdown): string =>
     formatJson({ version: 1, session_id: sessionId, updated_at: time, ...inSnakeCase(body) });
-  // A cursor that is dated before the sections reads as stale, so one that still holds is never dated so.
-  const cursorTime = plan.cursorStale ? updatedAt.cursor : [updatedAt.cursor ?? '', updatedAt.markdown].sort().at(-1);
+  // The files say that a cursor is stale by dating it before the sections.
+  const isEarlier = (updatedAt.cursor ?? updatedAt.markdown) < updatedAt.markdown;
+  const nearestTime = plan.cursorStale
+    ? new Date(Date.parse(updatedAt.markdown) - 1).toISOString()
+    : updatedAt.markdown;
+  const cursorTime = isEarlier === plan.cursorStale ? updatedAt.cursor : nearestTime;
   await writeTexts(folder, NAMES, {
     'plan.md': plan.markdown,
     'state.json': plan.state && file(planStateSchema.parse(plan.state), updatedAt.state),
@@ -65,10 +69,19 @@ export async function writePlanFolder(
   });
 }
 
+export async function isFolder(path: string): Promise<boolean> {
+  return (await stat(path).catch(() => undefined))?.isDirectory() ?? false;
+}
+
+/** Writes a folder, or to a path that ends in `.md`, the text alone. */
+export async function writePlanFiles(path: string, plan: PlanParts, stamp: PlanStamp): Promise<void> {
+  const single = /\.(md|markdown)$/i.test(path) && !(await isFolder(path));
+  await (single ? writeText(path, plan.markdown) : writePlanFolder(path, plan, stamp));
+}
+
 /** Reads a plan's folder, or the older layout of one Markdown file. Sections are always derived afresh. */
 export async function readPlanFiles(path: string): Promise<PlanParts> {
-  const isFolder = (await stat(path).catch(() => undefined))?.isDirectory();
-  const files = isFolder ? await readTexts(path, NAMES) : { 'plan.md': await readText(path) };
+  const files = (await isFolder(path)) ? await readTexts(path, NAMES) : { 'plan.md': await readText(path) };
   const markdown = files['plan.md'];
   if (markdown === undefined) throw invalid(path, 'is neither a Markdown file nor a folder with a plan.md');
 

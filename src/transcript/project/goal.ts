@@ -1,10 +1,8 @@
 import { z } from 'zod';
 import type { SessionEvent, SessionRecord } from '../../model/events.js';
 import { validate } from '../../model/validate.js';
+import { ATTEMPT_OUTCOMES, GOAL_STATUSES } from './choices.js';
 import { textSchema, timeSchema } from './fields.js';
-
-export const GOAL_STATUSES = ['active', 'paused', 'completed', 'abandoned'] as const;
-export const ATTEMPT_OUTCOMES = ['succeeded', 'partial', 'failed'] as const;
 
 /** One try at a goal. `progress` is where it left the goal. */
 export interface GoalAttempt {

@@ -2,12 +2,9 @@ import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import type { SessionEvent, SessionRecord } from '../../model/events.js';
 import { validate } from '../../model/validate.js';
+import { MEMORY_PRIORITIES, MEMORY_SCOPES, MEMORY_TYPES } from './choices.js';
 import { comparable, hasTags, joinTags, tagsSchema, textSchema, timeSchema } from './fields.js';
 import { TermIndex, termsOf } from './term-index.js';
-
-export const MEMORY_SCOPES = ['project-agents', 'project-memory', 'user-memory'] as const;
-export const MEMORY_TYPES = ['fact', 'decision', 'convention', 'preference', 'reference', 'anti-pattern'] as const;
-export const MEMORY_PRIORITIES = ['low', 'medium', 'high', 'critical'] as const;
 
 /** Something that a project's agents should know. */
 export interface Memory {
