@@ -1,0 +1,2 @@
+export { type LeasedConfig, leased } from './lease.js';
+export { BatonSaver, type BatonSaverOptions } from './saver.js';

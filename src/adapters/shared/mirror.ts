@@ -1,0 +1,172 @@
+import type { Lease, NewEvent, Session, SessionRecord } from '../../index.js';
+import { failedWith, ifFound } from './errors.js';
+
+/** What an adapter knows of a session. It learns only from the log, so every host knows the same. */
+export interface Fold {
+  /** The seq to start after. Without it the fold is given the whole log. */
+  begin?(): Promise<number>;
+  add(record: SessionRecord): void | Promise<void>;
+}
+
+/** One batch. */
+export interface Change {
+  events: NewEvent[];
+  values?: Record<string, unknown>;
+  /** Needs a lease. */
+  ack?: number;
+}
+
+/** Who writes: a lease's holder, or anyone while the session is free, who creates it if need be. */
+export type Writer = { lease: Lease } | { create: () => Promise<unknown> };
+
+type Decide<State> = (state: State) => Change | Promise<Change>;
+
+/** Runs tasks one after another. */
+class Turns {
+  waiting = 0;
+  #last: Promise<unknown> = Promise.resolve();
+
+  take<Result>(task: () => Promise<Result>): Promise<Result> {
+    this.waiting++;
+    const result = this.#last.then(task).finally(() => this.waiting--);
+    this.#last = result.catch(() => undefined);
+    return result;
+  }
+}
+
+/** What all the mirrors that write under one lease share. */
+interface Pen {
+  turns: Turns;
+  /** The last append failed, and so may yet be stored. */
+  unsure: boolean;
+}
+
+const pens = new WeakMap<Lease, Pen>();
+
+/** False if the log had moved on. */
+async function stored(append: Promise<unknown>): Promise<boolean> {
+  try {
+    await append;
+    return true;
+  } catch (error) {
+    if (!failedWith(error, 'SEQ_CONFLICT')) throw error;
+    return false;
+  }
+}
+
+/** Keeps a fold up with a session's log. Its reads and writes take turns, in call order. */
+export class Mirror<State extends Fold> {
+  readonly #session: Session;
+  readonly #start: () => State;
+  readonly #turns = new Turns();
+  #state: State;
+  /** The last record folded. Finding it again shows that the log was neither replaced nor rolled back. */
+  #last: { seq: number; ts: string } | undefined;
+
+  constructor(session: Session, start: () => State) {
+    this.#session = session;
+    this.#start = start;
+    this.#state = start();
+  }
+
+  get idle(): boolean {
+    return this.#turns.waiting === 0;
+  }
+
+  /** Looks at the present state. That of a session which does not exist is empty. */
+  read<Result>(look: (state: State) => Result | Promise<Result>): Promise<Result> {
+    return this.inTurn(async () => {
+      await this.#catchUp();
+      return look(this.#state);
+    });
+  }
+
+  /** Appends what `decide` makes of the present state. */
+  write(writer: Writer, decide: Decide<State>): Promise<void> {
+    if ('create' in writer) return this.inTurn(() => this.#writeFree(writer.create, decide));
+    const pen = pens.get(writer.lease) ?? { turns: new Turns(), unsure: false };
+    pens.set(writer.lease, pen);
+    return this.inTurn(() => pen.turns.take(() => this.#writeLeased(writer.lease, pen, decide)));
+  }
+
+  /** Runs a task once the reads and writes before it have ended. */
+  inTurn<Result>(task: () => Promise<Result>): Promise<Result> {
+    return this.#turns.take(task);
+  }
+
+  /** Decides again whenever the log has moved in between. */
+  async #writeFree(create: () => Promise<unknown>, decide: Decide<State>): Promise<void> {
+    for (;;) {
+      await this.#catchUp();
+      const { events, values } = await decide(this.#state);
+      if (events.length === 0) return;
+      if (!this.#last) await create();
+      else if (await stored(this.#session.append(events, { values, expectedSeq: this.#last.seq }))) return;
+    }
+  }
+
+  /** A conflict would refuse the holder's other appends too, so it is risked only while a write may still land. */
+  async #writeLeased(lease: Lease, pen: Pen, decide: Decide<State>): Promise<void> {
+    do {
+      lease.signal.throwIfAborted();
+      await this.#catchUp();
+      const { events, ...options } = await decide(this.#state);
+      if (events.length === 0) return;
+      const expectedSeq = pen.unsure ? this.#last?.seq : undefined;
+      pen.unsure = true;
+      pen.unsure = !(await stored(lease.append(events, { ...options, expectedSeq })));
+    } while (pen.unsure);
+  }
+
+  async #catchUp(): Promise<void> {
+    if (this.#last && (await ifFound(this.#readOn(this.#last)))) return;
+    this.#forget();
+    if (!(await ifFound(this.#readOn(undefined)))) this.#forget();
+  }
+
+  async #readOn(known: { seq: number; ts: string } | undefined): Promise<boolean> {
+    const after = known ? known.seq - 1 : ((await this.#state.begin?.()) ?? 0);
+    let found = false;
+    for await (const record of this.#session.read({ after })) {
+      found = true;
+      if (record.seq === known?.seq) {
+        if (record.ts !== known.ts) return false;
+        continue;
+      }
+      // Should the fold fail halfway, the next call starts afresh.
+      this.#last = undefined;
+      await this.#state.add(record);
+      this.#last = { seq: record.seq, ts: record.ts };
+    }
+    return found;
+  }
+
+  #forget(): void {
+    this.#state = this.#start();
+    this.#last = undefined;
+  }
+}
+
+/** The mirrors of the sessions that were used last. */
+export class Mirrors<State extends Fold> {
+  readonly #recent = new Map<string, Mirror<State>>();
+  readonly #start: (session: Session) => State;
+  readonly #limit: number;
+
+  constructor(start: (session: Session) => State, limit = 64) {
+    this.#start = start;
+    this.#limit = limit;
+  }
+
+  of(session: Session): Mirror<State> {
+    const key = JSON.stringify([session.tenant, session.id]);
+    const mirror = this.#recent.get(key) ?? new Mirror(session, () => this.#start(session));
+    this.#recent.delete(key);
+    for (const [oldest, { idle }] of this.#recent) {
+      if (this.#recent.size < this.#limit) break;
+      if (idle) this.#recent.delete(oldest);
+    }
+    this.#recent.set(key, mirror);
+    return mirror;
+  }
+}
