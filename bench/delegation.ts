@@ -1,8 +1,8 @@
 import type { Baton } from 'agent-baton';
 import { type Figure, inTurns, repeat, startRig, timed } from './harness.js';
 
-const ROUNDS = 7;
-const CHILDREN = 100;
+const ROUNDS = 25;
+const CHILDREN = 20;
 
 async function crowded(sessions: number): Promise<Baton> {
   const { baton } = await startRig();

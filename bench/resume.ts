@@ -4,17 +4,23 @@ import type { NewEvent, SearchOptions, Session } from 'agent-baton';
 import { workOnce } from 'agent-baton/workers';
 import { type Figure, inTurns, kilobyteEvent, type Rig, startRig, timed } from './harness.js';
 
-const ROUNDS = 7;
-const CALLS = 50;
+const ROUNDS = 15;
+const CALLS = 20;
 const LIVE_EVENTS = 100;
 const NEEDLE = 'the "naïve" approach';
 
-/** A conversation of `count` events, of which the last hundred follow a compaction. */
-function* history(count: number): Generator<NewEvent> {
+function* turns(count: number): Generator<NewEvent> {
   for (let index = 0; index < count; index++) {
-    if (index === count - LIVE_EVENTS - 1) yield { type: 'compaction', messages: [{ role: 'user', content: NEEDLE }] };
-    else yield index % 2 === 0 ? { type: 'user_input', content: `Prompt ${index}, s'il vous plaît` } : kilobyteEvent();
+    yield index % 2 === 0 ? { type: 'user_input', content: `Prompt ${index}, s'il vous plaît` } : kilobyteEvent();
   }
+}
+
+/** A session of `count` events, of which the last hundred follow a compaction. */
+async function compacted({ baton }: Rig, count: number): Promise<Session> {
+  const session = await baton.create({ events: turns(count - LIVE_EVENTS - 1) });
+  await session.append({ type: 'compaction', messages: [{ role: 'user', content: NEEDLE }] });
+  for (const event of turns(LIVE_EVENTS)) await session.append(event);
+  return session;
 }
 
 async function compareMessages(where: string, long: Session, short: Session): Promise<Figure> {
@@ -62,7 +68,7 @@ async function compareSearch({ baton, settings }: Rig): Promise<Figure[]> {
     for await (const _ of baton.search(query)) hits++;
     if (hits !== 2) throw new Error(`Got ${hits} hits.`);
   };
-  const { plain, ...searches } = await inTurns(5, {
+  const { plain, ...searches } = await inTurns(3, {
     plain: speed(() => readAndParse(settings.archive)),
     text: speed(search({ text: NEEDLE })),
     'a regular expression': speed(search({ regex: 'na[iï]ve"? +(approach|way)' })),
@@ -78,8 +84,8 @@ async function compareSearch({ baton, settings }: Rig): Promise<Figure[]> {
 
 export default async function (): Promise<Figure[]> {
   const rig = await startRig();
-  const long = await rig.baton.create({ events: history(100_000) });
-  const short = await rig.baton.create({ events: history(1_000) });
+  const long = await compacted(rig, 100_000);
+  const short = await compacted(rig, 1_000);
   const hot = await compareMessages('in Redis', long, short);
   await workOnce(rig.baton);
   return [hot, await compareMessages('archived', long, short), ...(await compareSearch(rig))];

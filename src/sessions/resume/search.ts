@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { hasCode } from '../../model/errors.js';
+import type { SessionRecord } from '../../model/events.js';
 import { validate } from '../../model/validate.js';
 import { createMatcher, type Hit, type Matcher, type SearchQuery } from '../../transcript/search.js';
 import { eachSession, filterShape, type SessionFilter } from '../log/list.js';
@@ -21,6 +22,7 @@ export interface SearchHit extends Hit {
   session: string;
 }
 
+const CHARACTERS_AT_ONCE = 512 * 1024;
 /** Own events that name hosts and ids or repeat others, and hold nobody's words. They are searched only by type. */
 const BOOKKEEPING = /^baton\.(?!(?:asked|answered|annotated|finished)$)/;
 
@@ -33,6 +35,21 @@ const searchSchema = z.strictObject({
   signal: signalSchema,
 });
 
+/** The records that may match, from enough of the log at a time to make a call of the matcher worth its cost. */
+async function* candidates(log: Log, matcher: Matcher, types: string[] | undefined): AsyncGenerator<SessionRecord[]> {
+  let records: SessionRecord[] = [];
+  let characters = 0;
+  for await (const page of readPages(log, 0)) {
+    const lines = page.lines.filter((line) => matcher.mayMatch(line));
+    for (const record of parsePage(log, { ...page, lines }, types)) records.push(record);
+    for (const line of page.lines) characters += line.length;
+    if (characters < CHARACTERS_AT_ONCE) continue;
+    yield records;
+    [records, characters] = [[], 0];
+  }
+  yield records;
+}
+
 async function* scan(
   logs: AsyncIterable<Log> | Log[],
   options: z.output<typeof searchSchema>,
@@ -42,9 +59,8 @@ async function* scan(
   let left = limit;
   for await (const log of logs) {
     try {
-      for await (const page of readPages(log, 0)) {
-        const lines = page.lines.filter((line) => matcher.mayMatch(line));
-        for (const hit of lines.length > 0 ? matcher.match(parsePage(log, { ...page, lines }, types)) : []) {
+      for await (const records of candidates(log, matcher, types)) {
+        for (const hit of records.length > 0 ? matcher.match(records) : []) {
           if (left === 0 || signal?.aborted) return;
           if (!types && BOOKKEEPING.test(hit.type)) continue;
           left--;

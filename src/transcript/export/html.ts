@@ -38,11 +38,16 @@ function escaped(text: string): string {
   return forTerminal(text).replace(/[&<>"']/g, (character) => ENTITIES[character] as string);
 }
 
+/** Leaves any other text as it is. */
+function plainTime(text: string): string {
+  return text.replace(/^(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.\d+)?Z$/, '$1 $2 UTC');
+}
+
 function render({ kind, label, seq, ts, text, images }: Passage, id: string): string {
   if (kind === 'note') return `<p class="note"${id}><b>${escaped(label)}</b> ${escaped(text)}</p>\n`;
   const pictures = images.map((url) => `<img alt="An image from the session" src="${escaped(url)}">`).join('');
   if (kind === 'user' || kind === 'assistant') {
-    const heading = `<h2>${escaped(label)} <a href="#seq-${seq}">${escaped(ts)}</a></h2>`;
+    const heading = `<h2>${escaped(label)} <a href="#seq-${seq}">${escaped(plainTime(ts))}</a></h2>`;
     return `<article class="${kind}"${id}>${heading}<div dir="auto">${escaped(text)}</div>${pictures}</article>\n`;
   }
   const summary = `<summary><b>${escaped(label)}</b> ${escaped(oneLine(truncate(text, 160)))}</summary>`;
@@ -65,7 +70,7 @@ export function createHtml(): Layout {
 </head>
 <body>
 <h1>${escaped(title)}</h1>
-<dl>${facts.map(([name, value]) => `<div><dt>${name}</dt><dd>${escaped(value)}</dd></div>`).join('')}</dl>
+<dl>${facts.map(([name, value]) => `<div><dt>${name}</dt><dd>${escaped(plainTime(value))}</dd></div>`).join('')}</dl>
 <main>
 `,
     passage: (passage) => {

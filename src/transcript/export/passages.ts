@@ -1,7 +1,10 @@
+import { titleOf } from '../../model/effects.js';
 import { isEvent, isOwnType, type SessionEvent, type SessionRecord } from '../../model/events.js';
 import type { SessionInfo } from '../../model/info.js';
+import type { OwnEvent } from '../../model/own-events.js';
 import { isCallBlock, OpenCalls, type Report } from '../calls.js';
 import { type Fields, fieldsOf, isFields, stringOf } from '../values.js';
+import { describeOwnEvent } from './own-events.js';
 
 /** One thing for a person to read. Every string in it is the users' text, and is each layout's to escape. */
 export interface Passage {
@@ -24,6 +27,7 @@ export interface Layout {
 
 type Draft = Pick<Passage, 'kind' | 'label' | 'text'> & { images?: string[] };
 
+const MAX_NOTE_LENGTH = 200;
 const INLINE_IMAGE = /^data:image\/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+$/;
 /** Events that repeat others, or that only a program would read. */
 const QUIET =
@@ -49,7 +53,16 @@ function note(label: string, text: unknown = ''): Draft[] {
   return [{ kind: 'note', label, text: stringOf(text) ?? '' }];
 }
 
+/** A note, or a passage of its own when it is too long for one line. */
+function brief(label: string, line: string, whole = line): Draft[] {
+  return line.length <= MAX_NOTE_LENGTH ? note(label, line) : [{ kind: 'context', label, text: whole }];
+}
+
 function otherEvent(event: SessionEvent): Draft[] {
+  if (isOwnType(event.type)) {
+    const [label, text = ''] = describeOwnEvent(event as OwnEvent) ?? [];
+    return label ? brief(label, text) : [];
+  }
   const { type, ts: _ts, imported: _imported, ...fields } = event;
   if (QUIET.test(type) || (type === 'in_flight_end' && event.reason !== 'interrupted')) return [];
   if (type === 'in_flight_end') return note('Run interrupted');
@@ -68,10 +81,8 @@ function otherEvent(event: SessionEvent): Draft[] {
   if (type === 'error' || type === 'provider_error') {
     return [{ kind: 'error', label: 'Error', ...body(event.message ?? fields) }];
   }
-  const label = isOwnType(type) ? type.slice('baton.'.length).replaceAll('_', ' ') : type;
   const details = Object.entries(fields).map(([name, value]) => `${name}: ${stringOf(value) ?? JSON.stringify(value)}`);
-  const line = details.join(', ');
-  return line.length <= 200 ? note(label, line) : [{ kind: 'context', label, text: details.join('\n') }];
+  return brief(type, details.join(', '), details.join('\n'));
 }
 
 function drafts({ seq, event }: SessionRecord, open: OpenCalls): Draft[] {
@@ -124,7 +135,9 @@ export async function* layOut(
   records: AsyncIterable<SessionRecord>,
 ): AsyncIterable<string> {
   const open = new OpenCalls();
-  yield layout.open(info.summary.title || info.id, factsOf(info));
+  const { title } = info.summary;
+  // A title of the full length was most likely cut.
+  yield layout.open(titleOf(`${title}.`) === title ? `${title}…` : title || info.id, factsOf(info));
   for await (const record of records) {
     const ts = stringOf(record.event.ts) ?? record.ts;
     for (const draft of drafts(record, open)) yield layout.passage({ images: [], ...draft, seq: record.seq, ts });

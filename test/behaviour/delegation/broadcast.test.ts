@@ -86,6 +86,19 @@ it('makes no child at all when one cannot be made', async () => {
   expect([await root.info(), (await baton.list()).sessions.length]).toEqual([before, 2]);
 });
 
+it('makes no child, and unlocks, when a name is taken while it prepares', async () => {
+  const { baton, root, lease } = await deployRoot();
+  let undone = false;
+  const prepare = ({ undo }) => {
+    undo(() => {
+      undone = true;
+    });
+    return baton.create({ id: 'root~taken' });
+  };
+  await refusal(lease.broadcast({ to: [{ actor: 'bob' }, { actor: 'cy', name: 'taken' }], prepare }));
+  expect([await childrenOf(root), await statusOf(root), undone]).toEqual([[], 'idle', true]);
+});
+
 it('gives the recipient of a single handoff a sub-session, within the width', async () => {
   const { baton, lease } = await deployRoot();
   const handoff = () => lease.handoff({ to: { actor: 'bob' }, subSession: { name: 'review' } });

@@ -123,3 +123,23 @@ it.each([
   writeFileSync(file, `${tamper(readFileSync(file, 'utf8').trimEnd().split('\n')).join('\n')}\n`);
   expect((await session.verify()).problems).toMatchObject([{ seq }]);
 });
+
+it('shows people what happened to a session, without the bookkeeping', async () => {
+  const { baton } = await deploy();
+  const session = await baton.create({ id: 's', events: [user('x'.repeat(70))] });
+  const lease = await session.acquire();
+  await lease.record({ model: 'm' }, () => 'recorded');
+  await session.answer((await lease.ask('Ship it?')).id, { yes: true });
+  await (await (await lease.spawn({ name: 'c' })).acquire()).report({ narrative: 'All done.' });
+  await lease.handoff({ to: { actor: 'bob' }, note: 'Yours.' });
+  const text = await textOf(session.export('text'));
+  expect(text).toMatch(/^x{60}…\n/);
+  expect([...text.matchAll(/^\[\d+\] \S+ (.*)/gm)].map(([, line]) => line)).toEqual([
+    'User',
+    'Question Ship it?',
+    'Answer {"yes":true}',
+    'Sub-session s~c',
+    'Report s~c: succeeded: All done.',
+    'Handed off to bob: Yours.',
+  ]);
+});
