@@ -8,6 +8,8 @@ import type { Pass } from './pass.js';
 /** No write takes this long, so an older temporary file is a dead writer's. */
 const ABANDONED_AFTER_MS = 3_600_000;
 const ATTEMPTS = 3;
+/** On S3 a sweep costs a request, so it is not made on every pass. */
+const sweptAt = new WeakMap<object, number>();
 
 async function compactSession({ runtime, ref }: Log, entry: string, quietSince: number): Promise<number> {
   const { store, archive } = runtime;
@@ -44,5 +46,7 @@ export async function compact(pass: Pass, quietMs: number): Promise<void> {
       pass.report.mergedFiles += removed;
     });
   }
+  if (performance.now() - (sweptAt.get(archive) ?? -Infinity) < ABANDONED_AFTER_MS) return;
   await archive.storage.sweep(ABANDONED_AFTER_MS);
+  sweptAt.set(archive, performance.now());
 }

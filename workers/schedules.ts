@@ -1,8 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue, Worker } from 'bullmq';
 import type { Runtime } from '../src/sessions/runtime.js';
 import { describeFailure } from '../src/sessions/telemetry.js';
 import type { Duty } from './pass.js';
 
+const CLOSE_MS = 1_000;
 const KEPT_FAILURES = 100;
 const REASSERT_MS = 30_000;
 
@@ -37,9 +39,11 @@ export function schedule(
   return async () => {
     clearInterval(timer);
     await running.catch(() => undefined);
-    // BullMQ waits for ever on a Redis that is down, and a job that it leaves behind is run again.
-    const closed = Promise.allSettled([worker.close(true), queue.close()]);
-    await Promise.race([closed, new Promise((resolve) => setTimeout(resolve, 1_000).unref())]);
+    // Not by force, which could fall between a job's start and the scheduling of the next. But BullMQ would wait
+    // for ever on a Redis that is down.
+    const closed = Promise.allSettled([worker.close(), queue.close()]).then(() => true);
+    const inTime = await Promise.race([closed, sleep(CLOSE_MS, false, { ref: false })]);
+    if (!inTime) void worker.disconnect().catch(() => undefined);
     connection.disconnect();
   };
 }

@@ -89,8 +89,12 @@ export function startWorkers(baton: Baton, options: WorkerOptions = {}): Workers
   const done = Promise.all([
     loop('archiver', ARCHIVER_POLL_MS, (pass) => archiveDue(pass, flushMs)),
     loop('reaper', REAPER_POLL_MS, reap),
-    job('compaction', (pass) => compact(pass, compactAfterMs)),
-    job('retention', (pass) => retain(pass, false)),
+    job('compaction', (pass) => compact(pass, compactAfterMs)).catch((error: unknown) =>
+      new Pass(runtime).failed('compaction', error),
+    ),
+    job('retention', (pass) => retain(pass, false)).catch((error: unknown) =>
+      new Pass(runtime).failed('retention', error),
+    ),
   ]);
   return {
     async close(): Promise<void> {

@@ -27,13 +27,24 @@ const OPENTELEMETRY_GLOBAL = Symbol.for('opentelemetry.js.api.1');
 
 type Prometheus = typeof import('prom-client');
 
+/** A stack begins with the message, which may hold lines that look like frames. */
+function framesOf({ stack = '', message }: Error): string[] | undefined {
+  const start = stack.indexOf(message);
+  return start < 0
+    ? undefined
+    : stack
+        .slice(start + message.length)
+        .match(/^\s+at .*$/gm)
+        ?.slice(0, 5);
+}
+
 /** What may be logged of a failure. A user's own error may quote an event, so only its kind is. */
 export function describeFailure(error: unknown): object {
   return error instanceof BatonError
     ? { code: error.code, problem: error.message }
     : {
         problem: error instanceof Error ? error.name : typeof error,
-        at: (error as Error)?.stack?.match(/^\s+at .*$/gm)?.slice(0, 5),
+        at: error instanceof Error ? framesOf(error) : undefined,
       };
 }
 

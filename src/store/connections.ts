@@ -3,6 +3,8 @@ import { connectClient, type Topology } from './topology.js';
 
 /** One connection to each primary in use. One that closes is forgotten, and the next call opens another. */
 export class Connections {
+  /** How many it has opened. */
+  opened = 0;
   readonly #topology: Topology;
   readonly #prepare: ((redis: Redis) => void) | undefined;
   readonly #byNode = new Map<string, { redis: Redis; opened: Promise<Redis> }>();
@@ -33,6 +35,7 @@ export class Connections {
       redis.disconnect();
     };
     redis.once('end', forget);
+    this.opened++;
     this.#prepare?.(redis);
     const opened = connectClient(redis).then(() => redis);
     opened.catch(forget);

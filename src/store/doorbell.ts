@@ -43,6 +43,10 @@ export class Doorbell {
     };
   }
 
+  get opened(): number {
+    return this.#connections.opened;
+  }
+
   close(): void {
     clearInterval(this.#repairs);
     this.#subscriptions.clear();

@@ -89,6 +89,10 @@ export class Link {
     }
   }
 
+  get opened(): number {
+    return this.#connections.opened;
+  }
+
   close(): void {
     this.#closed = true;
     this.#connections.close();

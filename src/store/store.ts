@@ -110,6 +110,11 @@ export class Store {
     this.#data.barrier = this.#control.barrier = barrierFor(level, servers, waitMs);
   }
 
+  /** Changes with each new connection that records come by, and so with each failover and restart. */
+  get generation(): number {
+    return this.#data.opened + this.doorbell.opened;
+  }
+
   get waitsForDurability(): boolean {
     return this.#durability !== 'primary';
   }

@@ -89,6 +89,16 @@ export async function connectClient(client: Redis | Cluster): Promise<void> {
   });
 }
 
+/** For a Cluster or Sentinels, ioredis says only that all of them failed. One plain connection shows why. */
+async function whyUnreachable(options: RedisOptions): Promise<unknown> {
+  const redis = new Redis(options);
+  redis.once('connect', () => dropWhenStalled(redis, options.connectTimeout ?? 0));
+  return connectClient(redis).then(
+    () => redis.disconnect(),
+    (error: unknown) => error,
+  );
+}
+
 export function unreachable(address: string, cause: unknown): BatonError {
   // The cause is not kept: ioredis hangs the failed command on it, and that may be AUTH.
   const problem = messageOf(cause) || (cause as NodeJS.ErrnoException).code;
@@ -160,11 +170,17 @@ class Clustered implements Topology {
       keyPrefix: '',
       slotsRefreshInterval: 5_000,
       shardedSubscribers: false,
+      // Commands wait for a Cluster that is down. ioredis's own check would never settle.
+      enableReadyCheck: false,
       clusterRetryStrategy: () => (joined ? 200 : null),
-      redisOptions: { ...template.options.redisOptions, disconnectTimeout: 0 },
+      redisOptions: { ...template.options.redisOptions, ...PLAIN, disconnectTimeout: 0 },
     });
-    await connectClient(map).catch((error: unknown) => {
-      throw unreachable(address, error);
+    await connectClient(map).catch(async (error: unknown) => {
+      const [seed] = startupNodes;
+      const cause =
+        typeof seed === 'object' &&
+        (await whyUnreachable({ ...template.options.redisOptions, ...seed, ...options, replyMapping: 'legacy' }));
+      throw unreachable(address, cause || error);
     });
     joined = true;
     return new Clustered(map, address, options);
@@ -186,7 +202,7 @@ class Clustered implements Topology {
 
   client(): Cluster {
     const redisOptions = { ...this.#map.options.redisOptions, ...PATIENT };
-    return this.#map.duplicate([], { lazyConnect: false, enableAutoPipelining: false, redisOptions });
+    return this.#map.duplicate([], { lazyConnect: false, enableAutoPipelining: false, keyPrefix: '', redisOptions });
   }
 
   close(): void {
@@ -206,7 +222,14 @@ export async function openTopology(source: RedisSource, stallMs: number): Promis
     await connectClient(probe);
     if (!/^cluster_enabled:1/m.test(await probe.info('cluster'))) return single;
   } catch (error) {
-    throw unreachable(single.address, error);
+    const {
+      sentinels: [sentinel] = [],
+      sentinelTLS: tls,
+      sentinelUsername: username,
+      sentinelPassword: password,
+    } = probe.options;
+    const cause = sentinel && (await whyUnreachable({ ...sentinel, tls, username, password, ...options }));
+    throw unreachable(single.address, cause || error);
   } finally {
     probe.disconnect();
   }

@@ -1,16 +1,15 @@
 import { z } from 'zod';
 import { damaged } from '../../archive/segment-reader.js';
 import { Bell } from '../../model/bell.js';
-import { BatonError, hasCode, ignoring } from '../../model/errors.js';
+import { hasCode } from '../../model/errors.js';
 import type { SessionRecord } from '../../model/events.js';
-import { lastSeqOf, type Page, parseRecord } from '../../model/lines.js';
+import { type Page, parseRecord } from '../../model/lines.js';
 import { validate } from '../../model/validate.js';
 import { sessionChannel } from '../../store/keys.js';
-import { notFound } from '../../store/refusals.js';
-import { parseBatches, type Tail } from '../../store/tail.js';
+import { parseBatches } from '../../store/tail.js';
 import { seqSchema, signalSchema } from '../options.js';
 import type { Log } from '../runtime.js';
-import { deleteLog } from './delete.js';
+import { Cursor, readPages } from './cursor.js';
 
 export interface ReadOptions {
   /** Start after this seq. The default is 0. */
@@ -24,10 +23,7 @@ export interface ReadOptions {
   signal?: AbortSignal;
 }
 
-const PAGE_BYTES = 512 * 1024;
 const FOLLOW_POLL_MS = 5_000;
-/** Longer than two polls, so that pushes do not lapse between them. */
-const PUSH_FOR_MS = 30_000;
 const MAX_PUSHED_CHARACTERS = 256 * 1024;
 
 const readSchema = z.strictObject({
@@ -37,81 +33,6 @@ const readSchema = z.strictObject({
   limit: seqSchema.optional(),
   signal: signalSchema,
 });
-
-/** A place in one incarnation of a log, which moves on through the archive and Redis alike. */
-class Cursor {
-  position: number;
-  incarnation: string | undefined;
-  readonly #log: Log;
-  #seenSeq = 0;
-
-  constructor(log: Log, after: number) {
-    this.#log = log;
-    this.position = after;
-  }
-
-  /** The pages up to `through`, or to where the log ends now. */
-  async *catchUp(through: number, follow: boolean): AsyncGenerator<Page> {
-    const { archive } = this.#log.runtime;
-    let end = through;
-    do {
-      const tail = await this.#tail(Math.min(PAGE_BYTES, 4_096 * (end - this.position)), follow);
-      end = Math.min(end, tail.lastSeq);
-      if (this.position >= end) return;
-      const folder = archive.folder(this.#log.ref, tail.incarnation);
-      const before = this.position;
-      try {
-        for await (const page of tail.page ? [tail.page] : folder.read(this.position, tail.watermark)) {
-          const fresh = this.take(page, end);
-          if (fresh) yield fresh;
-          if (this.position >= end) return;
-        }
-      } catch (error) {
-        if (!hasCode(error, 'ARCHIVE_DAMAGED') || !(await folder.isDeleted())) throw error;
-        // Deleted under this reader, or brought back by a failover that lost the delete.
-        await deleteLog(this.#log, { incarnation: tail.incarnation }).catch(ignoring('NOT_FOUND'));
-        throw notFound(this.#log.ref.id);
-      }
-      if (this.position === before)
-        throw damaged(archive.storage, folder.path, before + 1, 'is in neither Redis nor the archive');
-    } while (this.position < end);
-  }
-
-  /** The part of a page that comes next, if it does. */
-  take(page: Page, end: number): Page | undefined {
-    const skip = this.position + 1 - page.firstSeq;
-    if (skip < 0 || skip >= page.lines.length) return undefined;
-    const whole = skip === 0 && lastSeqOf(page) <= end;
-    const fresh = whole
-      ? page
-      : { firstSeq: this.position + 1, lines: page.lines.slice(skip, end + 1 - page.firstSeq) };
-    this.#seenSeq = this.position = lastSeqOf(fresh);
-    return fresh;
-  }
-
-  async #tail(maxBytes: number, follow: boolean): Promise<Tail> {
-    const { runtime, ref } = this.#log;
-    const purpose = follow ? 'follow' : undefined;
-    const tail = await runtime.store.tail(ref, { after: this.position, maxBytes, purpose, forMs: PUSH_FOR_MS });
-    this.incarnation ??= tail?.incarnation;
-    if (!tail || tail.draft || tail.incarnation !== this.incarnation) throw notFound(ref.id);
-    if (tail.lastSeq < this.#seenSeq) {
-      const message = `A failover took session ${JSON.stringify(ref.id)} back to seq ${tail.lastSeq}, behind this reader. Read it again.`;
-      throw new BatonError('SEQ_CONFLICT', message, {
-        session: ref.id,
-        reason: 'rolled_back',
-        expected: this.#seenSeq,
-        actual: tail.lastSeq,
-      });
-    }
-    return tail;
-  }
-}
-
-/** The records after `after`, up to `through` or the present end, unparsed. */
-export function readPages(log: Log, after: number, through = Infinity): AsyncGenerator<Page> {
-  return new Cursor(log, after).catchUp(through, false);
-}
 
 /** New batches are pushed. Whatever is missed, dropped or too large is read, so pushes only save time. */
 async function* followPages(log: Log, after: number, signal: AbortSignal | undefined): AsyncGenerator<Page> {
@@ -134,7 +55,7 @@ async function* followPages(log: Log, after: number, signal: AbortSignal | undef
       for (const message of messages) {
         const cut = message.indexOf('\n');
         const page = message.slice(0, cut) === cursor.incarnation ? parseBatches(message.slice(cut + 1)) : undefined;
-        const fresh = page && cursor.take(page, Infinity);
+        const fresh = page && !cursor.mayHaveFailedOver && cursor.take(page, Infinity);
         if (fresh) yield fresh;
         else pollAt = 0;
       }

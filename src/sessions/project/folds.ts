@@ -4,8 +4,9 @@ import { Turns } from '../../model/turns.js';
 import { GoalFold } from '../../transcript/project/goal.js';
 import { MemoryFold } from '../../transcript/project/memory.js';
 import { PromptFold } from '../../transcript/project/prompts.js';
+import { readPages } from '../log/cursor.js';
 import { tryReadFields } from '../log/info.js';
-import { parsePage, readPages } from '../log/read.js';
+import { parsePage } from '../log/read.js';
 import type { Log, Runtime } from '../runtime.js';
 
 /** How many projects a process keeps folded. One that drops out is read again when it is next used. */

@@ -3,8 +3,9 @@ import { hasCode } from '../../model/errors.js';
 import type { SessionRecord } from '../../model/events.js';
 import { validate } from '../../model/validate.js';
 import { createMatcher, type Hit, type Matcher, type SearchQuery } from '../../transcript/search.js';
+import { readPages } from '../log/cursor.js';
 import { eachSession, filterShape, type SessionFilter } from '../log/list.js';
-import { parsePage, readPages } from '../log/read.js';
+import { parsePage } from '../log/read.js';
 import { seqSchema, signalSchema } from '../options.js';
 import type { Log, Runtime } from '../runtime.js';
 

@@ -10,8 +10,8 @@ import type { Page } from '../../model/lines.js';
 import type { Ref } from '../../store/keys.js';
 import { notFound } from '../../store/refusals.js';
 import type { Tail } from '../../store/tail.js';
+import { readPages } from '../log/cursor.js';
 import { eachId } from '../log/list.js';
-import { readPages } from '../log/read.js';
 import type { Log, Runtime } from '../runtime.js';
 
 /** The first record of a session that is not as it was written. */
