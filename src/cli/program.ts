@@ -1,13 +1,15 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
+import { addDemo } from './commands/demo.js';
 import { addGateway } from './commands/gateway.js';
 import { addPlan } from './commands/plan.js';
 import { addProject } from './commands/project.js';
 import { addToken } from './commands/token.js';
+import { addWorker } from './commands/worker.js';
 
 /** The commands under their headings in `--help`. Each loads what is heavy only when it runs. */
 const COMMANDS: Record<string, ((program: Command) => void)[]> = {
-  'Run:': [addGateway, addToken],
+  'Run:': [addDemo, addWorker, addGateway, addToken],
   'Read:': [addPlan],
   'Operate:': [addProject],
 };

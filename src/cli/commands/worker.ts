@@ -1,0 +1,79 @@
+import { type Command, Option } from 'commander';
+import type { Duty, RetentionAction, WorkReport } from '../../../workers/index.js';
+import { BatonError } from '../../model/errors.js';
+import { list, port, wholeNumber } from '../arguments.js';
+import { action, type Context } from '../context.js';
+import { count, examples, table } from '../output.js';
+
+interface Options {
+  only?: Duty[];
+  once?: boolean;
+  dryRun?: boolean;
+  flushMs?: number;
+  metricsPort?: number;
+  metricsHost: string;
+}
+
+const ACTIONS = { cold: 'move out of Redis', delete: 'delete', archive: 'archive' };
+
+export function describeRetention(actions: RetentionAction[], dryRun = false): string {
+  const rows = actions.map((each) => [ACTIONS[each.action], each.tenant, each.project, each.session]);
+  if (rows.length === 0) return `Retention ${dryRun ? 'would have' : 'had'} nothing to do.`;
+  return table([dryRun ? 'RETENTION WOULD' : 'RETENTION DID', 'TENANT', 'PROJECT', 'SESSION'], rows);
+}
+
+export function requireNoFailures({ failures }: WorkReport): void {
+  const [first] = failures;
+  if (first)
+    throw new BatonError('UNAVAILABLE', `${count(failures.length, 'task')} failed. The first: ${first.message}`);
+}
+
+async function workNow(context: Context, { only, dryRun }: Options): Promise<void> {
+  const { workOnce } = await import('../../../workers/index.js');
+  const report = await workOnce(await context.connect(), { only, dryRun });
+  const { archivedRecords, reaped, mergedFiles, retention } = report;
+  const done = `Archived ${count(archivedRecords, 'record')}, merged ${count(mergedFiles, 'file')}, and acted on ${count(reaped, 'deadline')}.\n`;
+  await context.result(report, (dryRun ? '' : done) + describeRetention(retention, dryRun));
+  requireNoFailures(report);
+}
+
+async function workUntilStopped(context: Context, { only, flushMs, metricsPort, metricsHost }: Options): Promise<void> {
+  const stopped = context.stopped();
+  const logger = await context.logger('info');
+  const prometheus = metricsPort === undefined ? undefined : await import('prom-client');
+  const metrics = prometheus && new prometheus.Registry();
+  prometheus?.collectDefaultMetrics({ register: metrics });
+  const baton = await context.connect({ metrics });
+  const { startWorkers } = await import('../../../workers/index.js');
+  const workers = startWorkers(baton, { only, flushMs });
+  context.defer(() => workers.close());
+  const address = { host: metricsHost, port: metricsPort ?? 0 };
+  const health = metrics && (await (await import('../health.js')).serveHealth(baton, metrics, address));
+  context.defer(() => health?.close());
+  logger.info({ host: baton.host, only, metricsPort: health?.port }, 'worker started');
+  await stopped;
+  logger.info({ host: baton.host, signal: context.signal.reason }, 'worker stopping');
+}
+
+export function addWorker(program: Command): void {
+  const lasting = ['flushMs', 'metricsPort'];
+  program
+    .command('worker')
+    .summary('run the archiver, reaper, compaction and retention')
+    .description('Runs the background work, for every tenant. Any number of workers may run at once.')
+    .option('--only <duties>', 'some of archiver, reaper, compaction, retention', list)
+    .option('--once', 'do all that there is to do now, then exit')
+    .addOption(new Option('--dry-run', 'say what retention would do now, and change nothing').conflicts(lasting))
+    .option('--flush-ms <ms>', 'how long records wait to be archived (default: 5000; 60000 on S3)', wholeNumber)
+    .option('--metrics-port <port>', 'serve /metrics, /healthz and /readyz', port)
+    .option('--metrics-host <address>', 'where to serve them', '127.0.0.1')
+    .addHelpText(
+      'after',
+      examples('baton worker --metrics-port 9464', 'baton worker --once --only archiver,compaction'),
+    )
+    .action(
+      action((context, options: Options) =>
+        (options.once || options.dryRun ? workNow : workUntilStopped)(context, options),
+      ),
+    );
+}

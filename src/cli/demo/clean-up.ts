@@ -1,0 +1,25 @@
+import { Cluster } from 'ioredis';
+import { openTopology } from '../../store/topology.js';
+
+const TIMEOUT_MS = 5_000;
+
+/** Removes the keys of the demo's own namespace, whose name is random and holds no pattern, from a user's Redis. */
+export async function removeNamespace(redis: string, namespace: string): Promise<void> {
+  const topology = await openTopology(redis, TIMEOUT_MS);
+  const client = topology.client().on('error', () => undefined);
+  // This client would wait for ever on a Redis that is down.
+  const timer = setTimeout(() => client.disconnect(), TIMEOUT_MS);
+  try {
+    await client.ping();
+    for (const node of client instanceof Cluster ? client.nodes('master') : [client]) {
+      for await (const keys of node.scanStream({ match: `${namespace}:*`, count: 1_000 })) {
+        await Promise.all((keys as string[]).map((key) => client.unlink(key)));
+        timer.refresh();
+      }
+    }
+  } finally {
+    clearTimeout(timer);
+    client.disconnect();
+    topology.close();
+  }
+}
