@@ -73,3 +73,13 @@ export function count(amount: number, noun?: string, plural = `${noun}s`): strin
 export function examples(...lines: string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
 }
+
+/** One JSON array, printed as its items arrive. */
+export async function printJsonArray(items: AsyncIterable<unknown>): Promise<void> {
+  let separator = '[\n';
+  for await (const item of items) {
+    await write(separator + forTerminal(toJson(item)));
+    separator = ',\n';
+  }
+  await print(separator === ',\n' ? '\n]' : '[]');
+}

@@ -1,17 +1,56 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
+import { addAnnotate } from './commands/annotate.js';
+import { addAnswer } from './commands/answer.js';
+import { addArchive } from './commands/archive.js';
+import { addAudit } from './commands/audit.js';
+import { addCancel } from './commands/cancel.js';
+import { addCat } from './commands/cat.js';
+import { addCheckpoints } from './commands/checkpoints.js';
 import { addDemo } from './commands/demo.js';
+import { addDoctor } from './commands/doctor.js';
+import { addExport } from './commands/export.js';
+import { addFork } from './commands/fork.js';
 import { addGateway } from './commands/gateway.js';
+import { addHandoff } from './commands/handoff.js';
+import { addHold } from './commands/hold.js';
+import { addHosts } from './commands/hosts.js';
+import { addImport } from './commands/import.js';
+import { addLs } from './commands/ls.js';
+import { addMessages } from './commands/messages.js';
 import { addPlan } from './commands/plan.js';
 import { addProject } from './commands/project.js';
+import { addRecover } from './commands/recover.js';
+import { addRestore } from './commands/restore.js';
+import { addRewind } from './commands/rewind.js';
+import { addRm } from './commands/rm.js';
+import { addSearch } from './commands/search.js';
+import { addSend } from './commands/send.js';
+import { addShow } from './commands/show.js';
 import { addToken } from './commands/token.js';
+import { addTree } from './commands/tree.js';
+import { addUp } from './commands/up.js';
+import { addVerify } from './commands/verify.js';
 import { addWorker } from './commands/worker.js';
 
 /** The commands under their headings in `--help`. Each loads what is heavy only when it runs. */
 const COMMANDS: Record<string, ((program: Command) => void)[]> = {
-  'Run:': [addDemo, addWorker, addGateway, addToken],
-  'Read:': [addPlan],
-  'Operate:': [addProject],
+  'Run:': [addDemo, addUp, addWorker, addGateway, addToken],
+  'Read:': [addLs, addShow, addCat, addSearch, addMessages, addExport, addAudit, addCheckpoints, addTree, addPlan],
+  'Change:': [
+    addImport,
+    addSend,
+    addAnswer,
+    addCancel,
+    addHandoff,
+    addAnnotate,
+    addFork,
+    addRewind,
+    addArchive,
+    addHold,
+    addRm,
+  ],
+  'Operate:': [addHosts, addProject, addDoctor, addVerify, addRecover, addRestore],
 };
 
 const LOG_LEVELS = ['silent', 'error', 'warn', 'info', 'debug'];

@@ -47,9 +47,9 @@ async function runTool(tool: string, path: string, bug: Bug): Promise<{ content:
   if (tool === 'read_file') return { content: code.trim(), isError: false };
   if (tool === 'edit_file') {
     const draft = `${path}.${randomUUID()}`;
-    await writeFile(draft, code.includes(right) ? code : code.replace(wrong, right));
+    await writeFile(draft, code.replace(wrong, right));
     await rename(draft, path);
-    return { content: `replaced ${wrong} with ${right}`, isError: false };
+    return { content: `replaced "${wrong}" with "${right}"`, isError: false };
   }
   const actual: unknown = (await import(`data:text/javascript,${encodeURIComponent(code)}`)).default(argument);
   const found = `${name}(${JSON.stringify(argument)}) is ${JSON.stringify(actual)}`;

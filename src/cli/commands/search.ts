@@ -1,0 +1,53 @@
+import type { Command } from 'commander';
+import type { SessionFilter } from '../../index.js';
+import { list, wholeNumber } from '../arguments.js';
+import { action } from '../context.js';
+import { usage } from '../failure.js';
+import { addFilters } from '../filters.js';
+import { examples, oneLine, print, printJsonArray, warn } from '../output.js';
+
+interface Options extends SessionFilter {
+  session?: string;
+  regex?: boolean;
+  caseSensitive?: boolean;
+  types?: string[];
+  limit: number;
+}
+
+export function addSearch(program: Command): void {
+  const command = program
+    .command('search')
+    .description("find text in one session or in all the tenant's")
+    .argument('<text>', 'what to find')
+    .option('--session <id>', 'only in this session')
+    .option('--regex', 'the text is a regular expression')
+    .option('--case-sensitive', 'tell upper from lower case')
+    .option('--types <types>', 'only in events of these types', list)
+    .option('--limit <count>', 'at most this many hits', wholeNumber, 100);
+  addFilters(command)
+    .addHelpText(
+      'after',
+      examples(
+        'baton search "connection refused" --since 7d',
+        "baton search --regex 'E[A-Z]{4,}' --session fix-login --types tool_result",
+      ),
+    )
+    .action(
+      action(async (context, text: string, { session, regex, caseSensitive, types, limit, ...filter }: Options) => {
+        if (session !== undefined && Object.keys(filter).length > 0)
+          throw usage('--session names the session, so leave out the filters that choose among sessions.');
+        const query = { ...(regex ? { regex: text } : { text }), caseSensitive, types, limit };
+        const baton = await context.connect();
+        const hits =
+          session === undefined ? baton.search({ ...query, ...filter }) : baton.session(session).search(query);
+        if (context.json) return printJsonArray(hits);
+        let found = 0;
+        for await (const hit of hits) {
+          await print(oneLine(`${hit.session}:${hit.seq}  ${hit.type}  ${hit.snippet}`));
+          found++;
+        }
+        if (found === limit) warn(`Stopped at ${limit} hits. Raise --limit for more.`);
+        else if (found === 0) warn('Nothing found.');
+      }),
+    );
+}
