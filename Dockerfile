@@ -13,4 +13,5 @@ COPY --from=build /app ./
 RUN ln -s /app/dist/src/cli/main.js /usr/local/bin/baton && install -d -o node -g node -m 700 /archive
 # The image's `node` user, by number so that Kubernetes can tell that it is not root.
 USER 1000:1000
+EXPOSE 7300
 CMD ["baton", "worker"]

@@ -1,4 +1,5 @@
 # A whole fleet on one machine: docker compose up --build
+# Then sign in at http://127.0.0.1:7300 with: docker compose exec gateway baton token create --scope admin
 name: baton
 
 x-baton: &baton
@@ -38,6 +39,10 @@ services:
     command: baton gateway --host 0.0.0.0 --port 7300
     ports:
       - 127.0.0.1:7300:7300
+    healthcheck:
+      test: node -e "fetch('http://127.0.0.1:7300/readyz').then((answer) => process.exit(Number(!answer.ok)))"
+      interval: 5s
+      start_period: 20s
 
   host:
     <<: *baton

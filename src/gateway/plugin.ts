@@ -5,7 +5,7 @@ import type { Registry } from 'prom-client';
 import { z } from 'zod';
 import type { Baton } from '../index.js';
 import { type Caller, Callers } from './access/callers.js';
-import { withoutTokens } from './access/secrets.js';
+import { hidingTokens } from './http/logs.js';
 import { check } from './check.js';
 import { parseBody } from './http/body.js';
 import { serveDashboard } from './http/dashboard.js';
@@ -60,15 +60,6 @@ const SAFE_HEADERS = {
   'content-security-policy': "default-src 'none'; frame-ancestors 'none'; sandbox",
 };
 
-/** A request's logger is made after its query is parsed and before any hook or log sees its URL. */
-export function hideTokens(app: FastifyInstance): void {
-  const makeLogger = app.childLoggerFactory;
-  app.setChildLoggerFactory(function (this: FastifyInstance, logger, bindings, options, request) {
-    request.url &&= withoutTokens(request.url);
-    return makeLogger.call(this, logger, bindings, options, request);
-  });
-}
-
 /** Identifies and counts. Each session's readers have their own allowance, and strangers one for each address. */
 async function admission(app: FastifyInstance, callers: Callers, max: number): Promise<Services['admit']> {
   app.decorateRequest('batonCaller', null);
@@ -104,7 +95,7 @@ export async function gateway(app: FastifyInstance, options: GatewayOptions): Pr
     options,
     'options',
   );
-  hideTokens(app);
+  app.setChildLoggerFactory(hidingTokens(app.childLoggerFactory));
   app.setErrorHandler(sendProblem);
   app.addHook('onRequest', (_, reply, done) => {
     reply.headers(SAFE_HEADERS);

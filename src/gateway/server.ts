@@ -2,8 +2,9 @@ import type { AddressInfo, Socket } from 'node:net';
 import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from 'fastify';
 import type { Logger } from 'pino';
 import { BatonError } from '../index.js';
+import { hidingTokens } from './http/logs.js';
 import { noSuchRoute, sendProblem } from './http/problems.js';
-import { type GatewayOptions, gateway, hideTokens } from './plugin.js';
+import { type GatewayOptions, gateway } from './plugin.js';
 
 export interface StartOptions extends GatewayOptions {
   /** The default is 7300, and 0 takes any that is free. */
@@ -49,6 +50,8 @@ export async function startGateway({
 }: StartOptions): Promise<RunningGateway> {
   const app = Fastify({
     loggerInstance: logger as FastifyBaseLogger | undefined,
+    // Here too, for the URLs that reach no route of the plugin.
+    childLoggerFactory: hidingTokens((parent, bindings, settings) => parent.child(bindings, settings)),
     logController: new LogController({ disableRequestLogging: !logger?.isLevelEnabled('debug') }),
     // The library says when an id is too long, and says it better than a 404.
     routerOptions: { maxParamLength: 8_192 },
@@ -57,7 +60,6 @@ export async function startGateway({
     frameworkErrors: sendProblem,
   });
   const close = closerOf(app);
-  hideTokens(app);
   app.setErrorHandler(sendProblem).setNotFoundHandler(noSuchRoute);
   await app.register(gateway, options);
   try {

@@ -32,6 +32,7 @@ const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: tr
   [`GET ${S}/messages`]: { needs: 'session' },
   [`GET ${S}/values`]: { needs: 'session' },
   [`GET ${S}/checkpoints`]: { needs: 'session' },
+  [`GET ${S}/plan`]: { needs: 'session' },
   [`GET ${S}/export`]: { needs: 'session' },
   [`GET ${S}/stream`]: { needs: 'session' },
   [`HEAD ${S}/stream`]: { needs: 'session' },

@@ -29,7 +29,3 @@ export function publicKeyOf(verifier: string): KeyObject {
   return createPublicKey({ key: Buffer.from(verifier, 'hex'), format: 'der', type: 'spki' });
 }
 
-/** Blanks every token of either kind in a text. */
-export function withoutTokens(text: string): string {
-  return text.replace(/baton(_|%5f)[\w.%-]{32,}/gi, 'hidden');
-}

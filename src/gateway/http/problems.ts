@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { BatonError, type ErrorCode } from '../../index.js';
-import { withoutTokens } from '../access/secrets.js';
+import { logFault, withoutTokens } from './logs.js';
 
 type OwnCode = 'UNAUTHENTICATED' | 'FORBIDDEN' | 'METHOD_NOT_ALLOWED' | 'RATE_LIMITED' | 'INTERNAL';
 export type ProblemCode = ErrorCode | OwnCode;
@@ -50,13 +50,6 @@ export class Refusal extends Error {
     super(message);
     this.code = code;
   }
-}
-
-/** Logs a failure that is not the caller's, without the request, which may hold a token or a user's words. */
-export function logFault(request: FastifyRequest, error: unknown): void {
-  const { code, message, stack } = error as BatonError;
-  const problem = withoutTokens(String(error instanceof BatonError ? message : stack));
-  request.log.error({ route: request.routeOptions.url, code, problem }, 'request failed');
 }
 
 function classify(error: unknown, request: FastifyRequest): { code: ProblemCode; detail: string } {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { ExportFormat, SessionRecord } from '../../index.js';
+import type { ExportFormat, Plan, SessionRecord } from '../../index.js';
 import { pour } from '../http/outlet.js';
 import { type Route, route, SESSION } from '../route.js';
 import { anyObject, opaque, queryFlag, queryList, queryNumber, record, seq, time, tree } from '../schemas.js';
@@ -85,6 +85,15 @@ export const readingRoutes: Route[] = [
       checkpoints: z.array(z.object({ index: seq, preview: z.string(), ts: time, seq, fileCount: seq })),
     }),
     handle: async ({ session }) => ({ checkpoints: await session.checkpoints() }),
+  }),
+  route({
+    name: 'getPlan',
+    summary: 'The plan, or null when there is none.',
+    method: 'GET',
+    path: `${SESSION}/plan`,
+    scope: 'session',
+    answer: z.object({ plan: opaque<Plan>('Its text, sections and progress, and the place to resume at.').nullable() }),
+    handle: async ({ session }) => ({ plan: (await session.plan()) ?? null }),
   }),
   route({
     name: 'getTree',
