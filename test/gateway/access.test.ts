@@ -7,11 +7,15 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { serveGateway } from '../../src/cli/commands/gateway.js';
 import { createSessionToken, createToken, gateway, listTokens, revokeToken } from '../../src/gateway/index.js';
+import { restore, workOnce } from '../../workers/index.js';
 import { startStandalone } from '../support/servers.js';
 import { clientOf, MAIN, serve, untilStatus } from './support.js';
 
 const command = async (env: object, ...args: string[]) =>
-  JSON.parse((await promisify(execFile)(process.execPath, [MAIN, ...args, '--json'], { env: { ...process.env, ...env } })).stdout);
+  JSON.parse(
+    (await promisify(execFile)(process.execPath, [MAIN, ...args, '--json'], { env: { ...process.env, ...env } }))
+      .stdout,
+  );
 
 test('a revoked token, and all made from it, stops working on every gateway, open streams included', async () => {
   const { url, another, env, baton } = await serve();
@@ -22,7 +26,13 @@ test('a revoked token, and all made from it, stops working on every gateway, ope
   const child = (await clientOf(url, token)('POST', '/v1/sessions/s/tokens')).json.token;
   const open = await fetch(`${urls[1]}/v1/sessions/s/stream?live=sse&token=${child}`);
   const poll = clientOf(url, token)('GET', '/v1/sessions/s/stream?live=long-poll&offset=now');
-  expect((await listTokens(baton))[0]).toEqual({ id, tenant: 'acme', scope: 'read', name: 'ci', createdAt: expect.any(String) });
+  expect((await listTokens(baton))[0]).toEqual({
+    id,
+    tenant: 'acme',
+    scope: 'read',
+    name: 'ci',
+    createdAt: expect.any(String),
+  });
 
   await expect(revokeToken(baton.tenant('globex'), id)).rejects.toMatchObject({ code: 'NOT_FOUND' });
   expect(await listTokens(baton.tenant('globex'))).toEqual([]);
@@ -39,12 +49,14 @@ test('a revoked token, and all made from it, stops working on every gateway, ope
 
 test('tokens are archived as hashes and work after Redis is lost, but for those that were revoked', async () => {
   const redis = await startStandalone();
-  const { baton, token, tokenFor, env, archive, another } = await serve({}, { redis: redis.url });
+  const { baton, token, tokenFor, archive, another } = await serve({}, { redis: redis.url });
   const revoked = await tokenFor('read');
-  await command(env, 'worker', '--once');
+  await workOnce(baton);
   await revokeToken(baton, revoked);
   const files = await readdir(archive as string, { recursive: true, withFileTypes: true });
-  const stored = await Promise.all(files.filter((file) => file.isFile()).map((file) => readFile(join(file.parentPath, file.name), 'utf8')));
+  const stored = await Promise.all(
+    files.filter((file) => file.isFile()).map((file) => readFile(join(file.parentPath, file.name), 'utf8')),
+  );
   expect(stored.join()).toContain('"scope":"admin"');
   expect(stored.join()).not.toContain(token.slice('baton_'.length));
 
@@ -52,7 +64,7 @@ test('tokens are archived as hashes and work after Redis is lost, but for those 
   const { url } = await another();
   expect((await clientOf(url)('GET', '/readyz')).status).toBe(503);
   expect((await clientOf(url, token)('GET', '/v1/me')).status).toBe(503);
-  await command(env, 'restore');
+  await restore(baton);
   expect((await clientOf(url, token)('GET', '/v1/me')).json).toEqual({ tenant: 'acme', scope: 'admin' });
   expect((await clientOf(url, revoked)('GET', '/v1/me')).status).toBe(401);
 });
@@ -64,7 +76,12 @@ test('a single-session token stores nothing, expires, cannot be altered, and alo
   const made = (await api('POST', '/v1/sessions/s/tokens')).json;
   expect(await baton.tenant('baton.tokens').list()).toEqual(stored);
   const read = (given: string, path = '/v1/sessions/s?') => clientOf(url)('GET', `${path}token=${given}`);
-  expect((await read(made.token, '/v1/me?')).json).toEqual({ tenant: 'acme', scope: 'session', session: 's', expiresAt: made.expiresAt });
+  expect((await read(made.token, '/v1/me?')).json).toEqual({
+    tenant: 'acme',
+    scope: 'session',
+    session: 's',
+    expiresAt: made.expiresAt,
+  });
   expect((await read(made.token)).status).toBe(200);
   expect((await read(made.token, '/v1/sessions/-?id=other&')).status).toBe(403);
   expect((await read(token)).status).toBe(401);
@@ -80,7 +97,9 @@ test('a single-session token stores nothing, expires, cannot be altered, and alo
 
 test('no token can be made for the tenant that holds the tokens', async () => {
   const { baton } = await serve();
-  await expect(createToken(baton.tenant('baton.tokens'), { scope: 'read' })).rejects.toMatchObject({ code: 'INVALID_INPUT' });
+  await expect(createToken(baton.tenant('baton.tokens'), { scope: 'read' })).rejects.toMatchObject({
+    code: 'INVALID_INPUT',
+  });
 });
 
 test('a forced handoff and a search by regex need admin scope', async () => {
@@ -89,15 +108,18 @@ test('a forced handoff and a search by regex need admin scope', async () => {
   const writer = clientOf(url, await tokenFor('write'));
   const body = { to: { actor: 'ann' }, expectedOwnerVersion: 0 };
   expect((await writer('POST', '/v1/sessions/s/handoff', { body })).json.code).toBe('LEASE_HELD');
-  for (const [client, status] of [[writer, 403], [api, 200]] as const) {
+  for (const [client, status] of [
+    [writer, 403],
+    [api, 200],
+  ] as const) {
     expect((await client('POST', '/v1/sessions/s/handoff', { body: { ...body, force: true } })).status).toBe(status);
     expect((await client('GET', '/v1/search?regex=a%2B')).status).toBe(status);
   }
 });
 
 test("no token reaches the gateway's log, or that of a server that it is mounted in", async () => {
-  let log = '';
-  const logger = pino({ level: 'trace' }, { write: (line) => void (log += line) });
+  const lines: string[] = [];
+  const logger = pino({ level: 'trace' }, { write: (line) => void lines.push(line) });
   const { url, token, baton } = await serve({ logger }, { logger });
   const app = Fastify({ loggerInstance: logger });
   app.addHook('onRequest', async (request) => request.log.info(`the user's own hook saw ${request.originalUrl}`));
@@ -107,18 +129,29 @@ test("no token reaches the gateway's log, or that of a server that it is mounted
   await baton.create({ id: 's' });
 
   const secrets = [token, createSessionToken(token, 's').token];
-  const paths = ['/v1/sessions/s/stream', '/v1/sessions/s/stream?offset=x', '/v1/sessions/none', '/v1/nowhere', '/nowhere', '/', '/v1/%E0%A4%A'];
+  const paths = [
+    '/v1/sessions/s/stream',
+    '/v1/sessions/s/stream?offset=x',
+    '/v1/sessions/none',
+    '/v1/nowhere',
+    '/nowhere',
+    '/',
+    '/v1/%E0%A4%A',
+  ];
   for (const base of [url, mounted]) {
     for (const path of paths) {
       for (const secret of secrets) {
         await clientOf(base, secret)('GET', path);
-        await clientOf(base)('GET', `${base === mounted && path === '/nowhere' ? '/v1' : ''}${path}${path.includes('?') ? '&' : '?'}token=${secret}`);
+        await clientOf(base)(
+          'GET',
+          `${base === mounted && path === '/nowhere' ? '/v1' : ''}${path}${path.includes('?') ? '&' : '?'}token=${secret}`,
+        );
       }
     }
   }
-  expect(log).toContain('"url":"/v1/sessions/s/stream?token=hidden"');
-  expect(log).toContain("the user's own hook saw /baton/v1/sessions/s/stream?token=hidden");
-  for (const secret of secrets) expect(log.split('\n').filter((line) => line.includes(secret.slice(-20)))).toEqual([]);
+  expect(lines.join()).toContain('"url":"/v1/sessions/s/stream?token=hidden"');
+  expect(lines.join()).toContain("the user's own hook saw /baton/v1/sessions/s/stream?token=hidden");
+  for (const secret of secrets) expect(lines.filter((line) => line.includes(secret.slice(-20)))).toEqual([]);
 });
 
 test('the link of `baton up` signs in, until its gateway closes', async () => {

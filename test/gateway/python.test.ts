@@ -36,11 +36,13 @@ test('a Python host takes a session from a Node host and hands it back, though a
     { type: 'llm_response', content: 'Python has read 1 message(s).' },
     { type: 'back' },
   ]);
-  const written = await collect<{ ownerVersion: number }>(session.read({ types: ['user_input', 'llm_response', 'back'] }));
+  const written = await collect<{ ownerVersion: number }>(
+    session.read({ types: ['user_input', 'llm_response', 'back'] }),
+  );
   expect(written.map(({ ownerVersion }) => ownerVersion)).toEqual([0, 1, 2]);
 
   const chat = await node.create({ pool: 'python' });
   await chat.send({ type: 'user_input', content: 'and you?' });
-  await until(async () => (await chat.info().then(({ pendingInput, holder }) => !pendingInput && !holder)));
+  await until(async () => await chat.info().then(({ pendingInput, holder }) => !pendingInput && !holder));
   expect((await eventsOf(chat)).map(({ type }) => type)).toEqual(['user_input', 'llm_response']);
 });

@@ -16,10 +16,18 @@ test('a body past the limit gets a 413 before it is sent, or as soon as it is kn
   const { url, token, baton } = await serve({ maxBodyBytes: 10_000 });
   await baton.create({ id: 's' });
   for (const length of [{ 'content-length': 1e10 }, { 'transfer-encoding': 'chunked' }]) {
-    const unfinished = request(url + EVENTS, { method: 'POST', agent: false, headers: { authorization: `Bearer ${token}`, ...length } });
+    const unfinished = request(url + EVENTS, {
+      method: 'POST',
+      agent: false,
+      headers: { authorization: `Bearer ${token}`, ...length },
+    });
     unfinished.on('error', () => undefined).write(' '.repeat('content-length' in length ? 1 : 10_001));
     const [response] = await once(unfinished, 'response');
-    expect(JSON.parse((await response.toArray()).join(''))).toMatchObject({ status: 413, code: 'TOO_LARGE', limit: 10_000 });
+    expect(JSON.parse((await response.toArray()).join(''))).toMatchObject({
+      status: 413,
+      code: 'TOO_LARGE',
+      limit: 10_000,
+    });
     unfinished.destroy();
   }
 });
@@ -58,7 +66,9 @@ test('bad input gets a 400 that names it, and stores nothing', async () => {
 test("a token past its rate gets a 429, and uses up nobody else's", async () => {
   const { api, url, token, tokenFor } = await serve({ rateLimit: 2 });
   const flood = (client: typeof api) =>
-    until(async () => (await Promise.all(range(1, 8).map(() => client('GET', '/v1/me')))).find(({ status }) => status === 429));
+    until(async () =>
+      (await Promise.all(range(1, 8).map(() => client('GET', '/v1/me')))).find(({ status }) => status === 429),
+    );
   const others = [await tokenFor('read'), createSessionToken(token, 's').token];
   const [refused] = await Promise.all([flood(api), flood(clientOf(url, 'guess'))]);
   expect([refused.json.code, refused.headers.get('retry-after')]).toEqual(['RATE_LIMITED', '1']);
@@ -108,9 +118,12 @@ test("mounted in a user's server, it serves the page under its prefix and leaves
   expect((await fetch(`${url}/baton`)).url).toBe(`${url}/baton/`);
   const page = await anyone('GET', '/baton/');
   expect(page.text).toBe('<title>page</title>');
-  expect(page.headers.get('content-security-policy')).toMatch(/^default-src 'none'; script-src 'self'; style-src 'self';/);
+  expect(page.headers.get('content-security-policy')).toMatch(
+    /^default-src 'none'; script-src 'self'; style-src 'self';/,
+  );
   expect((await anyone('GET', '/baton/assets/app-1.js')).headers.get('content-type')).toContain('text/javascript');
-  for (const name of ['..%2Findex.html', 'none.js', 'a%00.js']) expect((await anyone('GET', `/baton/assets/${name}`)).status).toBe(404);
+  for (const name of ['..%2Findex.html', 'none.js', 'a%00.js'])
+    expect((await anyone('GET', `/baton/assets/${name}`)).status).toBe(404);
   expect((await anyone('GET', '/baton/v1/nowhere')).status).toBe(401);
 
   const id = 'x'.repeat(512);

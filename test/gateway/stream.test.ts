@@ -22,7 +22,12 @@ async function follow(url: string, token: string, live: 'sse' | 'long-poll', off
     signal: stop.signal,
     backoffOptions: { initialDelay: 10, maxDelay: 10, multiplier: 1, maxRetries: 0 },
   });
-  const reader = { seqs: [] as number[], offset, failed: response.closed.catch(() => undefined), stop: () => stop.abort() };
+  const reader = {
+    seqs: [] as number[],
+    offset,
+    failed: response.closed.catch(() => undefined),
+    stop: () => stop.abort(),
+  };
   response.subscribeJson(({ items, offset }) => {
     reader.seqs.push(...seqsOf([...items]));
     reader.offset = offset;
@@ -70,7 +75,11 @@ describe('the stock Durable Streams client', () => {
   test('gets the whole of a long session when it is not live', async () => {
     const { url, token, baton } = await serve();
     await baton.create({ id: 's', events: notes(3_000, 'x'.repeat(500)) });
-    const response = await stream<SessionRecord>({ url: url + STREAM, headers: { authorization: `Bearer ${token}` }, live: false });
+    const response = await stream<SessionRecord>({
+      url: url + STREAM,
+      headers: { authorization: `Bearer ${token}` },
+      live: false,
+    });
     expect(seqsOf(await response.json())).toEqual(range(1, 3_002));
   });
 });
@@ -124,7 +133,9 @@ test('a gateway that is killed mid-stream loses and repeats nothing, for any rea
   const { api, token, baton, env, another } = await serve();
   const lease = await (await baton.create({ id: 's' })).acquire();
   const doomed = await spawnGateway(env);
-  const source = new EventSource(`${doomed.url}${STREAM}?token=${(await api('POST', '/v1/sessions/s/tokens')).json.token}`);
+  const source = new EventSource(
+    `${doomed.url}${STREAM}?token=${(await api('POST', '/v1/sessions/s/tokens')).json.token}`,
+  );
   onTestFinished(() => source.close());
   const plain: number[] = [];
   source.addEventListener('data', (message) => plain.push(...seqsOf(JSON.parse((message as MessageEvent).data))));

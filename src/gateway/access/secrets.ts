@@ -28,4 +28,3 @@ export function verifierOf(token: string): string {
 export function publicKeyOf(verifier: string): KeyObject {
   return createPublicKey({ key: Buffer.from(verifier, 'hex'), format: 'der', type: 'spki' });
 }
-
