@@ -92,7 +92,8 @@ export async function findToken(baton: Baton, id: string): Promise<StoredToken |
   try {
     return storedIn(await baton.tenant(TOKEN_TENANT).session(id).info());
   } catch (error) {
-    if (error instanceof BatonError && error.code === 'NOT_FOUND') return undefined;
+    if (error instanceof BatonError && error.code === 'NOT_FOUND' && error.reason !== 'restore_needed')
+      return undefined;
     throw error;
   }
 }

@@ -55,6 +55,8 @@ export class Refusal extends Error {
 function classify(error: unknown, request: FastifyRequest): { code: ProblemCode; detail: string } {
   if (error instanceof Refusal) return { code: error.code, detail: error.message };
   if (error instanceof BatonError) {
+    // What waits to be restored is not gone, and a client must not give up on it.
+    if (error.reason === 'restore_needed') return classify(new BatonError('UNAVAILABLE', error.message), request);
     const { name: _, ...facts } = error;
     if (STATUS_OF[error.code] < 500) return { ...facts, detail: error.message };
   }
