@@ -1,0 +1,102 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { seal, unseal } from '../../src/archive/chain.js';
+import { readChecked } from '../../src/archive/check.js';
+import { DiskStorage } from '../../src/archive/disk.js';
+import { SessionFolder } from '../../src/archive/folder.js';
+import { linkOf, segmentOf } from '../../src/archive/layout.js';
+import { mergeSegments } from '../../src/archive/merge.js';
+import { readSegment } from '../../src/archive/segment-reader.js';
+import { scratchFolder } from '../support/servers.js';
+
+const lineOf = (seq: number, text: string) => JSON.stringify({ seq, event: { type: 'note', text } });
+const watermarkAt = (records: string[], seq: number) => ({ seq, chain: seal(records.slice(0, seq), '').chain });
+
+async function recordsOf(pages: AsyncIterable<{ lines: string[] }>) {
+  const records = [];
+  for await (const { lines } of pages) records.push(...lines.map((line) => unseal(line).record));
+  return records;
+}
+
+/** A folder, and a function that puts a span of some records into it as the archiver would, without the fsyncs. */
+function newFolder() {
+  const root = scratchFolder();
+  const folder = new SessionFolder(new DiskStorage(root), 'session');
+  mkdirSync(join(root, folder.path));
+  const put = (records: string[], firstSeq: number, lastSeq: number) => {
+    const previous = watermarkAt(records, firstSeq - 1).chain;
+    const { data, chain } = seal(records.slice(firstSeq - 1, lastSeq), previous);
+    const segment = segmentOf(folder.path, { firstSeq, lastSeq, link: linkOf(previous), chain });
+    writeFileSync(join(root, segment.path), data);
+    return segment;
+  };
+  return { folder, put };
+}
+
+test('seeking finds any span of a segment, however uneven its records are', async () => {
+  const stretch = fc.oneof(
+    fc.record({ count: fc.integer({ min: 1, max: 300 }), size: fc.nat(40) }),
+    fc.record({ count: fc.integer({ min: 1, max: 20 }), size: fc.nat(1_000) }),
+    fc.record({ count: fc.constant(1), size: fc.nat(20_000) }),
+  );
+  const spans = fc.array(fc.tuple(fc.nat(), fc.nat(3)), { minLength: 12, maxLength: 12 });
+  const property = fc.asyncProperty(
+    fc.array(stretch, { minLength: 2, maxLength: 8 }),
+    spans,
+    async (stretches, wanted) => {
+      // The text looks like the start of a line, and has characters of several bytes for a chunk to split.
+      const texts = stretches.flatMap(({ count, size }) => Array(count).fill('\n{"seq":1€'.repeat(size)));
+      const records = texts.map((text, index) => lineOf(index + 1, text));
+      const { folder, put } = newFolder();
+      const segment = put(records, 2, records.length);
+      for (const [start, more] of [...wanted, [records.length - 2, 0]]) {
+        const from = 2 + (start % (records.length - 1));
+        const to = Math.min(from + more, records.length);
+        expect(await recordsOf(readSegment(folder.storage, segment, from, to))).toEqual(records.slice(from - 1, to));
+      }
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: 20 });
+});
+
+test('among overlapping files and another branch, a watermark reads its own records, before and after merging', async () => {
+  const LENGTH = 24;
+  const seq = fc.integer({ min: 1, max: LENGTH });
+  const shape = fc.record({
+    cuts: fc.uniqueArray(seq, { maxLength: 6 }),
+    strays: fc.array(fc.tuple(seq, seq), { maxLength: 4 }),
+    fork: seq,
+    mergedAt: seq,
+    busy: fc.boolean(),
+    readAt: seq,
+    after: seq,
+  });
+  const property = fc.asyncProperty(shape, async ({ cuts, strays, fork, mergedAt, busy, readAt, after }) => {
+    const { folder, put } = newFolder();
+    const main = Array.from({ length: LENGTH }, (_, index) => lineOf(index + 1, 'main'));
+    const other = [...main.slice(0, fork), lineOf(fork + 1, 'other'), lineOf(fork + 2, 'other')];
+    const ends = [...new Set([0, ...cuts, LENGTH])].sort((a, b) => a - b);
+    for (const [index, end] of ends.slice(1).entries()) put(main, ends[index] + 1, end);
+    for (const span of strays) put(main, Math.min(...span), Math.max(...span));
+    put(other, fork + 1, fork + 2);
+
+    const check = async () => {
+      expect(await recordsOf(folder.read(after - 1, watermarkAt(main, readAt)))).toEqual(main.slice(after - 1, readAt));
+      expect(await recordsOf(readChecked(folder, watermarkAt(main, LENGTH)))).toEqual(main);
+      expect(await recordsOf(readChecked(folder, watermarkAt(other, fork + 2)))).toEqual(other);
+    };
+    await check();
+    await mergeSegments(folder, watermarkAt(main, mergedAt), busy);
+    await check();
+    await mergeSegments(folder, watermarkAt(main, LENGTH), false);
+    await check();
+    const spans = (await folder.segments()).map(({ firstSeq, lastSeq }) => [firstSeq, lastSeq]);
+    expect(spans.sort((a, b) => a[0] - b[0])).toEqual([
+      [1, LENGTH],
+      [fork + 1, fork + 2],
+    ]);
+  });
+  await fc.assert(property, { seed: 1, numRuns: 40 });
+});
