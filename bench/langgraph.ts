@@ -1,0 +1,126 @@
+import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { chownSync, existsSync, readdirSync, statSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { AIMessage, HumanMessage } from '@langchain/core/messages';
+import { type BaseCheckpointSaver, MessagesAnnotation, START, StateGraph } from '@langchain/langgraph';
+import { PostgresSaver } from '@langchain/langgraph-checkpoint-postgres';
+import { BatonSaver, leased } from 'agent-baton/langgraph';
+import { workOnce } from 'agent-baton/workers';
+import pg from 'pg';
+import { freePort, LOOPBACK, launch } from '../src/cli/local-redis/server.js';
+import { scratchFolder, tracked } from '../test/support/cleanup.js';
+import { type Figure, startRig, timed } from './harness.js';
+
+const TURNS = 200;
+const DEBIAN_VERSIONS = '/usr/lib/postgresql';
+const NOBODY = 65_534;
+const BASELINE = 'checkpoint-postgres';
+const TIME = 'LangGraph: mean turn of 200, every step on disk';
+const MEMORY = 'LangGraph: 200 turns in Redis';
+const ARCHIVE = 'LangGraph: 200 turns in the archive';
+
+function findPostgres(): string | undefined {
+  const debian = existsSync(DEBIAN_VERSIONS)
+    ? readdirSync(DEBIAN_VERSIONS).map((version) => join(DEBIAN_VERSIONS, version, 'bin'))
+    : [];
+  return [...(process.env.PATH ?? '').split(delimiter), ...debian].find((folder) =>
+    ['initdb', 'postgres'].every((program) => existsSync(join(folder, program))),
+  );
+}
+
+/** With its default settings, under which every commit is synced. */
+async function startPostgres(bin: string): Promise<pg.Pool> {
+  const folder = scratchFolder();
+  // It refuses to run as root.
+  const user = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
+  if (user.uid) chownSync(folder, NOBODY, NOBODY);
+  const options = { cwd: folder, ...user };
+  execFileSync(
+    join(bin, 'initdb'),
+    ['-D', folder, '-U', 'bench', '-A', 'trust', '-E', 'UTF8', '--locale=C', '--no-sync'],
+    options,
+  );
+  const port = await freePort();
+  const args = ['-D', folder, '-h', LOOPBACK, '-p', String(port), '-k', ''];
+  const server = await launch(join(bin, 'postgres'), args, /ready to accept connections/, options);
+  tracked(() => server.stop());
+  const pool = new pg.Pool({ host: LOOPBACK, port, user: 'bench', database: 'postgres' });
+  tracked(() => pool.end());
+  return pool;
+}
+
+const kilobyte = (): string => randomBytes(512).toString('hex');
+const question = (): { messages: HumanMessage[] } => ({ messages: [new HumanMessage(kilobyte())] });
+const sum = (numbers: number[]): number => numbers.reduce((total, number) => total + number, 0);
+
+function chat(checkpointer: BaseCheckpointSaver) {
+  return new StateGraph(MessagesAnnotation)
+    .addNode('model', () => ({ messages: [new AIMessage(kilobyte())] }))
+    .addEdge(START, 'model')
+    .compile({ checkpointer });
+}
+
+function bytesUnder(folder: string): number {
+  const files = readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((name) => statSync(join(folder, name)));
+  return sum(files.filter((file) => file.isFile()).map(({ size }) => size));
+}
+
+/**
+ * One thread of 200 turns, each a question and an answer of 1 KB, on both stores in turn. Both are on loopback and sync
+ * every write, and both graphs wait for each checkpoint. Baton's turn includes taking and releasing its lease.
+ */
+export default async function (): Promise<Figure[]> {
+  const bin = findPostgres();
+  if (!bin) {
+    const skipped = 'it needs PostgreSQL: install it from Debian or conda-forge, with initdb on PATH';
+    return [TIME, MEMORY, ARCHIVE].map((name) => ({ name, unit: '', samples: [], skipped }));
+  }
+  process.env.LANGSMITH_TRACING = 'false';
+  const pool = await startPostgres(bin);
+  const postgres = new PostgresSaver(pool);
+  await postgres.setup();
+  const rig = await startRig(['--appendonly', 'yes', '--appendfsync', 'always']);
+  const baton = await rig.join({ durability: 'fsync' });
+  const session = await baton.create();
+
+  const [ours, theirs] = [chat(new BatonSaver(baton)), chat(postgres)];
+  let [ourMs, theirMs] = [0, 0];
+  for (let turn = 0; turn < TURNS; turn++) {
+    ourMs += await timed(async () => {
+      const lease = await session.acquire();
+      await ours.invoke(question(), leased(lease));
+      await lease.release();
+    });
+    theirMs += await timed(() =>
+      theirs.invoke(question(), { configurable: { thread_id: session.id }, durability: 'sync' }),
+    );
+  }
+
+  const tables = await pool.query(
+    "select sum(pg_total_relation_size(relid)) as bytes from pg_stat_user_tables where relname <> 'checkpoint_migrations'",
+  );
+  const keys = await rig.redis.keys('*');
+  const inRedis = sum(
+    await Promise.all(keys.map(async (key) => Number(await rig.redis.memory('USAGE', key, 'SAMPLES', 0)))),
+  );
+  await workOnce(baton, { only: ['archiver'] });
+  const size = (name: string, bytes: number): Figure => ({
+    name,
+    unit: 'MB',
+    samples: [bytes / 1e6],
+    baseline: { name: BASELINE, samples: [Number(tables.rows[0].bytes) / 1e6] },
+    atMost: 0.1,
+  });
+  return [
+    {
+      name: TIME,
+      unit: 'ms',
+      samples: [ourMs / TURNS],
+      baseline: { name: BASELINE, samples: [theirMs / TURNS] },
+      atMost: 1,
+    },
+    size(MEMORY, inRedis),
+    size(ARCHIVE, bytesUnder(rig.settings.archive)),
+  ];
+}

@@ -1,0 +1,62 @@
+import { createHash } from 'node:crypto';
+import type { AgentInputItem } from '@openai/agents';
+import type { Content, ContentBlock, SessionEvent } from '../../index.js';
+import { fieldsOf, isFields, stringOf } from '../shared/json.js';
+import { remainder } from '../shared/remainder.js';
+
+/** Marks this adapter's events. */
+export const by = 'openai-agents';
+
+/** The text and images. Anything else stays in the event's `rest`. */
+function contentOf(given: unknown): Content {
+  if (typeof given === 'string') return given;
+  return [given].flat().flatMap((part): ContentBlock[] => {
+    const { text, refusal, image } = fieldsOf(part);
+    const words = stringOf(text) ?? stringOf(refusal);
+    if (words !== undefined) return [{ type: 'text', text: words }];
+    return typeof image === 'string' ? [{ type: 'image', source: { type: 'url', url: image } }] : [];
+  });
+}
+
+export function inputOf(text: string | undefined): unknown {
+  try {
+    return JSON.parse(text ?? '{}');
+  } catch {
+    return text;
+  }
+}
+
+/** The event that shows an item as a message, if it is one. */
+export function messageOf(item: AgentInputItem): SessionEvent | undefined {
+  if (item.type === 'function_call')
+    return { type: 'tool_use', id: item.callId, name: item.name, input: inputOf(item.arguments) };
+  if (item.type === 'function_call_result')
+    return { type: 'tool_result', id: item.callId, content: contentOf(item.output) };
+  const { role, content } = fieldsOf(item);
+  if (role === 'user') return { type: 'user_input', content: contentOf(content) };
+  return role === 'assistant' ? { type: 'llm_response', content: contentOf(content) } : undefined;
+}
+
+export function itemEvent(item: AgentInputItem): SessionEvent {
+  const shown = messageOf(item) ?? { type: 'openai-agents.item' };
+  return { ...shown, by, rest: remainder(item, shown) };
+}
+
+/** One event for the whole new history, so that the calls that it keeps are not counted again. */
+export function compactionEvent(items: AgentInputItem[]): SessionEvent {
+  const messages = items.flatMap((item) => {
+    const { type, id, name, input, content } = fieldsOf(messageOf(item));
+    if (type === 'tool_use') return [{ role: 'assistant', content: [{ type, id, name, input }] }];
+    if (type === 'tool_result') return [{ role: 'tool', tool_call_id: id, content }];
+    return type ? [{ role: type === 'user_input' ? 'user' : 'assistant', content }] : [];
+  });
+  return { type: 'compaction', messages, by, rest: remainder(items, { messages }) };
+}
+
+/** Equal for values that differ only in the order of their keys. */
+export function digest(value: unknown): string {
+  const sorted = JSON.stringify(remainder(value, undefined), (_, each: unknown) =>
+    isFields(each) ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1))) : each,
+  );
+  return createHash('sha256').update(sorted).digest('base64url').slice(0, 22);
+}

@@ -1,0 +1,81 @@
+import type { AgentInputItem, SessionHistoryMutation, SessionHistoryTransactionArgs } from '@openai/agents';
+import { BatonError, type SessionEvent } from '../../index.js';
+import { badInput } from '../shared/errors.js';
+import { rebuild, remainder } from '../shared/remainder.js';
+import { by, digest, itemEvent, messageOf } from './events.js';
+
+/** A run's tokens so far. */
+export interface Tokens {
+  input: number;
+  output: number;
+}
+
+/** The items of a session. Removing and replacing them are events too, so the log keeps what they were. */
+export class History {
+  items: AgentInputItem[] = [];
+  /** The tokens of the run that wrote last. */
+  tokens: Tokens = { input: 0, output: 0 };
+  /** The digest of each transaction, by its id. */
+  #operations = new Map<string, string>();
+
+  copy(): History {
+    const copy = Object.assign(new History(), { items: [...this.items], tokens: this.tokens });
+    copy.#operations = new Map(this.#operations);
+    return copy;
+  }
+
+  apply(event: SessionEvent): void {
+    if (event.type === 'compaction') this.items = rebuild(event.rest, event) as AgentInputItem[];
+    else if (event.type === 'retracted') {
+      this.items.length = Math.max(0, this.items.length - (event.items as number));
+      if (event.cleared) this.#operations.clear();
+    } else if (event.type === 'openai-agents.operation')
+      this.#operations.set(event.id as string, event.digest as string);
+    else if (event.type === 'openai-agents.mutation')
+      this.#mutate(rebuild(event.rest, event) as SessionHistoryMutation);
+    else if (event.run) this.tokens = event.run as Tokens;
+    else this.items.push(rebuild(event.rest, event) as AgentInputItem);
+  }
+
+  /** The event that takes back the last items. */
+  retracting(items: number): SessionEvent {
+    const count = this.items.slice(this.items.length - items).filter(messageOf).length;
+    return { type: 'retracted', count, items, by };
+  }
+
+  /** The events of a transaction, or none if it has been applied. */
+  transacting({ operationId: id, transaction }: SessionHistoryTransactionArgs): SessionEvent[] {
+    if (typeof id !== 'string' || id.trim() === '') throw badInput('operationId', 'expected a non-empty string');
+    const done = { type: 'openai-agents.operation', id, digest: digest(transaction), by };
+    const earlier = this.#operations.get(id);
+    if (earlier === done.digest) return [];
+    if (earlier)
+      throw badInput('operationId', `${JSON.stringify(id)} was used for a different transaction. Use a new id`);
+    if (transaction.type === 'append_items') return [...transaction.items.map(itemEvent), done];
+    if (transaction.type !== 'replace_suffix')
+      throw badInput('transaction.type', 'expected append_items or replace_suffix');
+
+    const { expectedSuffix: suffix, replacement } = transaction;
+    if (digest(this.items.slice(Math.max(0, this.items.length - suffix.length))) !== digest(suffix)) {
+      const message = 'The history no longer ends in the items that this transaction replaces. Read it again.';
+      throw new BatonError('SEQ_CONFLICT', message, { reason: 'suffix_changed' });
+    }
+    // What stays is not written again, so its calls count once.
+    let kept = 0;
+    while (kept < Math.min(suffix.length, replacement.length) && digest(suffix[kept]) === digest(replacement[kept]))
+      kept++;
+    return [this.retracting(suffix.length - kept), ...replacement.slice(kept).map(itemEvent), done];
+  }
+
+  /** The replacement takes the place of the first call with its id, and later ones go. */
+  #mutate({ callId, replacement }: SessionHistoryMutation): void {
+    const isCall = (item: AgentInputItem): boolean => item.type === 'function_call' && item.callId === callId;
+    const first = this.items.findIndex(isCall);
+    this.items = this.items.flatMap((item, at) => (at === first ? [replacement] : isCall(item) ? [] : [item]));
+  }
+}
+
+export function mutationEvent(mutation: SessionHistoryMutation): SessionEvent {
+  if (mutation.type !== 'replace_function_call') throw badInput('mutation.type', 'expected replace_function_call');
+  return { type: 'openai-agents.mutation', by, rest: remainder(mutation, undefined) };
+}

@@ -1,0 +1,2 @@
+export { LeasedSession } from './lease.js';
+export { BatonSession, type BatonSessionOptions } from './session.js';

@@ -1,0 +1,40 @@
+import type { AgentInputItem } from '@openai/agents';
+import { isOwnEvent, type SessionRecord } from '../../index.js';
+import type { Fold } from '../shared/mirror.js';
+import { by } from './events.js';
+import { History } from './history.js';
+
+/** A run that waits for an approval. */
+export interface Pause {
+  question: string;
+  /** The run's state, less the strings that `items` has. */
+  rest: unknown;
+  items: AgentInputItem[];
+}
+
+/** A session's history, and what a host needs to go on with the turn that is under way. */
+export class Journal implements Fold {
+  readonly history = new History();
+  /** The number of turns that have been stored. */
+  turns = 0;
+  pause: Pause | undefined;
+  /** This turn's responses that call tools, by their request's digest. */
+  readonly responses = new Map<string, unknown>();
+  /** By question. */
+  readonly answers = new Map<string, unknown>();
+
+  add({ event }: SessionRecord): void {
+    if (isOwnEvent(event, 'baton.answered')) this.answers.set(event.question, event.answer);
+    else if (event.by !== by) return;
+    else if (event.type === 'openai-agents.response') this.responses.set(event.request as string, event.rest);
+    else if (event.type === 'openai-agents.turn') {
+      const { question, rest } = event;
+      this.turns++;
+      this.responses.clear();
+      this.pause = typeof question === 'string' ? { question, rest, items: [...this.history.items] } : undefined;
+    } else {
+      this.history.apply(event);
+      if (event.cleared) this.pause = undefined;
+    }
+  }
+}

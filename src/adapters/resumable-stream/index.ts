@@ -1,0 +1,1 @@
+export { createResumableStreamContext, type ResumableStreamContext, type ResumableStreamOptions } from './context.js';

@@ -1,0 +1,70 @@
+import type { Lease } from '../../index.js';
+import { type Mark, markOf, Recorder } from './events.js';
+
+/** The source waits while this much is unwritten. */
+const MAX_WAITING_CHARACTERS = 256 * 1024;
+
+/** Marks a new stream, from when on readers find it. */
+export async function begin(lease: Lease, stream: string, prompt: string | undefined): Promise<Mark> {
+  const mark = { after: (await lease.session.info()).lastSeq };
+  await lease.append(prompt === undefined ? [] : [{ type: 'user_input', content: prompt }], {
+    values: { [markOf(stream)]: mark },
+  });
+  return mark;
+}
+
+/** Copies a source into the log, whether or not anyone reads. What arrives during one append goes in the next. */
+export async function produce(
+  lease: Lease,
+  stream: string,
+  mark: Mark,
+  makeStream: () => ReadableStream<string>,
+): Promise<void> {
+  const recorder = new Recorder(stream);
+  let reader: ReadableStreamDefaultReader<string> | undefined;
+  let failure: { error: unknown } | undefined;
+  let writing: Promise<void> | undefined;
+  let waiting = 0;
+
+  const fail = (error: unknown): void => {
+    failure ??= { error };
+    reader?.cancel(error).catch(() => undefined);
+  };
+  const lost = (): void => fail(lease.signal.reason);
+  let refused = false;
+  async function write(): Promise<void> {
+    try {
+      while (waiting > 0) {
+        waiting = 0;
+        await lease.append(recorder.take());
+      }
+    } catch (error) {
+      refused = true;
+      fail(error);
+    }
+    writing = undefined;
+  }
+
+  lease.signal.addEventListener('abort', lost);
+  try {
+    lease.signal.throwIfAborted();
+    reader = makeStream().getReader();
+    for (let next = await reader.read(); !next.done && !failure; next = await reader.read()) {
+      if (typeof next.value !== 'string')
+        throw new TypeError('A chunk is not a string. Pipe the source through a TextDecoderStream');
+      if (next.value === '') continue;
+      recorder.add(next.value);
+      waiting += next.value.length;
+      writing ??= write();
+      if (waiting > MAX_WAITING_CHARACTERS) await writing;
+    }
+  } catch (error) {
+    fail(error);
+  }
+  await writing;
+  lease.signal.removeEventListener('abort', lost);
+  // What came after a refused append would leave a hole.
+  if (refused) recorder.take();
+  recorder.end(failure && (failure.error instanceof Error ? failure.error.message : String(failure.error)));
+  await lease.append(recorder.take(), { values: { [markOf(stream)]: { ...mark, ended: true } } });
+}

@@ -1,0 +1,236 @@
+import { Agent, MemorySession, run, setTracingDisabled, tool, Usage } from '@openai/agents';
+import { assistantMessage, functionCall, modelError, modelResponder, ScriptedModel } from '@openai/agents/testing';
+import fc from 'fast-check';
+import { describe, expect, it, vi } from 'vitest';
+import { z } from 'zod';
+import { BatonSession, LeasedSession } from '../../src/adapters/openai-agents/index.js';
+import { collect, deploy, eventsOf } from '../support/deployment.js';
+import { killAndResume, runExample, seize } from './support.js';
+
+setTracingDisabled(true);
+
+const options = { sessionId: 'chat' };
+const user = (content) => ({ type: 'message', role: 'user', content });
+const call = (callId, order = 7) => functionCall('refund', { order }, { callId });
+const costing = (...output) => ({
+  output,
+  usage: new Usage({ requests: 1, inputTokens: 10, outputTokens: 5, totalTokens: 15 }),
+});
+
+function refunds(needsApproval = false) {
+  const execute = vi.fn(({ order }) => ({ order, at: new Date(0) }));
+  return {
+    execute,
+    tools: [
+      tool({ name: 'refund', description: '', parameters: z.object({ order: z.number() }), needsApproval, execute }),
+    ],
+  };
+}
+
+/** Takes the lease as a new host would, and runs one turn. Without input it resumes. */
+async function turn(baton, { tools, script, input, stream = false, ack }) {
+  const lease = await (await baton.open({ id: 'chat' })).acquire();
+  const session = new LeasedSession(lease);
+  const agent = new Agent({
+    name: 'Support',
+    model: session.model(new ScriptedModel(script)),
+    tools: session.tools(tools),
+  });
+  const given = input ?? (await session.resume(agent));
+  return session.turn((options) => run(agent, given, { ...options, stream }), { ack }).finally(() => lease.release());
+}
+
+describe('the drop-in', () => {
+  it("does what the SDK's own session does, whatever is asked of it and by whichever host", async () => {
+    const { baton } = await deploy();
+    const image = {
+      type: 'function_call_result',
+      callId: 'a',
+      name: 'refund',
+      status: 'completed',
+      output: { type: 'image', image: { data: new Uint8Array([0, 255]) } },
+    };
+    const item = fc.constantFrom(
+      user('hi'),
+      user('long '.repeat(20)),
+      call('a'),
+      call('b'),
+      image,
+      assistantMessage('ok', { providerData: { $: [1] } }),
+      { type: 'reasoning', content: [] },
+    );
+    const items = fc.array(item, { maxLength: 3 });
+    const transaction = fc.oneof(
+      fc.record({ type: fc.constant('append_items'), items }, { noNullPrototype: true }),
+      fc.record({ type: fc.constant('replace_suffix'), suffix: fc.oneof(fc.nat(3), items), replacement: items }),
+    );
+    const step = fc.oneof(
+      { weight: 2, arbitrary: fc.tuple(fc.constant('addItems'), items) },
+      {
+        weight: 3,
+        arbitrary: fc.tuple(
+          fc.constant('applyHistoryTransaction'),
+          fc.record({ operationId: fc.constantFrom('x', 'y', 'z'), transaction }),
+        ),
+      },
+      fc.tuple(fc.constant('getItems'), fc.integer({ min: -1, max: 4 })),
+      fc.constantFrom(
+        ['popItem'],
+        ['clearSession'],
+        [
+          'applyHistoryMutations',
+          { mutations: [{ type: 'replace_function_call', callId: 'a', replacement: call('a', 8) }] },
+        ],
+      ),
+    );
+    let count = 0;
+    const property = fc.asyncProperty(fc.array(step, { minLength: 8, maxLength: 12 }), async (steps) => {
+      const sessionId = `s${count++}`;
+      const [expected, ...hosts] = [
+        new MemorySession(),
+        new BatonSession(baton, { sessionId }),
+        new BatonSession(baton, { sessionId }),
+      ];
+      for (let [method, args] of steps) {
+        const { suffix, ...rest } = args?.transaction ?? {};
+        if (suffix !== undefined)
+          args = {
+            ...args,
+            transaction: { ...rest, expectedSuffix: Array.isArray(suffix) ? suffix : await expected.getItems(suffix) },
+          };
+        // A transaction is sent twice, as after a lost reply.
+        for (const host of args?.transaction ? hosts : [hosts.reverse()[0]]) {
+          expect(await host[method](args).catch(() => 'refused')).toEqual(
+            await expected[method](args).catch(() => 'refused'),
+          );
+        }
+        expect(await hosts[1].getItems()).toEqual(await expected.getItems());
+      }
+    });
+    await fc.assert(property, { seed: 7, numRuns: 20 });
+  });
+
+  it('gives each item to one of many that pop at once', async () => {
+    const { baton } = await deploy();
+    const items = ['a', 'b', 'c', 'd'].map(user);
+    await new BatonSession(baton, options).addItems(items);
+    const popped = await Promise.all(items.map(() => new BatonSession(baton, options).popItem()));
+    expect(popped.map(({ content }) => content).sort()).toEqual(['a', 'b', 'c', 'd']);
+  });
+
+  it('has a title, counts and readable messages, through a pop and a compaction', async () => {
+    const { baton } = await deploy();
+    const session = new BatonSession(baton, options);
+    const answer = 'The money is on its way, and arrives within three days.';
+    const model = new ScriptedModel([
+      costing(call('a')),
+      costing(assistantMessage(answer)),
+      costing(assistantMessage('Bye.')),
+    ]);
+    const agent = new Agent({ name: 'Support', model, tools: refunds().tools });
+    await run(agent, 'Refund it.', { session });
+    await run(agent, 'Thanks.', { session });
+    const stored = baton.session('chat');
+    const roles = async () => (await stored.messages({ format: 'openai' })).messages.map(({ role }) => role).join();
+    expect(JSON.stringify(await eventsOf(stored)).split(answer)).toHaveLength(2);
+    await session.popItem();
+    expect(await roles()).toBe('user,assistant,tool,assistant,user');
+
+    const compacted = [{ type: 'compaction', encrypted_content: 'opaque' }, ...(await session.getItems(4))];
+    await session.replaceHistoryWithCompaction(compacted);
+    expect(await new BatonSession(baton, options).getItems()).toEqual(compacted);
+    expect(await roles()).toBe('assistant,tool,assistant,user');
+    expect((await stored.info()).summary).toMatchObject({
+      title: 'Refund it.',
+      tokenTotal: 45,
+      toolCallCount: 1,
+      compactionCount: 1,
+    });
+  });
+});
+
+describe('across hosts', () => {
+  it('finishes the run of a killed host, and of two that resume at once only one goes on', async () => {
+    const { session, result, ran } = await killAndResume('./openai-agents-host.mjs', await deploy());
+    expect(result).toMatch(/^charge is done\|This call was cut off[^|]*\|thank is done$/);
+    expect(ran).toEqual([['charge', 'ship'], ['thank'], []]);
+    expect((await session.info()).summary).toMatchObject({ title: 'Buy it.', toolCallCount: 3 });
+  });
+
+  it.each([false, true])(
+    'stores nothing of a turn that fails, and repeats no tool in the next try (stream: %s)',
+    async (stream) => {
+      const { baton } = await deploy();
+      const { execute, tools } = refunds();
+      const session = await baton.open({ id: 'chat' });
+      const { lastSeq: ack } = await session.send({ type: 'prompt' });
+      const asked = { tools, input: 'Refund it.', stream, ack };
+      await expect(
+        turn(baton, { ...asked, script: [costing(call('a')), modelError(new Error('overloaded'))] }),
+      ).rejects.toThrow('overloaded');
+      expect(await new BatonSession(baton, options).getItems()).toEqual([]);
+      expect(await collect(session.pendingInput())).toHaveLength(1);
+
+      await turn(baton, { ...asked, script: [costing(assistantMessage('Done.'))] });
+      expect(execute).toHaveBeenCalledTimes(1);
+      expect(await new BatonSession(baton, options).getItems()).toMatchObject([
+        { role: 'user' },
+        { callId: 'a' },
+        { output: { text: '{"order":7,"at":"1970-01-01T00:00:00.000Z"}' } },
+        { role: 'assistant' },
+      ]);
+      expect(await session.info()).toMatchObject({ pendingInput: false, summary: { tokenTotal: 30 } });
+    },
+  );
+
+  it('asks about each call, and goes on with the answers on other hosts', async () => {
+    const { baton, join } = await deploy();
+    const { execute, tools } = refunds(true);
+    const session = baton.session('chat');
+    await turn(baton, {
+      tools,
+      input: 'Refund both orders, please, and tell me when that is done.',
+      script: [costing(call('a', 1), call('b', 2))],
+    });
+    for (const [order, answer] of [
+      [1, 'reject'],
+      [2, 'approve'],
+    ]) {
+      const { status, question } = await session.info();
+      expect({ status, ...question.data }).toEqual({ status: 'awaiting_hitl', tool: 'refund', input: { order } });
+      await session.answer(question.id, answer);
+      await turn(await join(), { tools, script: [costing(assistantMessage('One is refunded.'))] });
+    }
+    expect(execute.mock.calls.map(([{ order }]) => order)).toEqual([2]);
+    expect(await session.info()).toMatchObject({ status: 'idle', summary: { tokenTotal: 30, toolCallCount: 2 } });
+    expect(await session.messages()).toMatchObject({ repairs: [], messages: { length: 4 } });
+    expect(await new LeasedSession(await session.acquire()).resume(new Agent({ name: 'Support' }))).toBeUndefined();
+  });
+
+  it.each(['model', 'tools'])(
+    'neither writes nor starts a tool once the session is lost, guarded by its %s',
+    async (guard) => {
+      const { baton } = await deploy();
+      const stored = await baton.open({ id: 'chat' });
+      const session = new LeasedSession(await stored.acquire({ onBehalfOf: 'paused' }));
+      const { execute, tools } = refunds();
+      const late = modelResponder(async () => {
+        await seize(stored);
+        return [call('a')];
+      });
+      const parts = { model: new ScriptedModel([late]), tools };
+      const agent = new Agent({ name: 'Support', ...parts, [guard]: session[guard](parts[guard]) });
+      await expect(session.turn((options) => run(agent, 'Refund it.', options))).rejects.toMatchObject({
+        code: 'LEASE_LOST',
+      });
+      expect(execute).not.toHaveBeenCalled();
+      expect(await eventsOf(stored)).toEqual([]);
+    },
+  );
+
+  it('runs the example', async () => {
+    expect(await runExample('openai-agents')).toBe(
+      'host-a: waiting\nMay the agent call refund?\nhost-b: Order 7 is refunded.\n',
+    );
+  });
+});
