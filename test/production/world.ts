@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto';
 import type { Baton } from '../../src/index.js';
 import { workOnce } from '../../workers/index.js';
 
+export const COMMAND = new URL('../../dist/src/cli/main.js', import.meta.url);
 export const TENANTS = ['default', 'Acme Ünï'];
 const ana = { kind: 'user', id: 'ana' } as const;
 const bot = { kind: 'agent', id: 'bot' } as const;
