@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from 'preact';
-import { useEffect } from 'preact/hooks';
+import { useLayoutEffect } from 'preact/hooks';
 import { RequestError } from '../data/client.js';
 import type { Loaded } from '../data/poll.js';
 
@@ -50,7 +50,10 @@ export function Await<Data>(props: {
 }
 
 export function useTitle(title: string): void {
-  useEffect(() => {
+  useLayoutEffect(() => {
     document.title = `${title} · Baton`;
+    return () => {
+      document.title = 'Baton';
+    };
   }, [title]);
 }
