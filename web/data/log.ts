@@ -48,14 +48,23 @@ export class SessionLog {
   }
 }
 
-/** Follows a session for as long as the component is there. */
+/** Follows a session while its tab is in view: a browser gives all tabs together only six connections to a server. */
 export function useLog(id: string): SessionLog {
   const log = useMemo(() => new SessionLog(), [id]);
   useCell(log.revision);
   useEffect(() => {
-    const closed = new AbortController();
-    void follow(id, log, closed.signal);
-    return () => closed.abort();
+    let reading = new AbortController();
+    const update = (): void => {
+      reading.abort();
+      reading = new AbortController();
+      if (!document.hidden) void follow(id, log, reading.signal);
+    };
+    update();
+    document.addEventListener('visibilitychange', update);
+    return () => {
+      document.removeEventListener('visibilitychange', update);
+      reading.abort();
+    };
   }, [log]);
   return log;
 }

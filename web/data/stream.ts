@@ -36,11 +36,12 @@ export async function follow(id: string, log: SessionLog, signal: AbortSignal): 
     try {
       const query = { offset: log.records.at(-1)?.seq ?? -1, live: 'sse' };
       for await (const { name, data } of eventsOf(await request(...ofSession(id, '/stream', { query, signal })))) {
+        if (signal.aborted) return;
         if (name === 'data') log.add(JSON.parse(data) as SessionRecord[]);
         else if (name === 'control' && (JSON.parse(data) as { upToDate?: boolean }).upToDate) log.enter('live');
       }
     } catch {
-      log.enter('reconnecting');
+      if (!signal.aborted) log.enter('reconnecting');
     }
     await retry;
   }

@@ -44,8 +44,10 @@ export function Ago({ time }: { time: string | number }): JSX.Element {
   return <time title={moment(time)}>{seconds < 2 ? 'just now' : `${duration(seconds * 1000)} ago`}</time>;
 }
 
-export function titleOf({ id, summary }: SessionInfo): string {
-  return summary.title || id;
+const TITLE_LENGTH = 60;
+
+export function titleOf({ id, summary: { title } }: SessionInfo): string {
+  return title.length >= TITLE_LENGTH ? `${title.trimEnd()}…` : title || id;
 }
 
 export function Meter({ value, max }: { value: number; max: number }): JSX.Element {

@@ -40,6 +40,12 @@ function readAddress(): Route {
 export const route = new Cell(readAddress());
 addEventListener('hashchange', () => route.set(readAddress()));
 
+/** Counts the times that a link to the present address was followed, of which a browser says nothing. */
+export const revisits = new Cell(0);
+addEventListener('click', (event) => {
+  if ((event.target as Element).closest('a')?.href === location.href) revisits.set(revisits.value + 1);
+});
+
 /** Changes the query in place, without a step in the history. */
 export function setQuery(change: Query): void {
   const { view, id, query } = route.value;

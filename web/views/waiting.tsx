@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import { useRef } from 'preact/hooks';
 import type { SessionInfo, SessionPage, Status } from '../../src/index.js';
 import { api } from '../data/api.js';
 import { type Loaded, usePolled } from '../data/poll.js';
@@ -47,8 +48,20 @@ function Stuck({ status }: { status: Status }): JSX.Element | null {
   );
 }
 
+/** Oldest first, and new questions last: a card must not move from under a hand that is about to answer it. */
+function useArrivalOrder(): (sessions: SessionInfo[]) => SessionInfo[] {
+  const places = useRef(new Map<string, number>());
+  return (sessions) => {
+    const placeOf = ({ id }: SessionInfo): number => places.current.get(id) ?? sessions.length + places.current.size;
+    const ordered = sessions.toSorted((a, b) => placeOf(a) - placeOf(b) || a.updatedAt.localeCompare(b.updatedAt));
+    places.current = new Map(ordered.map(({ id }, place) => [id, place]));
+    return ordered;
+  };
+}
+
 export function WaitingView({ waiting }: { waiting: Loaded<SessionPage> }): JSX.Element {
   useTitle('Waiting');
+  const inOrder = useArrivalOrder();
   return (
     <div class="page narrow">
       <h1>Waiting for a person</h1>
@@ -62,7 +75,7 @@ export function WaitingView({ waiting }: { waiting: Loaded<SessionPage> }): JSX.
                 </Empty>
               </div>
             )}
-            {sessions.toReversed().map((info) => (
+            {inOrder(sessions).map((info) => (
               <Card key={info.id} info={info} />
             ))}
             {cursor && <a href={hrefOf('sessions', { status: 'awaiting_hitl', cursor })}>Older sessions that wait</a>}

@@ -28,7 +28,10 @@ function HandOff({ info: { id, holder, ownerVersion }, onClose }: Props): JSX.El
   return (
     <ActionDialog title="Hand off" verb="Hand off" act={act} onClose={onClose}>
       <p class="dim">
-        <code>{id}</code> changes hands only once the recipient takes it. Otherwise it stays as it is.
+        <code>{id}</code>{' '}
+        {kind === 'actor'
+          ? 'gets a new actor at once, and the present one can no longer act on it.'
+          : 'changes hands once a host takes it. If none does, it stays as it is.'}
       </p>
       <Segmented
         label="Kind of recipient"

@@ -6,6 +6,7 @@ import { clock, compact, count } from '../../parts/format.js';
 const TITLES: Record<Measure, string> = { appends: 'Appends', handoffs: 'Handoffs', takeovers: 'Takeovers' };
 /** The shortest stretch of time that is drawn. It grows to the whole history as that comes in. */
 const MIN_SPAN_MS = 60_000;
+const SMOOTHING_MS = 5_000;
 
 /** The least of 2, 4, 6, 8 or 10 times a power of ten that is at least `value`, so that its half is round too. */
 function ceilingOf(value: number): number {
@@ -13,11 +14,18 @@ function ceilingOf(value: number): number {
   return Math.max(2, Math.ceil(value / step) * step);
 }
 
+/** Hosts report every two seconds, out of step with the readings, so one reading may hold two reports or none. */
+function rateAt({ to }: Sample, samples: Sample[]): number {
+  const recent = samples.filter((sample) => sample.to <= to && to - sample.to < SMOOTHING_MS);
+  const appends = recent.reduce((sum, sample) => sum + sample.appends, 0);
+  return (1000 * appends) / (to - (recent[0] as Sample).from);
+}
+
 /** Appends are plotted as a rate, and the rarer changes of owner as counts. */
 export function Plot({ measure, samples, now }: { measure: Measure; samples: Sample[]; now: number }): JSX.Element {
   const [pointedAt, point] = useState<number>();
   const isRate = measure === 'appends';
-  const heightOf = (sample: Sample): number => sample[measure] * (isRate ? 1000 / (sample.to - sample.from) : 1);
+  const heightOf = (sample: Sample): number => (isRate ? rateAt(sample, samples) : sample[measure]);
   const span = now - (samples[0]?.from ?? now) > MIN_SPAN_MS ? HISTORY_MS : MIN_SPAN_MS;
   const top = ceilingOf(Math.max(1, ...samples.map(heightOf)));
   const x = (time: number): number => Math.max(0, 100 - (100 * (now - time)) / span);

@@ -13,6 +13,7 @@ import { Viewer } from '../../shell/context.js';
 import { hrefOf, sessionHref } from '../../shell/router.js';
 
 const CHECKPOINTS_SHOWN = 8;
+const TOOLS_SHOWN = 6;
 
 function Panel({
   title,
@@ -35,7 +36,7 @@ function Panel({
 
 function Facts({ info }: { info: SessionInfo }): JSX.Element {
   const { summary, lastSeq, archivedSeq } = info;
-  const failed = summary.toolErrorCount > 0 ? `, ${count(summary.toolErrorCount)} failed` : '';
+  const failed = summary.toolErrorCount > 0 ? ` (${count(summary.toolErrorCount)} failed)` : '';
   const facts: Record<string, ComponentChildren> = {
     Holder: info.holder === null ? 'Nobody' : <Host name={info.holder} />,
     Actor: info.currentActor && actorName(info.currentActor),
@@ -60,7 +61,7 @@ function Facts({ info }: { info: SessionInfo }): JSX.Element {
             value && (
               <div key={name}>
                 <dt>{name}</dt>
-                <dd class="clip">{value}</dd>
+                <dd>{value}</dd>
               </div>
             ),
         )}
@@ -188,6 +189,23 @@ function Checkpoints({ all, linkTo }: { all: Checkpoint[]; linkTo(seq: number): 
   );
 }
 
+function Tools({ calls }: { calls: Record<string, number> }): JSX.Element | null {
+  const tools = Object.entries(calls).sort(([, a], [, b]) => b - a);
+  const most = tools[0]?.[1];
+  if (most === undefined) return null;
+  return (
+    <Panel title="Tools" aside={tools.length > TOOLS_SHOWN && `${TOOLS_SHOWN} of ${tools.length}`}>
+      {tools.slice(0, TOOLS_SHOWN).map(([name, times]) => (
+        <p key={name} class="tool">
+          <span class="clip">{name}</span>
+          <Meter value={times} max={most} />
+          <span class="dim">{count(times)}</span>
+        </p>
+      ))}
+    </Panel>
+  );
+}
+
 /** What stands beside the conversation. A panel with nothing to show is left out. */
 export function Rail({
   info,
@@ -205,11 +223,12 @@ export function Rail({
   return (
     <>
       <Facts info={info} />
-      <PlanPanel id={id} />
+      {log.values.get('baton.plan.markdown') !== undefined && <PlanPanel id={id} />}
       <Steps title="To do" steps={todos?.map(({ content, status }) => [content, status])} />
       <Steps title="Tasks" steps={tasks?.map(({ title, status }) => [title, status])} />
       {seesOthers && (lineage || log.hasChildren) && <Family id={id} root={lineage?.root ?? id} />}
       <Checkpoints all={log.conversation.checkpoints} linkTo={linkTo} />
+      <Tools calls={info.summary.toolBreakdown} />
     </>
   );
 }

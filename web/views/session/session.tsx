@@ -2,7 +2,7 @@ import type { JSX } from 'preact';
 import { useEffect, useMemo } from 'preact/hooks';
 import type { SessionInfo } from '../../../src/index.js';
 import { api } from '../../data/api.js';
-import { Cell } from '../../data/cell.js';
+import { Cell, useCell } from '../../data/cell.js';
 import { RequestError } from '../../data/client.js';
 import { useLog } from '../../data/log.js';
 import { usePolled } from '../../data/poll.js';
@@ -11,7 +11,7 @@ import { Icon } from '../../parts/icon.js';
 import { Segmented, StatusLabel, titleOf } from '../../parts/labels.js';
 import { Await, Empty, useTitle } from '../../parts/states.js';
 import { TextFilter } from '../../parts/text-filter.js';
-import { hrefOf, type Query, sessionHref, setQuery } from '../../shell/router.js';
+import { hrefOf, type Query, revisits, sessionHref, setQuery } from '../../shell/router.js';
 import { Actions } from '../actions/actions.js';
 import { QuestionForm } from '../actions/question.js';
 import { Hits } from '../sessions/hits.js';
@@ -37,7 +37,8 @@ function Session({ info, news, query }: { info: SessionInfo; news: Cell<number>;
   useEffect(() => news.set(log.lastOwnSeq), [log.lastOwnSeq]);
   const raw = query.view === 'events';
   const linkTo = (seq: number): string => sessionHref(id, { ...query, seq: String(seq) });
-  const pointed = useMemo(() => (Number(query.seq) > 0 ? { seq: Number(query.seq) } : undefined), [query.seq]);
+  const revisit = useCell(revisits);
+  const pointed = useMemo(() => (Number(query.seq) > 0 ? { seq: Number(query.seq) } : undefined), [query.seq, revisit]);
   return (
     <div class="session">
       <header>

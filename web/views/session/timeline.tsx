@@ -10,6 +10,8 @@ const LANE_PX = 22;
 /** As shares of the time that the session was held: the narrowest tenure, and the widest wait between two. */
 const MIN_TENURE = 0.025;
 const MAX_GAP = 0.04;
+/** As a multiple of all the other tenures together. */
+const MAX_LONGEST = 1.5;
 const MIN_TICK_DISTANCE = 9;
 
 /** A tenure's place along the axis, from 0 to 100. */
@@ -21,7 +23,7 @@ interface Span {
   width: number;
 }
 
-/** Time runs evenly within tenures. Waits are shortened, or a night's pause would squeeze the work out of sight. */
+/** Waits and the one longest tenure are shortened, or they could squeeze every change of owner out of sight. */
 function place(tenures: Tenure[], holder: string | null, now: number): Span[] {
   const spans = tenures.map((tenure): Span => {
     const open = tenure.end === undefined;
@@ -29,6 +31,9 @@ function place(tenures: Tenure[], holder: string | null, now: number): Span[] {
     const end = tenure.end ?? (state === 'live' ? Math.max(now, tenure.lastWrite) : tenure.lastWrite);
     return { tenure, end, state, left: 0, width: end - tenure.start };
   });
+  const [longest, ...others] = spans.toSorted((a, b) => b.width - a.width);
+  const rest = others.reduce((sum, { width }) => sum + width, 0);
+  if (longest && rest > 0) longest.width = Math.min(longest.width, rest * MAX_LONGEST);
   const held = Math.max(
     1,
     spans.reduce((sum, { width }) => sum + width, 0),
