@@ -57,7 +57,8 @@ export function apiReport() {
     const key = found && `${found.name} ${found.path}`;
     if (!found || reached.has(key)) return;
     reached.set(key, found.text);
-    for (const word of new Set<string>(found.text.match(/(?<![\w.'"])[A-Za-z_]\w*(?![\w'"]|\??:|\()/g))) visit(found.path, word);
+    for (const word of new Set<string>(found.text.match(/(?<![\w.'"])[A-Za-z_]\w*(?![\w'"]|\??:|\()/g)))
+      visit(found.path, word);
   };
   const entries = Object.entries<{ types?: string }>(exports).flatMap(([subpath, { types }]) => {
     if (!types) return [];
