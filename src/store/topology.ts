@@ -222,12 +222,8 @@ export async function openTopology(source: RedisSource, stallMs: number): Promis
     await connectClient(probe);
     if (!/^cluster_enabled:1/m.test(await probe.info('cluster'))) return single;
   } catch (error) {
-    const {
-      sentinels: [sentinel] = [],
-      sentinelTLS: tls,
-      sentinelUsername: username,
-      sentinelPassword: password,
-    } = probe.options;
+    const { sentinels, sentinelTLS: tls, sentinelUsername: username, sentinelPassword: password } = probe.options;
+    const sentinel = sentinels?.[0];
     const cause = sentinel && (await whyUnreachable({ ...sentinel, tls, username, password, ...options }));
     throw unreachable(single.address, cause || error);
   } finally {
