@@ -1,0 +1,30 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+
+const root = new URL('../../', import.meta.url);
+const pages = ['docs/', 'examples/']
+  .flatMap((folder) => readdirSync(new URL(folder, root), { recursive: true }).map((file) => `${folder}${file}`))
+  .filter((path) => path.endsWith('.md'))
+  .concat('README.md', 'CONTRIBUTING.md');
+
+const prose = (page: URL) => readFileSync(page, 'utf8').replace(/```.*?```/gs, '');
+const anchorsOf = (page: URL) =>
+  [...prose(page).matchAll(/^#+ (.*)/gm)].map(
+    ([, heading]) =>
+      `#${heading
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-')}`,
+  );
+
+test('every link between the pages leads to a file and a heading', () => {
+  const links = pages.flatMap((page) =>
+    [...prose(new URL(page, root)).matchAll(/\]\((?!https?:)([^)\s]+)\)/g)].map(([, link]) => ({ page, link })),
+  );
+  const broken = links.filter(({ page, link }) => {
+    const target = new URL(link, new URL(page, root));
+    return !existsSync(target) || (target.hash !== '' && !anchorsOf(target).includes(target.hash));
+  });
+  expect(links.length).toBeGreaterThan(30);
+  expect(broken).toEqual([]);
+});
