@@ -5,6 +5,7 @@ import { describeFailure } from '../src/sessions/telemetry.js';
 import type { Ref } from '../src/store/keys.js';
 
 export const DUTIES = ['archiver', 'reaper', 'compaction', 'retention'] as const;
+/** One kind of background work. */
 export type Duty = (typeof DUTIES)[number];
 
 /** Something that retention did, or in a dry run would do. */

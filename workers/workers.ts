@@ -10,6 +10,7 @@ import { DUTIES, type Duty, Pass, type WorkReport } from './pass.js';
 import { reap } from './reaper.js';
 import { retain } from './retention.js';
 
+/** For `startWorkers`. */
 export interface WorkerOptions {
   /** The default is all four. */
   only?: Duty[];

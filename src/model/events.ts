@@ -73,8 +73,11 @@ export type KnownEvent<Type extends KnownType = KnownType> = {
   [Each in Type]: { type: Each } & z.infer<(typeof EVENT_SCHEMAS)[Each]>;
 }[Type];
 
+/** A part of a message, in Anthropic's form: text, an image, a tool call and so on. */
 export type ContentBlock = z.infer<typeof block>;
+/** What a message says: plain text, or blocks. */
 export type Content = z.infer<typeof content>;
+/** One file of a `file_snapshot` event, with its text before and after. */
 export type FileChange = z.infer<typeof fileChange>;
 
 /** Narrows an event from the log, where it was checked on the way in, to its typed form. */

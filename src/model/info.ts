@@ -1,6 +1,7 @@
 import type { Actor } from './actor.js';
 
 export const STATUSES = ['idle', 'active', 'locked', 'awaiting_hitl', 'awaiting_merge', 'failed', 'archived'] as const;
+/** What a session is doing. It is derived from the record, and never set. */
 export type Status = (typeof STATUSES)[number];
 
 /** What a session's events add up to. It is right as soon as `append` resolves. */
@@ -36,6 +37,7 @@ export interface Question {
 }
 
 export type SubSessionKind = 'agent_spawn' | 'user_handoff' | 'intervention';
+/** Where a sub-session stands with its parent. */
 export type SubSessionStatus =
   | 'pending'
   | 'active'

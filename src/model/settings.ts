@@ -12,6 +12,7 @@ export interface RetentionPolicy {
   maxFinishedSubSessions?: number;
 }
 
+/** The rules that a project's sessions share. */
 export interface ProjectSettings {
   /** How deep sub-sessions may nest. A root is 0. */
   maxDelegationDepth: number;

@@ -19,6 +19,7 @@ import { type Verified, verifyTenant } from './upkeep/verify.js';
 /** Works on one session. Returning releases the lease, and throwing requeues the session. */
 export type Handler = (lease: Lease, offer: Offer) => unknown;
 
+/** For `baton.import`. */
 export type ImportOptions = Omit<CreateOptions, 'events'> & TranscriptOptions;
 
 /** One tenant's view of a deployment. */

@@ -32,6 +32,7 @@ import { type Merged, mergeChild, rejectChild } from './workspace/merge-back.js'
 import { type WorkspaceOptions, workspaceOf } from './workspace/open.js';
 import type { Workspace } from './workspace/workspace.js';
 
+/** For `lease.append`. */
 export interface LeaseAppendOptions extends WriteOptions, WithValues {
   /** Acknowledges all input up to this seq, in the same batch. */
   ack?: number;

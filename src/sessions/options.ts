@@ -8,6 +8,7 @@ import type { Durability } from '../store/durability.js';
 import type { RedisSource } from '../store/topology.js';
 import type { RedactOptions } from '../transcript/redact.js';
 
+/** For `connect`. */
 export interface ConnectOptions {
   /** A URL, or an ioredis client whose settings are copied. The default is `redis://127.0.0.1:6379`. */
   redis?: RedisSource;

@@ -5,6 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { freePort } from '../../src/cli/local-redis/server.js';
+import { deploy } from '../support/deployment.js';
 import { forkFixture } from '../support/processes.js';
 import { scratchFolder, startStandalone } from '../support/servers.js';
 import { until } from '../support/until.js';
@@ -33,6 +34,9 @@ test('the chat service of the README answers, and goes on when its host is repla
   await until(() => fetch(`http://localhost:${port}`).catch(() => undefined));
   const first = forkFixture(join(cwd, 'host.mjs'), { cwd });
   expect(await ask()).toEqual({ text: 'I have read 1 of your messages and mine.' });
+  // Between turns, or the next host would wait out the lease.
+  const { baton } = await deploy({ redis: url, archive: join(cwd, 'archive'), namespace: 'baton' });
+  await until(async () => !(await baton.session('hello').info()).holder);
   await first.stop();
   forkFixture(join(cwd, 'host.mjs'), { cwd });
   expect(await ask()).toEqual({ text: 'I have read 3 of your messages and mine.' });

@@ -13,6 +13,7 @@ import { keySchema, type WriteOptions } from '../options.js';
 import type { Log, Runtime } from '../runtime.js';
 import { deleteLog } from './delete.js';
 
+/** For `baton.create` and `baton.open`. */
 export interface CreateOptions extends WriteOptions {
   /** The default is a UUIDv7. */
   id?: string;

@@ -26,6 +26,7 @@ export interface SessionFilter {
   waiting?: boolean;
 }
 
+/** For `baton.list`. */
 export interface ListOptions extends SessionFilter {
   /** From 1 to 10,000. The default is 50. */
   limit?: number;
@@ -33,6 +34,7 @@ export interface ListOptions extends SessionFilter {
   cursor?: string;
 }
 
+/** One page of `baton.list`. */
 export interface SessionPage {
   sessions: SessionInfo[];
   /** Set when there may be more. */

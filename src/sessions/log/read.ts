@@ -11,6 +11,7 @@ import { seqSchema, signalSchema } from '../options.js';
 import type { Log } from '../runtime.js';
 import { Cursor, readPages } from './cursor.js';
 
+/** For `session.read`. */
 export interface ReadOptions {
   /** Start after this seq. The default is 0. */
   after?: number;

@@ -22,11 +22,13 @@ export interface ActorOptions extends WriteOptions {
   actor?: Actor;
 }
 
+/** For `session.append`. */
 export interface AppendOptions extends ActorOptions, WithValues {
   /** Append only if the session ends at this seq. */
   expectedSeq?: number;
 }
 
+/** For `session.send`. */
 export interface SendOptions extends ActorOptions {
   /** The pool to wake if nobody is working on the session. The default is the one that it has. */
   pool?: string;

@@ -12,6 +12,7 @@ import type { Log } from '../runtime.js';
 import { renewLeases } from './renewals.js';
 import { beginTenure, type Grant, type Tenure } from './tenure.js';
 
+/** For `session.acquire`. */
 export interface AcquireOptions extends ActorOptions {
   /** How long the lease outlives its last renewal. It renews itself. The default is 15,000. */
   ttlMs?: number;

@@ -11,6 +11,7 @@ import { beginTenure, Tenure } from './tenure.js';
 
 // A lease taken on behalf of another program lives in a token, so any process can serve that program's next call.
 
+/** For `baton.claim`. */
 export interface ClaimOptions extends Pick<ServeOptions, 'pool' | 'ttlMs' | 'maxAttempts'> {
   /** The host name of the program. Handoffs to that name are taken too. */
   onBehalfOf: string;

@@ -27,12 +27,14 @@ interface TransferOptions extends WriteOptions {
   prepare?: Prepare;
 }
 
+/** For `handoff`, on a lease or a session. */
 export interface HandoffOptions extends TransferOptions {
   to: Recipient;
   /** Also gives the recipient a sub-session of kind `user_handoff`. */
   subSession?: boolean | Partial<Pick<ChildOptions, 'name' | 'pool' | 'input' | 'completion'>>;
 }
 
+/** For `broadcast`, on a lease or a session. */
 export interface BroadcastOptions extends TransferOptions {
   /** Two or more distinct actors. Each gets a sub-session, which `pool` serves if it is given. */
   to: { actor: Actor; pool?: string; name?: string }[];
@@ -50,6 +52,7 @@ export interface Comparison {
   actor?: Actor;
 }
 
+/** What a committed handoff resolves. */
 export interface HandedOff {
   ownerVersion: number;
   /** The ids of the sub-sessions that it made, if any. */

@@ -13,6 +13,7 @@ import { ttlSchema } from './acquire.js';
 import { OfferFinder } from './offers.js';
 import { beginTenure, type Grant, type Tenure } from './tenure.js';
 
+/** For `baton.serve`. */
 export interface ServeOptions {
   /** Without one, only handoffs to this host by name are served. */
   pool?: string;

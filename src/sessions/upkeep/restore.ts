@@ -10,12 +10,14 @@ import { freeze } from './cold.js';
 import { pair } from './deployment.js';
 import { install, replayed } from './rebuild.js';
 
+/** For `restore`. */
 export interface RestoreOptions {
   /** Finish without the sessions whose files are damaged. Their files stay. */
   skipDamaged?: boolean;
   onProgress?(progress: { done: number; total: number }): void;
 }
 
+/** What a restore has done. */
 export interface Restored {
   /** The sessions and project logs that this run put into Redis. */
   sessions: number;

@@ -32,6 +32,7 @@ export interface Branch {
   lastSeq: number;
 }
 
+/** What `verify` has checked and found. */
 export interface Verified {
   sessions: number;
   /** The archived records whose hash chain was checked. */
