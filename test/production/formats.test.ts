@@ -1,6 +1,7 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { startGateway } from '../../src/gateway/index.js';
 import { restore, startWorkers } from '../../workers/index.js';
 import { deploy, eventsOf } from '../support/deployment.js';
 import { scratchFolder, startStandalone } from '../support/servers.js';
@@ -52,6 +53,14 @@ test('an archive of format 1 restores', async () => {
   // The second tenant was wholly archived.
   expect(timeless(await pictureOf(baton))[1]).toMatchObject(timeless(linesOf('expected.jsonl'))[1]);
   expect(await eventsOf(baton.session('leased'))).toEqual([{ type: 'note', text: 'in a file' }]);
+});
+
+test('a token of format 1 still opens the gateway', async () => {
+  const { baton } = await (await unpack({ withRedis: true })).open();
+  const { url, close } = await startGateway({ baton, port: 0 });
+  onTestFinished(close);
+  const headers = { authorization: `Bearer ${readFileSync(new URL('token.txt', FIXTURE), 'utf8')}` };
+  expect(await (await fetch(`${url}/v1/sessions/handed`, { headers })).json()).toMatchObject({ ownerVersion: 1 });
 });
 
 test.each(['Redis', 'The archive'])('%s in a newer format is refused, and left alone', async (place) => {

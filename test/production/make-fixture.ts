@@ -3,6 +3,7 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { createToken } from '../../src/gateway/index.js';
 import { connect } from '../../src/index.js';
 import { FORMAT } from '../../src/sessions/upkeep/deployment.js';
 import { startStandalone, stopAll } from '../support/servers.js';
@@ -15,6 +16,8 @@ mkdirSync(folder);
 const server = await startStandalone();
 const baton = await connect({ redis: server.url, archive: join(folder, 'archive'), host: 'pod-1' });
 await populate(baton);
+const { token } = await createToken(baton, { scope: 'read' });
+writeFileSync(join(folder, 'token.txt'), token);
 
 // One session is held, with its first records in a file and the rest only in Redis.
 const lease = await (await baton.create({ id: 'leased' })).acquire({ onBehalfOf: 'pod-2', pool: 'chat' });

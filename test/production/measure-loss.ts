@@ -1,5 +1,5 @@
 // What each durability level loses when Redis is killed or fails over: the table in docs/operations.md.
-// node scripts/tsx.mjs test/production/measure-loss.ts
+// node scripts/tsx.mjs test/production/measure-loss.ts [LEVEL...]
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, type Durability } from '../../src/index.js';
 import { restore, startWorkers } from '../../workers/index.js';
@@ -40,6 +40,15 @@ const crashed = (cutOffMs: number, args: string[]) => async (): Promise<Scene> =
   return { url, strike };
 };
 
+const stopped = (args: string[]) => async (): Promise<Scene> => {
+  const { url, nodes, master } = await startSentinel({ args });
+  async function strike() {
+    await nodes[0].kill('SIGTERM');
+    await until(async () => (await master()) !== nodes[0]);
+  }
+  return { url, strike };
+};
+
 const requested = (args: string[]) => async (): Promise<Scene> => {
   const { url, failover } = await startSentinel({ args });
   return { url, strike: failover };
@@ -57,6 +66,7 @@ const CASES: [string, Durability, () => Promise<Scene>][] = [
   ...LEVELS.flatMap(([level, args]): typeof CASES => [
     ['primary killed', level, crashed(0, args)],
     ['primary killed 0.5 s after losing its replicas', level, crashed(500, args)],
+    ['primary stopped with SIGTERM', level, stopped(args)],
     ['SENTINEL FAILOVER', level, requested(args)],
   ]),
 ];
@@ -100,7 +110,8 @@ async function measure(durability: Durability, { url, strike }: Scene) {
   return `${acknowledged.size} of ${size}`;
 }
 
-for (const [name, durability, start] of CASES) {
+const chosen = process.argv.slice(2);
+for (const [name, durability, start] of CASES.filter(([, level]) => chosen.length === 0 || chosen.includes(level))) {
   const losses: string[] = [];
   for (let round = 0; round < ROUNDS; round++) losses.push(await measure(durability, await start()).finally(stopAll));
   console.log(`${durability.padEnd(12)}${name.padEnd(48)}${losses.join(', ')}`);

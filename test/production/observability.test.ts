@@ -1,14 +1,14 @@
-import { rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pino } from 'pino';
 import { Registry } from 'prom-client';
 import { expect, onTestFinished, test } from 'vitest';
 import { restore, startWorkers } from '../../workers/index.js';
+import { MAIN } from '../cli/support.js';
 import { deploy } from '../support/deployment.js';
 import { forkFixture } from '../support/processes.js';
 import { startStandalone } from '../support/servers.js';
 import { until } from '../support/until.js';
-import { COMMAND } from './world.js';
 
 const SECRET = 'the launch code';
 const input = { type: 'user_input', content: SECRET };
@@ -67,10 +67,17 @@ test("a worker's lag and failures rise while the archive is broken, and the lag 
   expect(await sample(metrics, 'baton_archiver_lag_seconds')).toBe(0);
 });
 
+test('docs/operations.md describes every metric, and no other', async () => {
+  const metrics = new Registry();
+  onTestFinished(startWorkers((await deploy({ metrics })).baton, { only: ['archiver'] }).close);
+  const guide = readFileSync(new URL('../../docs/operations.md', import.meta.url), 'utf8');
+  expect(new Set(guide.match(/\bbaton_\w+/g))).toEqual(new Set(metrics.getMetricsAsArray().map(({ name }) => name)));
+});
+
 test('a worker is alive and not ready while Redis awaits a restore', async () => {
   const redis = await startStandalone();
   const { baton, env } = await deploy({ redis: redis.url });
-  const worker = forkFixture(COMMAND, { args: ['worker', '--metrics-port', '0'], env });
+  const worker = forkFixture(MAIN, { args: ['worker', '--metrics-port', '0'], env });
   const [, port] = await until(() => /"metricsPort":(\d+)/.exec(worker.output()));
   const get = (path: string) => fetch(`http://127.0.0.1:${port}${path}`);
   const statuses = () => Promise.all(['/healthz', '/readyz'].map(async (path) => (await get(path)).status));

@@ -1,13 +1,15 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
-import { restore } from '../../workers/index.js';
+import { expect, onTestFinished, test } from 'vitest';
+import { restore, startWorkers } from '../../workers/index.js';
 import { deploy } from '../support/deployment.js';
 import { forkFixture } from '../support/processes.js';
 import { startCluster, startStandalone } from '../support/servers.js';
 import { all, archiveAll, pictureOf, populate } from './world.js';
 
 const NEEDS_RESTORE = { code: 'READ_ONLY', reason: 'restore_needed' };
+/** Ten sessions, a project and a token, for each of two tenants. */
+const LOGS = 24;
 
 /** A populated deployment whose Redis has come back empty. */
 async function afterLoss() {
@@ -26,10 +28,17 @@ test('an empty Redis refuses writes, and a restore brings back every tenant as i
 
   const progress = [];
   const restored = await restore(baton, { onProgress: (step) => progress.push(step) });
-  expect(restored).toMatchObject({ sessions: 20, damaged: [], complete: true });
-  expect(progress.at(-1)).toEqual({ done: 20, total: 20 });
+  expect(restored).toMatchObject({ sessions: LOGS, damaged: [], complete: true });
+  expect(progress.at(-1)).toEqual({ done: LOGS, total: LOGS });
   expect(await pictureOf(baton)).toEqual(before);
   expect(before[1]).toMatchObject({ waiting: ['parent'], inProject: ['cold'], offers: ['waiting pool:chat'] });
+  expect(before[1]).toMatchObject({ memory: [{ text: 'Use pnpm' }], tokens: [{ name: 'deploy' }] });
+  expect(before[1].sessions.find(({ info }) => info.id === 'cold')).toMatchObject({
+    values: { branch: { name: 'fix-login' } },
+    resumeAt: expect.stringContaining('Fix it'),
+    attachments: ['export const login = 1;\n'],
+    recorded: { text: 'Recorded.' },
+  });
   expect(await baton.session('cold').info()).toMatchObject({ cold: true, summary: { tokenTotal: 115 } });
   expect((await baton.session('reborn').info()).metadata).toEqual({ life: 2 });
   await expect(baton.session('deleted').info()).rejects.toMatchObject({ code: 'NOT_FOUND' });
@@ -65,6 +74,24 @@ test('a lease from before the loss is lost, and its pool takes over with a highe
   expect(next.lease.fence).toBeGreaterThan(lease.fence);
 });
 
+test('hosts and workers that stay up go on when the restore has finished', async () => {
+  const redis = await startStandalone();
+  const { baton, join } = await deploy({ redis: redis.url });
+  onTestFinished(startWorkers(await join(), { flushMs: 0 }).close);
+  (await join()).serve({ pool: 'chat' }, async (lease) => {
+    for await (const { seq } of lease.inbox()) await lease.append({ type: 'reply' }, { ack: seq });
+  });
+  const session = await baton.create({ pool: 'chat' });
+  await session.archived();
+  await redis.restart();
+  await expect(session.send({ type: 'request' })).rejects.toMatchObject(NEEDS_RESTORE);
+  await restore(baton);
+
+  await session.send({ type: 'request' });
+  const [reply] = await all(session.read({ follow: true, types: ['reply'], limit: 1 }));
+  await session.archived(reply.seq);
+});
+
 test('a restore that is killed halfway leaves writes refused, and the next one finishes it', async () => {
   const { baton, before, env } = await afterLoss();
   const { exited } = forkFixture(new URL('programs/restore-and-die.mjs', import.meta.url), { env });
@@ -73,7 +100,7 @@ test('a restore that is killed halfway leaves writes refused, and the next one f
   await expect(baton.create()).rejects.toMatchObject(NEEDS_RESTORE);
   const { sessions } = await restore(baton);
   expect(sessions).toBeGreaterThan(0);
-  expect(sessions).toBeLessThan(20);
+  expect(sessions).toBeLessThan(LOGS);
   // A cold session that the kill caught between its replay and its return to the files is left to retention.
   await archiveAll(baton);
   expect(await pictureOf(baton)).toEqual(before);

@@ -6,6 +6,7 @@ import { restore, workOnce } from '../../workers/index.js';
 import { deploy, eventsOf } from '../support/deployment.js';
 import { startStandalone } from '../support/servers.js';
 import { until } from '../support/until.js';
+import { command } from './command.js';
 import { all, archiveAll } from './world.js';
 
 const note = (text: string) => ({ type: 'note', text });
@@ -99,17 +100,20 @@ test('a lease whose grant is gone cannot write beside the next one, which has a 
   await expect(forgotten.append(note('stale'))).rejects.toMatchObject({ code: 'LEASE_LOST' });
 });
 
-test('a session that Redis has lost altogether is reported as a branch, and can be recovered', async () => {
-  const { baton, server, flush, snapshot } = await snapshotted();
+test('a session that Redis has lost altogether is a branch, which the command line reports, reads and recovers', async () => {
+  const { baton, env, server, flush, snapshot } = await snapshotted();
   await flush();
   await snapshot();
   const session = await baton.create({ id: 'young' });
   await session.append(note('lost')).then(flush);
   await server.restart();
 
-  const { branches } = await baton.verify();
+  const { branches } = JSON.parse(await command(env, 'verify', '--json'));
   expect(branches).toMatchObject([{ session: 'young', firstSeq: 1, lastSeq: 2 }]);
-  expect(textsOf(await eventsOf(await session.recoverBranch(branches[0].branch)))).toEqual(['lost']);
+  const [{ branch }] = branches;
+  expect(await command(env, 'cat', 'young', '--branch', branch)).toContain('"text":"lost"');
+  await command(env, 'recover', 'young', branch, '--id', 'recovered');
+  expect(textsOf(await eventsOf(baton.session('recovered')))).toEqual(['lost']);
 });
 
 test('a follower is told of a rollback, even when the session has grown past it again', async () => {

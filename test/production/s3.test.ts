@@ -1,9 +1,9 @@
-import { request as forward } from 'node:http';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { restore, workOnce } from '../../workers/index.js';
 import { deploy, eventsOf } from '../support/deployment.js';
-import { serveHttp } from '../support/http.js';
 import { type Minio, minioMissing, startMinio, startStandalone } from '../support/servers.js';
+import { command } from './command.js';
+import { countRequests } from './s3-requests.js';
 import { pictureOf, populate } from './world.js';
 
 describe.skipIf(minioMissing)(minioMissing ?? 'on MinIO', () => {
@@ -33,27 +33,16 @@ describe.skipIf(minioMissing)(minioMissing ?? 'on MinIO', () => {
     expect((await eventsOf(baton.session('cold'))).at(-1)).toEqual({ type: 'note' });
   });
 
+  test('the command line takes the archive from a URL, and the keys from the environment', async () => {
+    const { baton, env } = await deploy({ archive: { url: minio.url, credentials: minio.credentials } });
+    await (await baton.create({ id: 'chat' })).append({ type: 'note' });
+    const settings = { ...env, ...minio.env, BATON_ARCHIVE: minio.url };
+    expect(await command(settings, 'worker', '--once')).toContain('Archived 2 records');
+    expect(await command(settings, 'cat', 'chat')).toContain('"type":"note"');
+  });
+
   test('a flush, a compaction and a read make the requests that docs/s3.md gives', async () => {
-    let counts: Record<string, number> = {};
-    const endpoint = await serveHttp((request, response) => {
-      const { method, url, headers } = request;
-      const kind =
-        /[?&](list-type|uploads)\b/.test(url) && method === 'GET'
-          ? 'LIST'
-          : url.endsWith('baton.json')
-            ? 'marker'
-            : method;
-      counts[kind] = (counts[kind] ?? 0) + 1;
-      const relay = forward(minio.endpoint + url, { method, headers }, (reply) =>
-        reply.pipe(response.writeHead(reply.statusCode, reply.headers)),
-      );
-      request.pipe(relay.on('error', () => response.destroy()));
-    });
-    const requestsOf = async (work: () => Promise<unknown>) => {
-      counts = {};
-      await work();
-      return counts;
-    };
+    const { endpoint, requestsOf } = await countRequests(minio);
     const { baton } = await deploy({ archive: archiveAt('counted', endpoint) });
     const session = await baton.create();
     const lease = await session.acquire();
@@ -64,9 +53,10 @@ describe.skipIf(minioMissing)(minioMissing ?? 'on MinIO', () => {
       expect(await requestsOf(() => workOnce(baton, { only: ['archiver'] }))).toEqual({ marker: 1, PUT: 1 });
     }
     expect(await requestsOf(() => eventsOf(session))).toEqual({ LIST: 1, GET: files });
+    // One of the listings is the hourly sweep for abandoned uploads.
     const compaction = () => workOnce(baton, { only: ['compaction'] });
     expect(await requestsOf(compaction)).toEqual({ LIST: 2, GET: 2 * files + 1, PUT: 1, DELETE: files });
     expect(await requestsOf(() => eventsOf(session))).toEqual({ LIST: 1, GET: 1 });
-    expect(await requestsOf(() => workOnce(baton))).toEqual({ LIST: 1 });
+    expect(await requestsOf(() => workOnce(baton))).toEqual({});
   });
 });

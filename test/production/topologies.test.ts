@@ -1,14 +1,16 @@
+import { readFileSync } from 'node:fs';
 import { Cluster, Redis } from 'ioredis';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startWorkers } from '../../workers/index.js';
 import { deploy, eventsOf } from '../support/deployment.js';
-import { forkFixture } from '../support/processes.js';
 import { slowTests, startCluster, startSentinel, startStandalone } from '../support/servers.js';
 import { until } from '../support/until.js';
-import { COMMAND } from './world.js';
+import { command } from './command.js';
 
-/** The rights that docs/operations.md asks for. */
-const secure = { tls: true, acl: '~test-* &test-* +@all -@dangerous +info' };
+const guide = readFileSync(new URL('../../docs/operations.md', import.meta.url), 'utf8');
+const [, rights] = /^ACL SETUSER baton on >password (.*)$/m.exec(guide);
+/** The rights that the guide asks for, over the tests' namespaces. */
+const secure = { tls: true, acl: rights.replaceAll('baton:', 'test-*:') };
 
 const SERVERS = {
   'standalone with TLS and ACL': () => startStandalone(secure),
@@ -59,16 +61,13 @@ describe.each(Object.keys(SERVERS))('%s', (name) => {
     expect((await (await deployment.join({ redis: server.url })).list()).sessions).toHaveLength(1);
   });
 
-  test('the command line archives and reads', async () => {
+  test('the command line archives, and restores what Redis has lost', async () => {
     const { baton, env } = await deploy({ redis: server.url });
     await (await baton.create({ id: 'chat' })).append({ type: 'note' });
-    const command = async (...args: string[]) => {
-      const process = forkFixture(COMMAND, { args, env });
-      expect((await process.exited).code, process.output()).toBe(0);
-      return process.output();
-    };
-    await command('worker', '--once');
-    expect(JSON.parse(await command('show', 'chat', '--json'))).toMatchObject({ lastSeq: 2, archivedSeq: 2 });
+    await command(env, 'worker', '--once');
+    for (const node of name.includes('Cluster') ? server.nodes : [server]) await node.client().flushall();
+    expect(await command(env, 'restore')).toContain('Restored 1 log with 2 records');
+    expect(await baton.session('chat').info()).toMatchObject({ lastSeq: 2, archivedSeq: 2 });
   });
 
   test.runIf(name.includes('TLS'))('a wrong password or an unknown certificate fails with the cause', async () => {
@@ -79,6 +78,14 @@ describe.each(Object.keys(SERVERS))('%s', (name) => {
     const untrusted = await failure(server.url.replace(/ca=[^&]*/, ''));
     expect(untrusted).toMatchObject({ code: 'UNAVAILABLE', message: expect.stringContaining('certificate') });
   });
+});
+
+test('a server that asks for a certificate gets the one in the URL', async () => {
+  const { url } = await startStandalone({ tls: true, args: ['--tls-auth-clients', 'yes'] });
+  await expect(deploy({ redis: url })).rejects.toMatchObject({ code: 'UNAVAILABLE' });
+  const cert = new URL(url).searchParams.get('ca');
+  const { baton } = await deploy({ redis: `${url}&cert=${cert}&key=${cert.replace(/cert\.pem$/, 'key.pem')}` });
+  expect(await (await baton.create()).info()).toMatchObject({ lastSeq: 1 });
 });
 
 /** Appends and sends to a few followed sessions all through `disturb`. Any error fails the test. */

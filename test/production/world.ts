@@ -1,12 +1,14 @@
 // A deployment with some of everything, and a picture of one that can be compared with another.
 import { createHash } from 'node:crypto';
-import type { Baton } from '../../src/index.js';
+import { text } from 'node:stream/consumers';
+import { createToken, listTokens } from '../../src/gateway/index.js';
+import type { Baton, Project, Session } from '../../src/index.js';
 import { workOnce } from '../../workers/index.js';
 
-export const COMMAND = new URL('../../dist/src/cli/main.js', import.meta.url);
 export const TENANTS = ['default', 'Acme Ünï'];
 const ana = { kind: 'user', id: 'ana' } as const;
 const bot = { kind: 'agent', id: 'bot' } as const;
+const REQUEST = { model: 'small', prompt: 'Name the branch' };
 
 export async function all<Item>(items: AsyncIterable<Item>) {
   const found: Item[] = [];
@@ -31,10 +33,32 @@ async function converse(baton: Baton, id: string, project = 'default') {
   return session;
 }
 
+async function addWorkingState(session: Session) {
+  await using lease = await session.acquire();
+  await lease.set('branch', 'undone');
+  await lease.rewind({ to: 0 });
+  await lease.plan.write({ markdown: '# Login\n## Find it\n## Fix it\n', cursor: { currentSectionId: 'fix-it' } });
+  await lease.attach('export const login = 1;\n', { path: 'src/login.ts' });
+  await lease.record(REQUEST, () => ({ text: 'Recorded.' }));
+  await session.annotate({ seq: 3, text: 'Is this the cause?', author: ana });
+  return session;
+}
+
+async function populateProject({ memory, goal, prompts }: Project) {
+  await memory.add({ text: 'Use pnpm', type: 'convention', tags: ['tools'] });
+  await goal.set('Ship the login');
+  await goal.attempt({ outcome: 'partial', progress: 40 });
+  await prompts.save({ title: 'Review', text: 'Read the diff' });
+}
+
 async function populateTenant(baton: Baton) {
   await baton.project('old').configure({ maxDelegationWidth: 3, retention: { coldAfterMs: 0 } });
-  await converse(baton, 'cold', 'old');
-  await (await converse(baton, 'handed')).handoff({ expectedOwnerVersion: 0, to: { actor: bot } });
+  await populateProject(baton.project('old'));
+  await createToken(baton, { scope: 'write', name: 'deploy' });
+  await addWorkingState(await converse(baton, 'cold', 'old'));
+  const handed = await addWorkingState(await converse(baton, 'handed'));
+  await handed.fork({ id: 'forked' });
+  await handed.handoff({ expectedOwnerVersion: 0, to: { actor: bot } });
   await (await converse(baton, '../held {x}')).hold();
 
   const waiting = await baton.create({ id: 'waiting' });
@@ -77,25 +101,36 @@ export async function populate(baton: Baton) {
   await archiveAll(baton);
 }
 
-async function pictureOfTenant(baton: Baton) {
-  const { sessions: infos } = await baton.list({ limit: 1_000 });
-  const idsOf = async (filter: object) => (await baton.list(filter)).sessions.map(({ id }) => id);
-  const sessions = [];
-  for (const info of infos) {
-    const session = baton.session(info.id);
-    const records = JSON.stringify(await all(session.read()));
-    sessions.push({
-      info,
-      records: createHash('sha256').update(records).digest('hex'),
-      pending: (await all(session.pendingInput())).map(({ seq }) => seq),
-      values: await session.values(),
-      report: (await session.report()) ?? null,
-      children: (await session.tree()).children.map((child) => child.info.id),
-    });
-  }
+async function pictureOfSession(session: Session) {
+  const records = JSON.stringify(await all(session.read()));
+  const attachments = await session.attachments();
   return {
-    sessions,
-    settings: await baton.project('old').settings(),
+    records: createHash('sha256').update(records).digest('hex'),
+    pending: (await all(session.pendingInput())).map(({ seq }) => seq),
+    values: await session.values(),
+    resumeAt: (await session.plan())?.resume?.text ?? null,
+    attachments: await Promise.all(attachments.map((each) => text(session.readAttachment(each)))),
+    recorded: await session.replay(REQUEST),
+    checkpoints: await session.checkpoints(),
+    annotations: await session.annotations(),
+    report: (await session.report()) ?? null,
+    children: (await session.tree()).children.map((child) => child.info.id),
+  };
+}
+
+async function pictureOfTenant(baton: Baton) {
+  const { sessions } = await baton.list({ limit: 1_000 });
+  const idsOf = async (filter: object) => (await baton.list(filter)).sessions.map(({ id }) => id);
+  const project = baton.project('old');
+  return {
+    sessions: await Promise.all(
+      sessions.map(async (info) => ({ info, ...(await pictureOfSession(baton.session(info.id))) })),
+    ),
+    settings: await project.settings(),
+    memory: await project.memory.list(),
+    goal: await project.goal.get(),
+    prompts: await project.prompts.find(),
+    tokens: await listTokens(baton),
     waiting: await idsOf({ waiting: true }),
     inProject: await idsOf({ project: 'old' }),
     offers: (await baton.offers()).map(({ session, target }) => `${session} ${target}`).sort(),
