@@ -2,7 +2,7 @@
 import { Agent, run, setTracingDisabled, tool } from '@openai/agents';
 import { assistantMessage, functionCall, ScriptedModel } from '@openai/agents/testing';
 import { connect } from 'agent-baton';
-import { LeasedSession } from 'agent-baton/openai-agents';
+import { journalled, LeasedSession, recorded } from 'agent-baton/openai-agents';
 import { z } from 'zod';
 
 setTracingDisabled(true);
@@ -18,13 +18,13 @@ const refund = tool({
   description: 'Refunds an order.',
   parameters: z.object({ order: z.number() }),
   needsApproval: true,
-  execute: ({ order }) => `Refunded order ${order}.`,
+  execute: journalled(({ order }) => `Refunded order ${order}.`),
 });
+const agent = new Agent({ name: 'Support', model: recorded(model), tools: [refund] });
 
 /** Works through the session's input. This is also a handler for `baton.serve`. */
 async function handle(lease) {
   const session = new LeasedSession(lease);
-  const agent = new Agent({ name: 'Support', model: session.model(model), tools: session.tools([refund]) });
   let result;
   for await (const { seq, event } of lease.inbox()) {
     const input = event.type === 'prompt' ? event.text : await session.resume(agent);

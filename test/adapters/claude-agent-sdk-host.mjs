@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { createSdkMcpServer, query, tool } from '@anthropic-ai/claude-agent-sdk';
 import { leased } from 'agent-baton/claude-agent-sdk';
 import { offline } from '../../examples/claude-agent-sdk/offline.mjs';
@@ -10,16 +11,26 @@ const step = (name) =>
     return { content: [{ type: 'text', text: `${name} is done` }] };
   });
 
+async function canUseTool(_, updatedInput) {
+  process.send('asking');
+  await once(process, 'message');
+  return { behavior: 'allow', updatedInput };
+}
+
 await work(async (lease) => {
   const options = await leased(lease, {
     ...offline(process.env.MOCK_API, process.cwd()),
     mcpServers: { shop: createSdkMcpServer({ name: 'shop', tools: [step('charge'), step('ship')] }) },
-    allowedTools: ['mcp__shop__charge', 'mcp__shop__ship'],
+    ...(process.env.ASK ? { canUseTool } : { allowedTools: ['mcp__shop__charge', 'mcp__shop__ship'] }),
   });
   // Without the abort, only the hook stands between the model and the tool.
   if (process.env.DEAF) options.abortController = undefined;
   let result;
-  for await (const message of query({ prompt: isFirst ? 'Buy it.' : 'Go on.', options }))
-    result = message.result ?? result;
+  try {
+    for await (const message of query({ prompt: isFirst ? 'Buy it.' : 'Go on.', options }))
+      result = message.result ?? result;
+  } catch (error) {
+    result = error.message;
+  }
   return result;
 });

@@ -106,6 +106,18 @@ describe('across hosts', () => {
     expect(await session.info()).toMatchObject({ lastSeq });
   });
 
+  it('starts no tool whose permission came after the session was lost', async () => {
+    const { baton, env } = await deploy();
+    const host = await race([
+      startHost(HOST, { ...env, MOCK_API: await mockMessagesApi(shop), DEAF: '1', ASK: '1' }, 'next'),
+    ]);
+    await host.next('asking', 50_000);
+    await seize(baton.session('job'));
+    host.send('allow');
+    await host.next('done', 50_000);
+    expect(host.messages.filter(({ ran }) => ran)).toEqual([]);
+  });
+
   it('runs the example', async () => {
     expect(await runExample('claude-agent-sdk')).toBe(
       'host-a: This is about order 7.\nhost-b: This is about order 7.\n',

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { Agent, run, tool } from '@openai/agents';
 import { assistantMessage, functionCall, modelResponder, ScriptedModel } from '@openai/agents/testing';
-import { LeasedSession } from 'agent-baton/openai-agents';
+import { journalled, LeasedSession, recorded } from 'agent-baton/openai-agents';
 import { z } from 'zod';
 import { hang, isFirst, work } from './host.mjs';
 
@@ -18,17 +18,16 @@ const tools = STEPS.map((name) =>
     name,
     description: name,
     parameters: z.object({}),
-    async execute() {
+    execute: journalled(async () => {
       process.send({ ran: name });
       if (isFirst && name === 'ship') await hang();
       return `${name} is done`;
-    },
+    }),
   }),
 );
 
+const agent = new Agent({ name: 'Shop', model: recorded(new ScriptedModel(Array(4).fill(respond))), tools });
+
 await work(async (lease) => {
-  const session = new LeasedSession(lease);
-  const model = session.model(new ScriptedModel(Array(4).fill(respond)));
-  const agent = new Agent({ name: 'Shop', model, tools: session.tools(tools) });
-  return (await session.turn((options) => run(agent, 'Buy it.', options))).finalOutput;
+  return (await new LeasedSession(lease).turn((options) => run(agent, 'Buy it.', options))).finalOutput;
 });

@@ -3,7 +3,7 @@ import { assistantMessage, functionCall, modelError, modelResponder, ScriptedMod
 import fc from 'fast-check';
 import { describe, expect, it, vi } from 'vitest';
 import { z } from 'zod';
-import { BatonSession, LeasedSession } from '../../src/adapters/openai-agents/index.js';
+import { BatonSession, journalled, LeasedSession, recorded } from '../../src/adapters/openai-agents/index.js';
 import { collect, deploy, eventsOf } from '../support/deployment.js';
 import { killAndResume, runExample, seize } from './support.js';
 
@@ -12,20 +12,19 @@ setTracingDisabled(true);
 const options = { sessionId: 'chat' };
 const user = (content) => ({ type: 'message', role: 'user', content });
 const call = (callId, order = 7) => functionCall('refund', { order }, { callId });
+const overloaded = () => modelError(new Error('overloaded'));
 const costing = (...output) => ({
   output,
   usage: new Usage({ requests: 1, inputTokens: 10, outputTokens: 5, totalTokens: 15 }),
 });
 
-function refunds(needsApproval = false) {
+function refunds({ wrap = journalled, ...more } = {}) {
   const execute = vi.fn(({ order }) => ({ order, at: new Date(0) }));
-  return {
-    execute,
-    tools: [
-      tool({ name: 'refund', description: '', parameters: z.object({ order: z.number() }), needsApproval, execute }),
-    ],
-  };
+  const parameters = z.object({ order: z.number() });
+  return { execute, tools: [tool({ name: 'refund', description: '', parameters, execute: wrap(execute), ...more })] };
 }
+
+const plain = (part) => part;
 
 /** Takes the lease as a new host would, and runs one turn. Without input it resumes. */
 async function turn(baton, { tools, script, input, stream = false, ack }) {
@@ -33,8 +32,8 @@ async function turn(baton, { tools, script, input, stream = false, ack }) {
   const session = new LeasedSession(lease);
   const agent = new Agent({
     name: 'Support',
-    model: session.model(new ScriptedModel(script)),
-    tools: session.tools(tools),
+    model: recorded(new ScriptedModel(script)),
+    tools,
   });
   const given = input ?? (await session.resume(agent));
   return session.turn((options) => run(agent, given, { ...options, stream }), { ack }).finally(() => lease.release());
@@ -127,7 +126,7 @@ describe('the drop-in', () => {
       costing(assistantMessage(answer)),
       costing(assistantMessage('Bye.')),
     ]);
-    const agent = new Agent({ name: 'Support', model, tools: refunds().tools });
+    const agent = new Agent({ name: 'Support', model, tools: refunds({ wrap: plain }).tools });
     await run(agent, 'Refund it.', { session });
     await run(agent, 'Thanks.', { session });
     const stored = baton.session('chat');
@@ -165,9 +164,7 @@ describe('across hosts', () => {
       const session = await baton.open({ id: 'chat' });
       const { lastSeq: ack } = await session.send({ type: 'prompt' });
       const asked = { tools, input: 'Refund it.', stream, ack };
-      await expect(
-        turn(baton, { ...asked, script: [costing(call('a')), modelError(new Error('overloaded'))] }),
-      ).rejects.toThrow('overloaded');
+      await expect(turn(baton, { ...asked, script: [costing(call('a')), overloaded()] })).rejects.toThrow('overloaded');
       expect(await new BatonSession(baton, options).getItems()).toEqual([]);
       expect(await collect(session.pendingInput())).toHaveLength(1);
 
@@ -185,7 +182,7 @@ describe('across hosts', () => {
 
   it('asks about each call, and goes on with the answers on other hosts', async () => {
     const { baton, join } = await deploy();
-    const { execute, tools } = refunds(true);
+    const { execute, tools } = refunds({ needsApproval: true });
     const session = baton.session('chat');
     await turn(baton, {
       tools,
@@ -207,26 +204,116 @@ describe('across hosts', () => {
     expect(await new LeasedSession(await session.acquire()).resume(new Agent({ name: 'Support' }))).toBeUndefined();
   });
 
-  it.each(['model', 'tools'])(
-    'neither writes nor starts a tool once the session is lost, guarded by its %s',
-    async (guard) => {
+  it('gives an approval policy the parsed input, and resumes an approval inside an agent that is a tool', async () => {
+    const { baton } = await deploy();
+    const { execute, tools } = refunds({
+      parameters: z.object({ order: z.string().trim() }),
+      needsApproval: (_, { order }) => order === 'large',
+    });
+    const inner = (script) => [
+      new Agent({ name: 'Billing', model: recorded(new ScriptedModel(script)), tools }).asTool({ toolName: 'billing' }),
+    ];
+    const script = [[functionCall('billing', { input: 'Refund it.' }, { callId: 'outer' })]];
+    await turn(baton, { tools: inner([[call('a', ' large ')]]), input: 'Refund it.', script });
+    expect(execute).not.toHaveBeenCalled();
+
+    const session = baton.session('chat');
+    await session.answer((await session.info()).question.id, 'approve');
+    const done = [[assistantMessage('Done.')]];
+    expect((await turn(baton, { tools: inner(done), script: done })).finalOutput).toBe('Done.');
+    expect(execute).toHaveBeenCalledTimes(1);
+  });
+
+  it.each([
+    ['toJSON', { total: { toJSON: () => '7 EUR' } }, { text: '{"total":"7 EUR"}' }],
+    ['keys like pointers', { $: ['a'], $bytes: 'b' }, { text: '{"$":["a"],"$bytes":"b"}' }],
+    ['a BigInt', 7n, { text: '7' }],
+    [
+      'bytes',
+      { type: 'image', image: { data: Buffer.from('hi'), mediaType: 'image/png' } },
+      [{ image: 'data:image/png;base64,aGk=' }],
+    ],
+  ])('gives the next try an output with %s', async (_, value, output) => {
+    const { baton } = await deploy();
+    const { execute, tools } = refunds();
+    execute.mockReturnValueOnce(value);
+    await expect(turn(baton, { tools, input: 'Go.', script: [[call('a')], overloaded()] })).rejects.toThrow(
+      'overloaded',
+    );
+    await turn(baton, { tools, input: 'Go.', script: [[assistantMessage('Done.')]] });
+    expect((await new BatonSession(baton, options).getItems())[2]).toMatchObject({ output });
+  });
+
+  it('repeats a call that threw only if the model has not acted on its error', async () => {
+    const { baton } = await deploy();
+    const { execute, tools } = refunds();
+    const declined = () => Promise.reject(new Error('declined'));
+    execute.mockImplementationOnce(declined).mockImplementationOnce(declined);
+    const calls = [];
+    for (const script of [[[call('a')], overloaded()], [[call('b')], overloaded()], [overloaded()]]) {
+      await expect(turn(baton, { tools, input: 'Go.', script })).rejects.toThrow('overloaded');
+      calls.push(execute.mock.calls.length);
+    }
+    expect(calls).toEqual([1, 3, 3]);
+  });
+
+  it('fails the turn, and does not tell the model to try again, when an output cannot be stored', async () => {
+    const { baton } = await deploy({ maxBatchBytes: 2_048 });
+    const { execute, tools } = refunds();
+    execute.mockReturnValueOnce('x'.repeat(4_096));
+    const script = [[call('a')], [call('b')], [assistantMessage('Done.')]];
+    await expect(turn(baton, { tools, input: 'Go.', script })).rejects.toMatchObject({ code: 'TOO_LARGE' });
+    expect(execute).toHaveBeenCalledTimes(1);
+  });
+
+  it('refuses a model name, a whole tool, and a run outside a turn', async () => {
+    expect(() => recorded('gpt-5')).toThrow('getModel');
+    expect(() => journalled(refunds().tools[0])).toThrow('execute');
+    const agent = new Agent({ name: 'Support', model: recorded(new ScriptedModel([])) });
+    await expect(run(agent, 'Go.')).rejects.toMatchObject({ reason: 'no_turn' });
+  });
+
+  it.each([
+    ['a recorded model', recorded, plain],
+    ['a journalled tool', plain, journalled],
+  ])('neither writes nor starts a tool once the session is lost, guarded by %s', async (_, wrapModel, wrap) => {
+    const { baton } = await deploy();
+    const stored = await baton.open({ id: 'chat' });
+    const session = new LeasedSession(await stored.acquire({ onBehalfOf: 'paused' }));
+    const { execute, tools } = refunds({ wrap });
+    const late = modelResponder(async () => {
+      await seize(stored);
+      return [call('a')];
+    });
+    const agent = new Agent({ name: 'Support', model: wrapModel(new ScriptedModel([late])), tools });
+    await expect(session.turn((options) => run(agent, 'Refund it.', options))).rejects.toMatchObject({
+      code: 'LEASE_LOST',
+    });
+    expect(execute).not.toHaveBeenCalled();
+    expect(await eventsOf(stored)).toEqual([]);
+  });
+
+  it('starts neither a recorded call nor an approved one once the session is lost', async () => {
+    for (const needsApproval of [false, true]) {
       const { baton } = await deploy();
-      const stored = await baton.open({ id: 'chat' });
+      const { execute, tools } = refunds({ wrap: plain, needsApproval });
+      await turn(baton, { tools, input: 'Go.', script: [[call('a')], overloaded()] }).catch(() => undefined);
+      execute.mockClear();
+      const stored = baton.session('chat');
       const session = new LeasedSession(await stored.acquire({ onBehalfOf: 'paused' }));
-      const { execute, tools } = refunds();
-      const late = modelResponder(async () => {
+      const agent = new Agent({ name: 'Support', model: recorded(new ScriptedModel([])), tools });
+      if (needsApproval) {
+        await stored.answer((await stored.info()).question.id, 'approve');
         await seize(stored);
-        return [call('a')];
+      }
+      const late = session.turn(async (options) => {
+        if (!needsApproval) await seize(stored);
+        return run(agent, (await session.resume(agent)) ?? 'Go.', options);
       });
-      const parts = { model: new ScriptedModel([late]), tools };
-      const agent = new Agent({ name: 'Support', ...parts, [guard]: session[guard](parts[guard]) });
-      await expect(session.turn((options) => run(agent, 'Refund it.', options))).rejects.toMatchObject({
-        code: 'LEASE_LOST',
-      });
+      await expect(late).rejects.toMatchObject({ code: 'LEASE_LOST' });
       expect(execute).not.toHaveBeenCalled();
-      expect(await eventsOf(stored)).toEqual([]);
-    },
-  );
+    }
+  });
 
   it('runs the example', async () => {
     expect(await runExample('openai-agents')).toBe(

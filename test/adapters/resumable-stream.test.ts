@@ -1,7 +1,11 @@
+import { streamText } from 'ai';
+import { MockLanguageModelV3 } from 'ai/test';
 import { describe, expect, it, vi } from 'vitest';
+import { z } from 'zod';
 import { createResumableStreamContext } from '../../src/adapters/resumable-stream/index.js';
 import { workOnce } from '../../workers/index.js';
 import { collect, deploy, eventsOf } from '../support/deployment.js';
+import { startStandalone } from '../support/servers.js';
 import { until } from '../support/until.js';
 import { killAndResume, runExample, seize } from './support.js';
 
@@ -142,7 +146,41 @@ describe('across hosts', () => {
     expect(await eventsOf(session)).toEqual([]);
   });
 
+  it("starts none of the AI SDK's tools that are steps once the session is lost", async () => {
+    const session = await (await deploy()).baton.create();
+    const lease = await session.acquire({ onBehalfOf: 'paused' });
+    const ship = vi.fn();
+    const stream = async function* () {
+      await seize(session);
+      yield { type: 'tool-call', toolCallId: 'a', toolName: 'ship', input: '{}' };
+      yield { type: 'finish', finishReason: { unified: 'tool-calls' }, usage: { inputTokens: {}, outputTokens: {} } };
+    };
+    const tried = [];
+    const execute = (_, { toolCallId }) => tried[tried.push(lease.step(toolCallId, ship)) - 1];
+    const model = new MockLanguageModelV3({ doStream: async () => ({ stream: ReadableStream.from(stream()) }) });
+    await streamText({
+      model,
+      prompt: 'Ship it.',
+      tools: { ship: { inputSchema: z.object({}), execute } },
+    }).consumeStream();
+    await expect(tried[0]).rejects.toMatchObject({ code: 'LEASE_LOST' });
+    expect(ship).not.toHaveBeenCalled();
+  });
+
+  it("ends the producer's own reader when Redis has no room even for the end", async () => {
+    const server = await startStandalone();
+    const lease = await (await (await deploy({ redis: server.url })).baton.create()).acquire();
+    const fed = source();
+    const { ended } = watch(await createResumableStreamContext(lease).createNewResumableStream('s', fed.make));
+    await server.client().config('SET', 'maxmemory', '1');
+    fed.controller.enqueue('refused');
+    expect(await ended).toMatchObject({ text: '', error: { reason: 'producer_gone' } });
+    await server.client().config('SET', 'maxmemory', '0');
+  });
+
   it('runs the example', async () => {
-    expect(await runExample('resumable-stream')).toBe('host-a: It is on its way.\nhost-b: It is on its way.\n');
+    expect(await runExample('resumable-stream')).toBe(
+      'host-a: It is\nhost-b: It is on its way.\nreplay: It is on its way.\n',
+    );
   });
 });

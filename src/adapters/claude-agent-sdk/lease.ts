@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import type {
+  CanUseTool,
   HookInput,
   HookJSONOutput,
   Options,
@@ -19,6 +20,7 @@ const ENDS_IN_UUID = /[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 const APPEND_ATTEMPTS = 3;
 /** Some calls never reach a transcript, so a tool waits no longer than this for its own. */
 const CALL_WAIT_MS = 5_000;
+const LOST = 'This host can no longer write to the session.';
 const TAKEN_OPTIONS = ['sessionStore', 'resume', 'sessionId', 'continue', 'forkSession'] as const;
 
 /** One query's store and guard. Every project key means the lease's session, so the working folder does not matter. */
@@ -75,11 +77,10 @@ class LeasedStore implements SessionStore {
     } catch (error) {
       this.#abort.abort(error);
     }
-    const reason = 'This host can no longer write to the session.';
     return {
       continue: false,
-      stopReason: reason,
-      hookSpecificOutput: { hookEventName: 'PreToolUse', permissionDecision: 'deny', permissionDecisionReason: reason },
+      stopReason: LOST,
+      hookSpecificOutput: { hookEventName: 'PreToolUse', permissionDecision: 'deny', permissionDecisionReason: LOST },
     };
   }
 
@@ -92,6 +93,17 @@ class LeasedStore implements SessionStore {
       await once(this.#appends, 'stored', { signal }).catch(() => undefined);
     clearTimeout(timer);
   }
+}
+
+/** Permission is asked for after the hook, and may take as long as a person does. */
+function recheckingAfter(canUseTool: CanUseTool, lease: Lease): CanUseTool {
+  return async (...request) => {
+    const decision = await canUseTool(...request);
+    return lease.renew().then(
+      () => decision,
+      () => ({ behavior: 'deny', message: LOST, interrupt: true }),
+    );
+  };
 }
 
 /**
@@ -113,7 +125,7 @@ export async function leased(lease: Lease, options: Options = {}): Promise<Optio
   lease.signal.throwIfAborted();
 
   const sessionId = known ?? ENDS_IN_UUID.exec(lease.session.id)?.[0] ?? randomUUID();
-  const { abortController = new AbortController(), hooks } = options;
+  const { abortController = new AbortController(), hooks, canUseTool } = options;
   lease.signal.addEventListener('abort', () => abortController.abort(lease.signal.reason), {
     signal: abortController.signal,
   });
@@ -124,6 +136,7 @@ export async function leased(lease: Lease, options: Options = {}): Promise<Optio
     sessionStore: store,
     sessionStoreFlush: 'eager',
     abortController,
+    ...(canUseTool && { canUseTool: recheckingAfter(canUseTool, lease) }),
     hooks: { ...hooks, PreToolUse: [{ hooks: [(input) => store.guard(input)] }, ...(hooks?.PreToolUse ?? [])] },
   };
 }

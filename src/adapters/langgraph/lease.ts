@@ -2,12 +2,12 @@ import type { RunnableConfig } from '@langchain/core/runnables';
 import type { Lease } from '../../index.js';
 import { badInput } from '../shared/errors.js';
 
-/** What `leased` adds to a config. */
-export interface LeasedConfig {
+/** What `leased` adds to a config. As an alias it needs no name in a user's declarations. */
+type LeasedConfig = {
   configurable: Record<string, unknown> & { thread_id: string };
   durability: 'sync';
   signal: AbortSignal;
-}
+};
 
 /**
  * The config for a run on a lease's session. Each step is stored under the lease before the next one starts, so a

@@ -26,7 +26,7 @@ import type { Dumped } from './packer.js';
 import { checkpointChange } from './put.js';
 import { keyOf, Thread } from './thread.js';
 
-export interface BatonSaverOptions {
+interface BatonSaverOptions {
   /** The project of the sessions that it creates, and that `list` searches when given no thread. */
   project?: string;
   serde?: SerializerProtocol;

@@ -64,7 +64,8 @@ export class History {
     let kept = 0;
     while (kept < Math.min(suffix.length, replacement.length) && digest(suffix[kept]) === digest(replacement[kept]))
       kept++;
-    return [this.retracting(suffix.length - kept), ...replacement.slice(kept).map(itemEvent), done];
+    const removal = kept < suffix.length ? [this.retracting(suffix.length - kept)] : [];
+    return [...removal, ...replacement.slice(kept).map(itemEvent), done];
   }
 
   /** The replacement takes the place of the first call with its id, and later ones go. */

@@ -1,2 +1,4 @@
 export { LeasedSession } from './lease.js';
-export { BatonSession, type BatonSessionOptions } from './session.js';
+export { recorded } from './model.js';
+export { BatonSession } from './session.js';
+export { journalled } from './tool.js';

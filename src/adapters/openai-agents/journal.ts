@@ -20,17 +20,24 @@ export class Journal implements Fold {
   pause: Pause | undefined;
   /** This turn's responses that call tools, by their request's digest. */
   readonly responses = new Map<string, unknown>();
+  /** By step, the errors that the model has responded to. It may have tried again, so those calls are not repeated. */
+  readonly heardFailures = new Map<string, string>();
+  readonly #failures = new Map<string, string>();
   /** By question. */
   readonly answers = new Map<string, unknown>();
 
   add({ event }: SessionRecord): void {
     if (isOwnEvent(event, 'baton.answered')) this.answers.set(event.question, event.answer);
+    else if (isOwnEvent(event, 'baton.step_failed')) this.#failures.set(event.key, event.error);
+    else if (isOwnEvent(event, 'baton.step_started')) this.#failures.delete(event.key);
     else if (event.by !== by) return;
-    else if (event.type === 'openai-agents.response') this.responses.set(event.request as string, event.rest);
-    else if (event.type === 'openai-agents.turn') {
+    else if (event.type === 'openai-agents.response') {
+      this.responses.set(event.request as string, event.rest);
+      for (const [key, error] of this.#failures) this.heardFailures.set(key, error);
+    } else if (event.type === 'openai-agents.turn') {
       const { question, rest } = event;
       this.turns++;
-      this.responses.clear();
+      for (const ofTheTurn of [this.responses, this.heardFailures, this.#failures]) ofTheTurn.clear();
       this.pause = typeof question === 'string' ? { question, rest, items: [...this.history.items] } : undefined;
     } else {
       this.history.apply(event);

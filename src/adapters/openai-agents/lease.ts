@@ -1,23 +1,15 @@
-import {
-  type Agent,
-  type AgentOutputType,
-  type Model,
-  RunState,
-  type RunToolApprovalItem,
-  type Tool,
-} from '@openai/agents';
+import { type Agent, type AgentOutputType, RunState, type RunToolApprovalItem } from '@openai/agents';
 import { BatonError, type Lease, type SessionEvent } from '../../index.js';
-import { failedWith } from '../shared/errors.js';
 import { Mirror } from '../shared/mirror.js';
 import { rebuild, remainder } from '../shared/remainder.js';
 import { by, digest, inputOf } from './events.js';
 import type { History } from './history.js';
 import { Journal } from './journal.js';
-import { type Recorded, recordedModel } from './model.js';
 import { type Edit, HistorySession } from './session.js';
+import { turns } from './turn.js';
 
 /** What `turn` needs of a run's result, streamed or not. */
-export interface Outcome {
+interface Outcome {
   readonly interruptions?: RunToolApprovalItem[];
   readonly state: { toString(): string };
   readonly completed?: Promise<void>;
@@ -30,10 +22,10 @@ interface Draft {
   turn: number;
 }
 
-const INTERRUPTED =
-  'This call was cut off before its result was stored, so it may have had its effect. Check before repeating it.';
-
-/** A `Session` bound to a lease. A host that has lost the session can neither write nor start another tool. */
+/**
+ * A `Session` bound to a lease. With a `recorded` model and `journalled` tools, a host that has lost the session can
+ * neither write nor start another tool.
+ */
 export class LeasedSession extends HistorySession {
   readonly #lease: Lease;
   readonly #mirror: Mirror<Journal>;
@@ -54,27 +46,40 @@ export class LeasedSession extends HistorySession {
     run: (options: { session: LeasedSession; signal: AbortSignal }) => Promise<Result>,
     { ack }: { ack?: number } = {},
   ): Promise<Result> {
-    if (this.#busy) throw this.#misuse('A turn is under way. Wait for it before the next.');
+    const [lease, mirror] = [this.#lease, this.#mirror];
+    if (this.#busy) {
+      const facts = { session: lease.session.id };
+      throw new BatonError('INVALID_TRANSITION', 'A turn is under way. Wait for it before the next.', facts);
+    }
     this.#busy = true;
-    const lease = this.#lease;
+    const failed = new AbortController();
+    const { signal } = failed;
+    const fail = (error: unknown): void => failed.abort(error);
+    const lost = (): void => fail(lease.signal.reason);
+    lease.signal.addEventListener('abort', lost);
     try {
-      const draft = await this.#mirror.read(
+      const draft = await mirror.read(
         ({ history, turns }): Draft => ({ history: history.copy(), events: [], turn: turns }),
       );
       // An approved tool starts before anything is written.
       await lease.renew();
       this.#draft = draft;
-      const result = await run({ session: this, signal: lease.signal });
+      const result = await turns.run({ lease, mirror, index: draft.turn, signal, fail }, run, {
+        session: this,
+        signal,
+      });
       await result.completed;
+      signal.throwIfAborted();
       const pause = await this.#ask(result, draft);
       const events = [...draft.events, { type: 'openai-agents.turn', by, ...pause }];
-      await this.#mirror.write({ lease }, () => ({ events, ack }));
+      await mirror.write({ lease }, () => ({ events, ack }));
       return result;
     } catch (error) {
-      // The runner wraps the loss of the lease in errors of its own.
-      lease.signal.throwIfAborted();
-      throw error;
+      // This stops tools that are still running. An earlier cause wins, since the runner wraps it in errors of its own.
+      fail(error);
+      throw signal.reason;
     } finally {
+      lease.signal.removeEventListener('abort', lost);
       this.#draft = undefined;
       this.#busy = false;
     }
@@ -96,46 +101,6 @@ export class LeasedSession extends HistorySession {
     if (call && answer === 'approve') state.approve(call);
     else if (call) state.reject(call);
     return state;
-  }
-
-  /** The model, with each response that calls a tool stored under the lease before the tool can start. */
-  model(model: Model | Promise<Model>): Model {
-    return recordedModel(model, {
-      find: (request) =>
-        this.#mirror.read(({ responses }) => rebuild(responses.get(request), undefined) as Recorded | undefined),
-      keep: (request, response) => {
-        this.#current();
-        const event = { type: 'openai-agents.response', by, request, rest: remainder(response, undefined) };
-        return this.#mirror.write({ lease: this.#lease }, () => ({ events: [event] }));
-      },
-    });
-  }
-
-  /**
-   * The tools, with each call of a function tool as a step. One that was cut off is reported to the model, unless it is
-   * `repeatable`, when it runs again.
-   */
-  tools<Context>(tools: Tool<Context>[], { repeatable = false }: { repeatable?: boolean } = {}): Tool<Context>[] {
-    return tools.map((tool) => {
-      if (tool.type !== 'function') return tool;
-      const invoke: typeof tool.invoke = async (context, input, details) => {
-        const key = `openai-agents:${this.#current().turn}:${digest([details?.toolCall?.callId, tool.name, input])}`;
-        let ran: { output: unknown } | undefined;
-        const work = async (): Promise<unknown> => {
-          ran = { output: await tool.invoke(context, input, details) };
-          return storable(ran.output);
-        };
-        try {
-          const stored = await this.#lease.step(key, work, { repeatable });
-          return ran ? ran.output : rebuild(stored, undefined);
-        } catch (error) {
-          if (!failedWith(error, 'STEP_INTERRUPTED')) throw error;
-          return INTERRUPTED;
-        }
-      };
-      const wrapped = { value: invoke, enumerable: true, writable: true, configurable: true };
-      return Object.create(Object.getPrototypeOf(tool), { ...Object.getOwnPropertyDescriptors(tool), invoke: wrapped });
-    });
   }
 
   protected async look(): Promise<History> {
@@ -165,24 +130,8 @@ export class LeasedSession extends HistorySession {
     }
     return { question: id, rest: remainder(JSON.parse(state.toString()), history.items) };
   }
-
-  #current(): Draft {
-    if (!this.#draft)
-      throw this.#misuse("This session's model and tools work only in a turn. Call run inside session.turn().");
-    return this.#draft;
-  }
-
-  #misuse(message: string): BatonError {
-    return new BatonError('INVALID_TRANSITION', message, { session: this.#lease.session.id });
-  }
 }
 
 function callKey({ rawItem, name, arguments: input }: RunToolApprovalItem): string {
   return digest(['callId' in rawItem ? rawItem.callId : rawItem.id, name, input]);
-}
-
-/** A tool may return dates and the like, which the model is given as JSON. */
-function storable(output: unknown): unknown {
-  const text = JSON.stringify(remainder(output, undefined));
-  return text === undefined ? undefined : JSON.parse(text);
 }

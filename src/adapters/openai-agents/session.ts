@@ -91,7 +91,7 @@ export abstract class HistorySession
   }
 }
 
-export interface BatonSessionOptions {
+interface BatonSessionOptions {
   /** The Baton session's id. It is created by the first write. */
   sessionId: string;
   /** The project to create it in. */

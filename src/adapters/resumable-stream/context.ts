@@ -1,10 +1,10 @@
 import { type Baton, BatonError, type Lease, type Session } from '../../index.js';
 import { badInput, failedWith, ifFound } from '../shared/errors.js';
 import { type Mark, markOf, tagOf } from './events.js';
-import { follow, isLive } from './follow.js';
+import { type Found, follow, isLive } from './follow.js';
 import { begin, produce } from './produce.js';
 
-export interface ResumableStreamOptions {
+interface ResumableStreamOptions {
   /** Keeps a serverless function alive until the stream is stored, such as Next's `after`. */
   waitUntil?: ((promise: Promise<unknown>) => void) | null;
   /** With `false`, resuming a stream that has ended gives null, as in the resumable-stream package. */
@@ -63,25 +63,25 @@ export function createResumableStreamContext(
     id: string,
     makeStream: MakeStream,
     after?: () => Promise<void>,
-  ): Promise<Mark | undefined> {
+  ): Promise<Found | undefined> {
     if (await find(id)) return undefined;
     const mark = await begin(lease, tagOf(id), prompt);
     // Readers learn of a failure from the log.
-    const stored = produce(lease, tagOf(id), mark, makeStream)
+    const stopped = produce(lease, tagOf(id), mark, makeStream)
       .finally(after)
       .catch(() => undefined);
-    waitUntil?.(stored);
-    return mark;
+    waitUntil?.(stopped);
+    return { ...mark, stopped };
   }
 
-  async function startAlone(baton: Baton, id: string, makeStream: MakeStream): Promise<Mark | undefined> {
+  async function startAlone(baton: Baton, id: string, makeStream: MakeStream): Promise<Found | undefined> {
     const session = await baton.open({ id: sessionOf(id).id, project });
     while (!(await find(id))) {
       const lease = await session.acquire({ ttlMs, waitMs: RIVAL_WAIT_MS }).catch((error: unknown) => {
         if (!failedWith(error, 'LEASE_HELD')) throw error;
       });
       if (!lease) continue;
-      let mark: Mark | undefined;
+      let mark: Found | undefined;
       try {
         mark = await startUnder(lease, id, makeStream, () => lease.release());
         return mark;
@@ -94,10 +94,10 @@ export function createResumableStreamContext(
 
   async function start(id: string, makeStream: MakeStream, skip: number): Promise<ReadableStream<string> | undefined> {
     checkSkip(skip);
-    let started: Promise<Mark | undefined>;
+    let started: Promise<Found | undefined>;
     if ('open' in source) started = startAlone(source, id, makeStream);
     else if ('fence' in source) {
-      const attempt = (): Promise<Mark | undefined> => startUnder(source, id, makeStream);
+      const attempt = (): Promise<Found | undefined> => startUnder(source, id, makeStream);
       started = beginning.get(source)?.then(attempt, attempt) ?? attempt();
       beginning.set(source, started);
     } else

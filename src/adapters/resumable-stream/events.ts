@@ -79,6 +79,12 @@ export class Recorder {
     if (usage) this.#usage = fieldsOf(usage);
   }
 
+  /** Forgets what has not been taken, and the text that has not been said whole. */
+  discard(): void {
+    this.#events.length = 0;
+    this.#open.clear();
+  }
+
   end(error: string | undefined): void {
     for (const id of this.#open.keys()) this.#say(id);
     if (this.#usage) {

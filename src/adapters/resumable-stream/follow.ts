@@ -22,13 +22,20 @@ async function untilFree(session: Session, signal: AbortSignal): Promise<void> {
   while ((await session.info().catch(() => undefined))?.holder !== null) await sleep(POLL_MS, undefined, { signal });
 }
 
-async function* eventsOf(session: Session, mark: Mark, cancelled: AbortSignal): AsyncGenerator<SessionEvent> {
+/** A stream's mark, as a reader has it. */
+export interface Found extends Mark {
+  /** On the producer's host, resolves when the producer has stopped, even if it could not store that. */
+  stopped?: Promise<void>;
+}
+
+async function* eventsOf(session: Session, mark: Found, cancelled: AbortSignal): AsyncGenerator<SessionEvent> {
   let { after } = mark;
   if (!mark.ended) {
     const over = new AbortController();
     const stop = (): void => over.abort();
     cancelled.addEventListener('abort', stop);
     untilFree(session, over.signal).then(stop, stop);
+    mark.stopped?.then(stop);
     try {
       for await (const { seq, event } of session.read({ after, follow: true, signal: over.signal })) {
         after = seq;
@@ -41,7 +48,7 @@ async function* eventsOf(session: Session, mark: Mark, cancelled: AbortSignal): 
   for await (const { event } of session.read({ after, signal: cancelled })) yield event;
 }
 
-async function* textsOf(session: Session, stream: string, mark: Mark, cancelled: AbortSignal): AsyncGenerator<string> {
+async function* textsOf(session: Session, stream: string, mark: Found, cancelled: AbortSignal): AsyncGenerator<string> {
   const facts = { session: session.id };
   for await (const event of eventsOf(session, mark, cancelled)) {
     if (endsLease(event)) break;
@@ -60,7 +67,7 @@ async function* textsOf(session: Session, stream: string, mark: Mark, cancelled:
 }
 
 /** The stream from the log, less its first `skip` UTF-16 units. It holds nothing until it is read. */
-export function follow(session: Session, stream: string, mark: Mark, skip: number): ReadableStream<string> {
+export function follow(session: Session, stream: string, mark: Found, skip: number): ReadableStream<string> {
   const cancelled = new AbortController();
   const texts = textsOf(session, stream, mark, cancelled.signal);
   let left = skip;

@@ -1,1 +1,1 @@
-export { createResumableStreamContext, type ResumableStreamContext, type ResumableStreamOptions } from './context.js';
+export { createResumableStreamContext, type ResumableStreamContext } from './context.js';

@@ -64,7 +64,7 @@ export async function produce(
   await writing;
   lease.signal.removeEventListener('abort', lost);
   // What came after a refused append would leave a hole.
-  if (refused) recorder.take();
+  if (refused) recorder.discard();
   recorder.end(failure && (failure.error instanceof Error ? failure.error.message : String(failure.error)));
   await lease.append(recorder.take(), { values: { [markOf(stream)]: { ...mark, ended: true } } });
 }

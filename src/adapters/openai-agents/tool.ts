@@ -1,0 +1,70 @@
+import type { RunContext } from '@openai/agents';
+import { toSmartString } from '@openai/agents/utils';
+import type { StepOptions } from '../../index.js';
+import { badInput, failedWith } from '../shared/errors.js';
+import { escapeKey, type Fields, fieldsOf, isFields } from '../shared/json.js';
+import { rebuild, remainder } from '../shared/remainder.js';
+import { by, digest } from './events.js';
+import { currentTurn } from './turn.js';
+
+const INTERRUPTED =
+  'This call was cut off before its result was stored, so it may have had its effect. Check before repeating it.';
+
+/** A tool's output as the model is given it, which is as JSON but for bytes, in the form that `rebuild` takes. */
+function storable(output: unknown): unknown {
+  function replace(this: Fields, key: string, value: unknown): unknown {
+    if (this[key] instanceof Uint8Array) return remainder(this[key], undefined);
+    if (!isFields(value) || !Object.keys(value).some((name) => name.startsWith('$'))) return value;
+    return Object.fromEntries(Object.entries(value).map(([name, field]) => [escapeKey(name), field]));
+  }
+  try {
+    return output === undefined ? undefined : JSON.parse(JSON.stringify(output, replace));
+  } catch {
+    // The tool has run, so its step must finish, though its output has a cycle or a BigInt.
+    return toSmartString(output);
+  }
+}
+
+/**
+ * Makes each call of a tool's `execute` a step of the turn's lease. It cannot start once the session is lost, and when
+ * the turn is run again a finished call gives its stored output. One that was cut off is reported to the model, unless
+ * it is `repeatable`, when it runs again.
+ */
+export function journalled<Input, Output, Context = unknown, Details = unknown>(
+  execute: (input: Input, context?: RunContext<Context>, details?: Details) => Output | Promise<Output>,
+  options: StepOptions = {},
+): (input: Input, context?: RunContext<Context>, details?: Details) => Promise<Output> {
+  // The SDK knows a tool's parser and its agent by identity, so a wrapped tool would change what `needsApproval` sees.
+  if (typeof execute !== 'function') throw badInput('execute', "expected the tool's execute function, not the tool");
+  return async (input, context, details) => {
+    const turn = currentTurn();
+    const { callId, name, arguments: given } = fieldsOf(fieldsOf(details).toolCall);
+    if (callId === undefined) throw badInput('details.toolCall', 'a journalled tool must be called by the runner');
+    const key = `${by}:${turn.index}:${digest([callId, name, given])}`;
+
+    let ran: { output: Output } | { error: unknown } | undefined;
+    const work = async (): Promise<unknown> => {
+      try {
+        ran = { output: await execute(input, context, details) };
+      } catch (error) {
+        ran = { error };
+        throw error;
+      }
+      return storable(ran.output);
+    };
+    try {
+      const failure = await turn.mirror.read(({ heardFailures }) => heardFailures.get(key));
+      if (failure !== undefined) {
+        ran = { error: new Error(failure) };
+        throw ran.error;
+      }
+      const stored = await turn.lease.step(key, work, options);
+      return ran && 'output' in ran ? ran.output : (rebuild(stored, undefined) as Output);
+    } catch (error) {
+      if (ran && 'error' in ran) throw error;
+      if (failedWith(error, 'STEP_INTERRUPTED')) return INTERRUPTED as Output;
+      turn.fail(error);
+      throw error;
+    }
+  };
+}
