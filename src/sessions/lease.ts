@@ -112,10 +112,12 @@ export class Lease {
     await this.#tenure.write([checkValue(name, value)], conditions);
   }
 
+  /** Writes the plan that `session.plan()` reads. */
   get plan(): PlanWriter {
     return new PlanWriter(this.#tenure);
   }
 
+  /** Records the progress of a session with the `coder` lifecycle, and asks for its approval. */
   get coder(): Coder {
     return new Coder(this.#tenure);
   }

@@ -179,6 +179,7 @@ export class Session {
     return attach(this.#log, content, options);
   }
 
+  /** Texts, then images, then files, each in the order of their numbers. */
   attachments(): Promise<Attachment[]> {
     return listAttachments(this.#log);
   }
@@ -213,6 +214,7 @@ export class Session {
     return new Session(await fork(this.#log, options));
   }
 
+  /** The records that hold a text or match a regular expression, oldest first. */
   search(options: SearchOptions | string): AsyncGenerator<SearchHit> {
     return searchSession(this.#log, options);
   }
@@ -232,10 +234,12 @@ export class Session {
     return annotate(this.#log, options);
   }
 
+  /** Records who resolved an annotation, and when. The first resolution stands. */
   resolveAnnotation(id: string, options: { by: Actor }): Promise<void> {
     return resolveAnnotation(this.#log, id, options);
   }
 
+  /** All annotations, resolved or not, oldest first. */
   annotations(): Promise<Annotation[]> {
     return readAnnotations(this.#log);
   }
@@ -250,6 +254,7 @@ export class Session {
     return cancel(this.#log, options);
   }
 
+  /** The session with all its descendants and their reports. */
   tree(): Promise<SessionTree> {
     return readTree(this.#log);
   }

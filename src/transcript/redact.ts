@@ -1,6 +1,7 @@
 import { invalid } from '../model/validate.js';
 import { type Fields, mapStrings } from './values.js';
 
+/** What to redact beside the built-in kinds of secret. */
 export interface RedactOptions {
   /** More secrets to replace, each with `[REDACTED:kind]`. Their running time is the caller's to mind. */
   patterns?: { kind: string; pattern: RegExp }[];

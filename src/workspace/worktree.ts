@@ -16,8 +16,9 @@ export type WorkspaceStatus = { exists: false } | { exists: true; ref: string; h
 /** The branch's head after a merge, or the files that conflict. */
 export type MergeResult = { merged: true; head: string } | { merged: false; conflicts: string[] };
 
+/** Where `workspace.publish` pushes the work. */
 export interface PublishOptions {
-  /** `branch` (the default) pushes the work as a branch of its own. `main` merges it into the main branch. */
+  /** `branch` keeps the work apart, and `main` merges it into the main branch. The default is the project's `publishTo`. */
   to?: 'branch' | 'main';
   /** The name of that branch. It defaults to the workspace's own, or to the remote's default branch. */
   branch?: string;

@@ -8,8 +8,11 @@ import { exportProject, importProject, type ProjectImportOptions } from './trans
 /** What a project's sessions share. */
 export class Project {
   readonly name: string;
+  /** What its agents have learned. */
   readonly memory: ProjectMemory;
+  /** What it works towards. */
   readonly goal: ProjectGoal;
+  /** Its saved prompts. */
   readonly prompts: ProjectPrompts;
   readonly #log: Log;
 
@@ -22,6 +25,7 @@ export class Project {
     this.#log = log;
   }
 
+  /** All the settings, with the defaults for those never set. */
   settings(): Promise<ProjectSettings> {
     return readSettings(this.#log);
   }

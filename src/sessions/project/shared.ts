@@ -53,6 +53,7 @@ export class ProjectMemory {
     return (await this.get(event.id)) ?? completeMemory(event.memory, new Date().toISOString());
   }
 
+  /** The memory with this id, or undefined. */
   async get(id: string): Promise<Memory | undefined> {
     return (await currentFolds(this.#log)).memory.get(id);
   }
@@ -97,6 +98,7 @@ export class ProjectGoal {
     this.#log = log;
   }
 
+  /** The goal with its journal and totals, or undefined. */
   async get(): Promise<Goal | undefined> {
     return (await currentFolds(this.#log)).goal.get();
   }
@@ -116,6 +118,7 @@ export class ProjectGoal {
     await this.#amend(attemptGoal(attempt), options);
   }
 
+  /** Removes the goal and its journal, and succeeds when there is none. */
   async clear(options: WriteOptions = {}): Promise<void> {
     await write(this.#log, clearGoal(), options);
   }
@@ -140,6 +143,7 @@ export class ProjectPrompts {
     await write(this.#log, savePrompt(prompt), options);
   }
 
+  /** The prompt with this title, whatever the case, or undefined. */
   async get(title: string): Promise<Prompt | undefined> {
     return (await currentFolds(this.#log)).prompts.get(title);
   }

@@ -9,6 +9,7 @@ import type { Log } from '../runtime.js';
 import { currentFolds } from './folds.js';
 import { configure, readSettings, writeProject } from './settings.js';
 
+/** How `project.import` takes in a folder. */
 export interface ProjectImportOptions {
   /** Only say what would change. */
   dryRun?: boolean;

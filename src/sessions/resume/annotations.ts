@@ -12,6 +12,7 @@ import { writeFrom } from '../log/write.js';
 import { keySchema, type WriteOptions } from '../options.js';
 import type { Log } from '../runtime.js';
 
+/** A note to put on a record. */
 export interface AnnotateOptions extends WriteOptions {
   /** The record that it is about. */
   seq: number;

@@ -8,6 +8,7 @@ import { readInfo } from '../log/info.js';
 import { readRecords } from '../log/read.js';
 import type { Log } from '../runtime.js';
 
+/** How `session.export` treats the content. */
 export interface ExportOptions {
   /** Replaces secrets on the way out. */
   redact?: boolean | RedactOptions;

@@ -17,6 +17,7 @@ import { copyBlob } from '../state/blobs.js';
 import { branchPages } from '../upkeep/verify.js';
 import { readTimeline } from './rewind.js';
 
+/** Where to fork, and what the new session is to be. */
 export interface ForkOptions extends WriteOptions {
   /** The last seq to take, or a checkpoint. The default is the end. */
   at?: number | { checkpoint: number };

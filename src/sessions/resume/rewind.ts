@@ -17,11 +17,13 @@ import type { Tenure } from '../ownership/tenure.js';
 import type { Log } from '../runtime.js';
 import { RECORDING } from './steps.js';
 
+/** What to keep with a checkpoint. */
 export interface CheckpointOptions {
   /** How to recognise it in a list, such as the prompt. The first 80 characters are kept. */
   preview?: string;
 }
 
+/** How far to rewind, and what to do about files. */
 export type RewindOptions = RewindTarget &
   WriteOptions & {
     /** The project's folder. With it, the files in later snapshots are put back too. */
@@ -32,6 +34,7 @@ export type RewindOptions = RewindTarget &
     dryRun?: boolean;
   };
 
+/** What a rewind did, or in a dry run would do. */
 export interface Rewound {
   /** The checkpoint's index, or -1 for the start. */
   toPromptIndex: number;

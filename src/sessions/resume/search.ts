@@ -9,6 +9,7 @@ import { parsePage } from '../log/read.js';
 import { seqSchema, signalSchema } from '../options.js';
 import type { Log, Runtime } from '../runtime.js';
 
+/** What to look for: `text` as it is typed, or a `regex`. */
 export type SearchOptions = SearchQuery & {
   caseSensitive?: boolean;
   /** Only events of these types. */

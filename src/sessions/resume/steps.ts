@@ -13,11 +13,13 @@ import type { Tenure } from '../ownership/tenure.js';
 import type { Log } from '../runtime.js';
 import { type WorkContext, workSignal } from '../tree/runs.js';
 
+/** How `lease.step` treats a step that was cut off. */
 export interface StepOptions {
   /** Run it again if an earlier owner began it and never finished. Only for work that is safe to repeat. */
   repeatable?: boolean;
 }
 
+/** The function of a run, a step or a recorded call. */
 export type Work<Result> = (context: WorkContext) => Result | Promise<Result>;
 
 /** Begins the key of a model's response. A rewind leaves these, since the first recording wins. */

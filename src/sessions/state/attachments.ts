@@ -40,6 +40,7 @@ export interface Attachment {
 /** Text, bytes, or a stream of either. */
 export type AttachmentSource = string | Uint8Array | AsyncIterable<Uint8Array | string>;
 
+/** What an attachment is. */
 export interface AttachOptions extends ActorOptions {
   /** The default is `image` for an image's media type, `text` for a string without a path, and otherwise `file`. */
   kind?: AttachmentKind;

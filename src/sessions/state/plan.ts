@@ -29,6 +29,7 @@ export interface PlanChange {
   cursorStale?: boolean;
 }
 
+/** What to store in the same batch as a change of plan. */
 export interface PlanWriteOptions extends LeaseAppendOptions {
   /** Appends these events in the same batch. */
   events?: NewEvent | readonly NewEvent[];

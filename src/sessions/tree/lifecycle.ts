@@ -10,6 +10,7 @@ import { readFields } from '../log/info.js';
 import { keySchema, type WriteOptions } from '../options.js';
 import type { Tenure } from '../ownership/tenure.js';
 
+/** What to keep with a change of state. */
 export interface TransitionOptions extends WriteOptions {
   /** Any JSON, kept in the event. */
   data?: unknown;

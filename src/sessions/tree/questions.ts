@@ -12,6 +12,7 @@ import { keySchema, type WriteOptions } from '../options.js';
 import type { Tenure } from '../ownership/tenure.js';
 import type { Log } from '../runtime.js';
 
+/** A question for a person. */
 export interface AskOptions extends WriteOptions {
   prompt: string;
   /** The default is a UUID. */
@@ -24,6 +25,7 @@ export interface AskOptions extends WriteOptions {
   timeoutMs?: number;
 }
 
+/** Who cancels, and why. */
 export interface CancelOptions extends ActorOptions {
   reason?: string;
 }

@@ -4,6 +4,7 @@ import { validate } from '../../model/validate.js';
 import { callable } from '../options.js';
 import type { Tenure } from '../ownership/tenure.js';
 
+/** What to keep with the start of a run. */
 export interface RunOptions {
   /** What the run is for, in 1 to 500 characters. The next owner reads it if the run is cut off. */
   context?: string;

@@ -35,6 +35,7 @@ interface Parts {
 export class Workspace {
   /** The folder to work in. Each lease has its own. */
   readonly path: string;
+  /** The local branch that it opens on, the same on every host. */
   readonly branch: string;
   readonly #tenure: Tenure;
   readonly #parts: Parts;
@@ -58,6 +59,7 @@ export class Workspace {
     return this.#disposed;
   }
 
+  /** Whether the worktree is there, what it is on, and whether it has uncommitted changes. */
   inspect(): Promise<WorkspaceStatus> {
     return this.#parts.worktree.inspect();
   }

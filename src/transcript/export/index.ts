@@ -8,6 +8,7 @@ import { layOut } from './passages.js';
 import { text } from './text.js';
 
 export const EXPORT_FORMATS = ['markdown', 'text', 'json', 'jsonl', 'html', 'original'] as const;
+/** What `session.export` can write. */
 export type ExportFormat = (typeof EXPORT_FORMATS)[number];
 
 async function* json(info: SessionInfo, records: AsyncIterable<SessionRecord>): AsyncIterable<string> {

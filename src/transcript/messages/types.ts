@@ -1,5 +1,7 @@
+/** The form of Anthropic's Messages API, or of OpenAI's Chat Completions API. */
 export type MessageFormat = 'anthropic' | 'openai';
 
+/** Which messages to give, and in what form. */
 export interface MessageOptions<Format extends MessageFormat = MessageFormat> {
   /** `anthropic` unless given. */
   format?: Format;

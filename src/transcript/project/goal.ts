@@ -28,6 +28,7 @@ export interface Goal {
   totals: { attempts: number; tokens: number; cost: number };
 }
 
+/** The parts of a goal to change. */
 export type GoalChange = Partial<Pick<Goal, 'text' | 'status' | 'progress'>>;
 
 const goalText = textSchema('a goal', 16_000);

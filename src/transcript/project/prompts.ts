@@ -12,6 +12,7 @@ export interface Prompt {
   updatedAt: string;
 }
 
+/** A prompt to save. */
 export type NewPrompt = Pick<Prompt, 'title' | 'text'> & { tags?: string[] };
 
 const titleSchema = textSchema('a title', 200);
