@@ -1,7 +1,7 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { startGateway } from '../../src/gateway/index.js';
+import { startGateway } from '../../src/gateway/server.js';
 import { restore, startWorkers } from '../../workers/index.js';
 import { deploy, eventsOf } from '../support/deployment.js';
 import { scratchFolder, startStandalone } from '../support/servers.js';
