@@ -13,10 +13,12 @@ import { scratchFolder, tracked } from '../test/support/cleanup.js';
 import { type Figure, startRig, timed } from './harness.js';
 
 const TURNS = 200;
+const EARLY_TURNS = 20;
 const DEBIAN_VERSIONS = '/usr/lib/postgresql';
 const NOBODY = 65_534;
 const BASELINE = 'checkpoint-postgres';
 const TIME = 'LangGraph: mean turn of 200, every step on disk';
+const EARLY_TIME = 'LangGraph: mean turn of the first 20';
 const MEMORY = 'LangGraph: 200 turns in Redis';
 const ARCHIVE = 'LangGraph: 200 turns in the archive';
 
@@ -74,7 +76,7 @@ export default async function (): Promise<Figure[]> {
   const bin = findPostgres();
   if (!bin) {
     const skipped = 'it needs PostgreSQL: install it from Debian or conda-forge, with initdb on PATH';
-    return [TIME, MEMORY, ARCHIVE].map((name) => ({ name, unit: '', samples: [], skipped }));
+    return [TIME, EARLY_TIME, MEMORY, ARCHIVE].map((name) => ({ name, unit: '', samples: [], skipped }));
   }
   process.env.LANGSMITH_TRACING = 'false';
   const pool = await startPostgres(bin);
@@ -82,20 +84,29 @@ export default async function (): Promise<Figure[]> {
   await postgres.setup();
   const rig = await startRig(['--appendonly', 'yes', '--appendfsync', 'always']);
   const baton = await rig.join({ durability: 'fsync' });
-  const session = await baton.create();
-
-  const [ours, theirs] = [chat(new BatonSaver(baton)), chat(postgres)];
-  let [ourMs, theirMs] = [0, 0];
-  for (let turn = 0; turn < TURNS; turn++) {
-    ourMs += await timed(async () => {
-      const lease = await session.acquire();
-      await ours.invoke(question(), leased(lease));
-      await lease.release();
-    });
-    theirMs += await timed(() =>
-      theirs.invoke(question(), { configurable: { thread_id: session.id }, durability: 'sync' }),
-    );
+  const saver = new BatonSaver(baton);
+  const [ours, theirs] = [chat(saver), chat(postgres)];
+  async function converse(id: string, turns: number): Promise<[number[], number[]]> {
+    const session = await baton.create({ id });
+    const [ourMs, theirMs]: [number[], number[]] = [[], []];
+    for (let turn = 0; turn < turns; turn++) {
+      ourMs.push(
+        await timed(async () => {
+          const lease = await session.acquire();
+          await ours.invoke(question(), leased(lease));
+          await lease.release();
+        }),
+      );
+      theirMs.push(
+        await timed(() => theirs.invoke(question(), { configurable: { thread_id: id }, durability: 'sync' })),
+      );
+    }
+    return [ourMs, theirMs];
   }
+  await converse('warm-up', EARLY_TURNS);
+  await saver.deleteThread('warm-up');
+  await pool.query('truncate checkpoints, checkpoint_blobs, checkpoint_writes');
+  const [ourMs, theirMs] = await converse('chat', TURNS);
 
   const tables = await pool.query(
     "select sum(pg_total_relation_size(relid)) as bytes from pg_stat_user_tables where relname <> 'checkpoint_migrations'",
@@ -112,14 +123,15 @@ export default async function (): Promise<Figure[]> {
     baseline: { name: BASELINE, samples: [Number(tables.rows[0].bytes) / 1e6] },
     atMost: 0.1,
   });
+  const time = (name: string, turns: number): Figure => ({
+    name,
+    unit: 'ms',
+    samples: [sum(ourMs.slice(0, turns)) / turns],
+    baseline: { name: BASELINE, samples: [sum(theirMs.slice(0, turns)) / turns] },
+  });
   return [
-    {
-      name: TIME,
-      unit: 'ms',
-      samples: [ourMs / TURNS],
-      baseline: { name: BASELINE, samples: [theirMs / TURNS] },
-      atMost: 1,
-    },
+    { ...time(TIME, TURNS), atMost: 1 },
+    time(EARLY_TIME, EARLY_TURNS),
     size(MEMORY, inRedis),
     size(ARCHIVE, bytesUnder(rig.settings.archive)),
   ];
