@@ -1,7 +1,9 @@
+import { setMaxListeners } from 'node:events';
 import type { Command } from 'commander';
 import type { Logger } from 'pino';
 import type { Baton, ConnectOptions, Session } from '../index.js';
-import { print, toJson } from './output.js';
+import { inTermsOf } from './failure.js';
+import { isClosedPipe, print, toJson } from './output.js';
 import type { Settings } from './settings.js';
 
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
@@ -50,9 +52,11 @@ export class Context {
     return (await this.connect()).session(id);
   }
 
-  /** Prints `value` under `--json`, and otherwise the text. */
-  result(value: unknown, text: string | (() => string)): Promise<void> {
-    return print(this.json ? toJson(value, 2) : typeof text === 'string' ? text : text());
+  /** Prints `value` under `--json`, and otherwise the text. If nobody reads it, the command still goes on to its verdict. */
+  async result(value: unknown, text: string | (() => string)): Promise<void> {
+    await print(this.json ? toJson(value, 2) : typeof text === 'string' ? text : text()).catch((error: unknown) => {
+      if (!isClosedPipe(error)) throw error;
+    });
   }
 
   /** Runs when the command ends, however it does, in reverse order. */
@@ -64,6 +68,8 @@ export class Context {
   get signal(): AbortSignal {
     if (!this.#stop) {
       this.#stop = new AbortController();
+      // Any number of waits may share it.
+      setMaxListeners(0, this.#stop.signal);
       const onSignal = (name: string): void => {
         for (const each of STOP_SIGNALS) process.off(each, onSignal);
         this.#stop?.abort(name);
@@ -101,7 +107,7 @@ export function action<Given extends unknown[]>(
     } catch (error) {
       // The first failure is the one to tell.
       await context.close().catch(() => undefined);
-      throw error;
+      throw inTermsOf(this, error);
     }
     await context.close();
   };

@@ -1,28 +1,43 @@
-import { CommanderError } from 'commander';
-import { BatonError, messageOf } from '../model/errors.js';
-import { toJson, warn } from './output.js';
+import { type Command, CommanderError } from 'commander';
+import { BatonError, hasCode, messageOf } from '../model/errors.js';
+import { isClosedPipe, toJson, warn } from './output.js';
 
 /** Wrong usage: the command exits 2. */
 export function usage(message: string): BatonError {
   return new BatonError('INVALID_INPUT', message, { reason: 'usage' });
 }
 
-/** An option that the library has refused was a flag here, and is named as one. */
+/** What the user typed for the value that the library calls `name`. */
+function spellingOf(command: Command | null, name: string): string | undefined {
+  if (!command) return undefined;
+  const option = command.options.find((each) => each.attributeName() === name);
+  if (option && command.getOptionValueSource(name) === 'cli') return option.long;
+  if (command.registeredArguments.some((each) => each.name() === name)) return `<${name}>`;
+  return spellingOf(command.parent, name);
+}
+
+/** A value that the library has refused was a flag or an argument here, so it is wrong usage, and is named as typed. */
+export function inTermsOf(command: Command, error: unknown): unknown {
+  if (!hasCode(error, 'INVALID_INPUT') || !error.path || !error.message.startsWith(`${error.path}: `)) return error;
+  // `options.to.pool` is --to-pool, `options.timeoutMs` --timeout, and `options.types[0]` --types.
+  const name = error.path
+    .replace(/^(options|query|filter|settings)\.|\[\d+\]$/g, '')
+    .replace(/\.(\w)/g, (_, letter: string) => letter.toUpperCase());
+  const typed = spellingOf(command, name) ?? spellingOf(command, name.replace(/Ms$/, ''));
+  if (!typed && !/^options\.|^redis$/.test(error.path)) return error;
+  return usage((typed ?? name) + error.message.slice(error.path.length));
+}
+
 function asUsage(error: unknown): unknown {
-  if (error instanceof CommanderError) {
-    const problem = error.message.replace(/^error: /, '').replace('\n', ' ');
-    return usage(`${problem}\nRun it with --help to see its usage.`);
-  }
-  const option =
-    error instanceof BatonError && error.code === 'INVALID_INPUT' && /^options\.(\w+)\S*: /.exec(error.message);
-  if (!option) return error;
-  const flag = option[1]?.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
-  return usage(`--${flag}: ${option.input.slice(option[0].length)}`);
+  if (!(error instanceof CommanderError)) return error;
+  const problem = error.message.replace(/^error: /, '').replace('\n', ' ');
+  return usage(`${problem}\nRun it with --help to see its usage.`);
 }
 
 /** Prints a failure on stderr, and gives the exit code. */
 export function report(thrown: unknown, json: boolean): number {
   if (thrown instanceof CommanderError && /^commander\.(help|version)/.test(thrown.code)) return thrown.exitCode && 2;
+  if (isClosedPipe(thrown)) return 0;
   const error = asUsage(thrown);
   const known = error instanceof BatonError;
   const { name: _, ...facts } = known ? error : { name: '', code: 'FAILED' };

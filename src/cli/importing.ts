@@ -2,11 +2,10 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { basename } from 'node:path';
 import type { Baton } from '../index.js';
-import { BatonError, hasCode, ignoring } from '../model/errors.js';
-import { notATranscript } from '../transcript/import/document.js';
-import { type ImportProblem, openTranscript } from '../transcript/import/index.js';
+import { BatonError, ignoring } from '../model/errors.js';
+import type { ImportProblem } from '../transcript/import/index.js';
 import { progress, warn } from './output.js';
-import type { Source } from './sources.js';
+import { openSource, type Source } from './sources.js';
 
 /** What became of one file. */
 export interface Imported {
@@ -42,16 +41,13 @@ export async function importFile(baton: Baton, source: Source, settings: ImportS
   const { file, id } = source;
   const { project, skipBadLines, resume, prefix } = settings;
   const tally = { events: 0, skipped: 0, problems: [] as ImportProblem[] };
-  const transcript = await openTranscript(file, {
+  const transcript = await openSource(source, {
     skipBadLines,
     onProgress: (bytes, total) => progress(`${prefix}${file}: ${Math.floor((100 * bytes) / total)}%`),
     onProblem(problem): void {
       if (++tally.skipped <= LISTED_PROBLEMS) tally.problems.push(problem);
       warn(`${file}, line ${problem.line}: ${problem.message}`);
     },
-  }).catch((error: unknown) => {
-    if (source.found && hasCode(error, 'INVALID_INPUT') && error.message === notATranscript(file).message) return;
-    throw error;
   });
   if (!transcript) return { file, id, outcome: 'not a transcript' };
 

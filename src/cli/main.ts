@@ -2,11 +2,8 @@
 import { report } from './failure.js';
 import { createProgram } from './program.js';
 
-// A reader that has seen enough, as `head` has, is no failure.
-process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  process.exit(error.code === 'EPIPE' ? undefined : report(error, false));
-});
-process.stderr.on('error', () => undefined);
+// `write` hears of a failure on stdout through its callback, and one on stderr can be told to nobody.
+for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
 
 const program = createProgram();
 try {

@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { forTerminal } from '../transcript/terminal.js';
 
 const PROGRESS_MS = { terminal: 100, log: 2_000 };
@@ -10,10 +9,15 @@ function clearProgress(): void {
   progressShown = false;
 }
 
-/** Writes to stdout as it is, and waits while the reader is behind. */
-export async function write(text: string): Promise<void> {
+/** Writes to stdout as it is. It waits while the reader is behind, and throws when the reader is gone. */
+export function write(text: string): Promise<void> {
   clearProgress();
-  if (!process.stdout.write(text)) await once(process.stdout, 'drain');
+  return new Promise((resolve, reject) => process.stdout.write(text, (error) => (error ? reject(error) : resolve())));
+}
+
+/** A reader that has seen enough, as `head` has, is no failure. */
+export function isClosedPipe(error: unknown): boolean {
+  return (error as NodeJS.ErrnoException | undefined)?.code === 'EPIPE';
 }
 
 /** A line of results, with whatever a terminal would obey spelled out. Await it in a loop of any length. */

@@ -62,7 +62,9 @@ export async function readSettingsFile(path: string): Promise<Settings> {
     // The parser's own message may quote the file, and so a password.
     const position = /at position (\d+)/.exec(messageOf(error))?.[1];
     const line = position && ` at line ${content.slice(0, Number(position)).split('\n').length}`;
-    throw usage(`${path} is not valid JSON${line ?? ''}. It should look like {"redis": "redis://127.0.0.1:6379"}.`);
+    throw usage(
+      `${path} is not valid JSON${line ?? ''}. It should look like {"tenant": "acme"}, without comments or a trailing comma.`,
+    );
   }
   return check(parsed, (key) => (key ? `${path}, "${key}"` : path));
 }

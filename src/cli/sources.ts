@@ -1,6 +1,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, join, relative, resolve } from 'node:path';
-import { BatonError } from '../model/errors.js';
+import { BatonError, hasCode } from '../model/errors.js';
+import { openTranscript, type Transcript, type TranscriptOptions } from '../transcript/import/index.js';
 
 /** A transcript file, and the id that its session gets by default. */
 export interface Source {
@@ -33,8 +34,20 @@ export async function findSources(paths: string[]): Promise<Source[]> {
     if (!(await stat(path).catch(() => undefined))?.isDirectory()) add(path, basename(path), false);
     else for await (const file of filesUnder(path)) add(file, relative(path, file), true);
   }
-  if (sources.size === 0) throw new BatonError('NOT_FOUND', `There is no .jsonl or .json file in ${paths.join(', ')}.`);
+  if (sources.size === 0) throw noTranscriptIn(paths);
   const uses = new Map<string, number>();
   for (const { id } of sources.values()) uses.set(id, (uses.get(id) ?? 0) + 1);
   return [...sources.values()].map((source) => (uses.get(source.id) === 1 ? source : { ...source, id: source.file }));
+}
+
+/** Undefined for a file that only lay in a folder, and is empty or something else. */
+export function openSource({ file, found }: Source, options: TranscriptOptions): Promise<Transcript | undefined> {
+  return openTranscript(file, options).catch((error: unknown) => {
+    if (found && hasCode(error, 'INVALID_INPUT') && error.reason === 'not_a_transcript') return undefined;
+    throw error;
+  });
+}
+
+export function noTranscriptIn(paths: string[]): BatonError {
+  return new BatonError('NOT_FOUND', `There is no transcript in ${paths.join(', ')}.`);
 }

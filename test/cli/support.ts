@@ -1,6 +1,8 @@
 import { fileURLToPath } from 'node:url';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { spawnGuarded } from '../../src/cli/local-redis/guarded.js';
+import type { ConnectOptions } from '../../src/index.js';
+import { deploy } from '../support/deployment.js';
 import { scratchFolder } from '../support/servers.js';
 import { until } from '../support/until.js';
 
@@ -17,7 +19,7 @@ export interface RunOptions {
 export async function start(args: string[], { env, cwd, input }: RunOptions = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('BATON_'));
   const { child, stop } = spawnGuarded(process.execPath, [MAIN, ...args], {
-    cwd: cwd ?? (await scratchFolder()),
+    cwd: cwd ?? scratchFolder(),
     env: { ...Object.fromEntries(inherited), ...env },
     stdio: 'pipe',
   });
@@ -54,3 +56,18 @@ export function isAlive(pid: number) {
     return false;
   }
 }
+
+/** A deployment, and the command set to it, in a folder of its own. */
+export async function terminal(options: ConnectOptions = {}) {
+  const deployment = await deploy(options);
+  const where = { env: deployment.env, cwd: scratchFolder() };
+  return {
+    ...deployment,
+    cwd: where.cwd,
+    run: (...args: string[]) => baton(args, where),
+    begin: (...args: string[]) => start(args, where),
+  };
+}
+
+/** What a failure looks like: nothing among the results, and the cause on stderr. */
+export const failure = (code: 1 | 2, cause: string) => ({ code, stdout: '', stderr: expect.stringContaining(cause) });

@@ -13,7 +13,11 @@ function project(files: Record<string, string>) {
   for (const path of ['scripts', 'package.json', 'tsconfig.json'])
     cpSync(join(root, path), join(folder, path), { recursive: true });
   symlinkSync(join(root, 'node_modules'), join(folder, 'node_modules'));
-  for (const [path, content] of Object.entries(files)) {
+  for (const [path, content] of Object.entries({
+    'lua/ping.lua': '',
+    'web/index.html': '<title>Baton</title>',
+    ...files,
+  })) {
     mkdirSync(dirname(join(folder, path)), { recursive: true });
     writeFileSync(join(folder, path), content);
   }

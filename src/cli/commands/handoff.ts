@@ -39,7 +39,10 @@ export function addHandoff(program: Command): void {
       action(async (context, id: string, { toPool, toHost, toActor, timeout, ...options }: Options) => {
         const recipient = toPool ?? toHost ?? toActor;
         if (recipient === undefined) throw usage('Name a recipient with --to-pool, --to-host or --to-actor.');
-        const session = await context.session(id);
+        const baton = await context.connect();
+        // Closing withdraws the offer. Otherwise Ctrl-C would leave the session locked, for a host to take later.
+        void context.stopped().then(() => baton.close());
+        const session = baton.session(id);
         const expectedOwnerVersion = options.expectedOwnerVersion ?? (await session.info()).ownerVersion;
         const to = { pool: toPool, host: toHost, actor: toActor };
         const done = await session.handoff({ ...options, to, expectedOwnerVersion, timeoutMs: timeout });

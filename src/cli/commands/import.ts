@@ -37,7 +37,7 @@ export function addImport(program: Command): void {
     .addHelpText('after', examples('baton import rollout.jsonl --id fix-login', 'baton import ~/.claude/projects'))
     .action(
       action(async (context, paths: string[], { id, ...options }: Options) => {
-        const [{ findSources }, { importFile }] = await Promise.all([
+        const [{ findSources, noTranscriptIn }, { importFile }] = await Promise.all([
           import('../sources.js'),
           import('../importing.js'),
         ]);
@@ -63,8 +63,7 @@ export function addImport(program: Command): void {
         const failed = results.filter(({ outcome }) => outcome === 'failed').length;
         if (failed > 0)
           throw new BatonError('INVALID_INPUT', `${failed} of ${count(results.length, 'file')} could not be imported.`);
-        if (results.every(({ outcome }) => outcome === 'not a transcript'))
-          throw new BatonError('NOT_FOUND', `There is no transcript in ${paths.join(', ')}.`);
+        if (results.every(({ outcome }) => outcome === 'not a transcript')) throw noTranscriptIn(paths);
       }),
     );
 }

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { action } from '../context.js';
-import { examples, print } from '../output.js';
+import { examples } from '../output.js';
 
 export function addRm(program: Command): void {
   program
@@ -17,7 +17,7 @@ export function addRm(program: Command): void {
         for (const id of deleted.length > 1 ? deleted : []) await baton.session(id).info();
         for (const id of deleted) {
           await baton.session(id).delete();
-          if (!context.json) await print(`Deleted ${id}.`);
+          if (!context.json) await context.result(id, `Deleted ${id}.`);
         }
         if (context.json) await context.result({ deleted }, '');
       }),

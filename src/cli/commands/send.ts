@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { NewEvent, SendOptions } from '../../index.js';
-import { tooLarge } from '../../model/errors.js';
+import { hasCode, tooLarge } from '../../model/errors.js';
 import { action } from '../context.js';
 import { usage } from '../failure.js';
 import { examples } from '../output.js';
@@ -22,10 +22,14 @@ async function readStdin(): Promise<string> {
   }
 }
 
-function parseEvents(text: string): NewEvent | NewEvent[] {
+/** Checked here too, so that --create makes no session for input that is then refused. */
+async function parseEvents(text: string): Promise<NewEvent[]> {
+  const { checkInput } = await import('../../sessions/log/write.js');
   try {
-    return JSON.parse(text);
-  } catch {
+    return checkInput(JSON.parse(text));
+  } catch (error) {
+    if (hasCode(error, 'INVALID_INPUT')) throw usage(error.message);
+    if (!(error instanceof SyntaxError)) throw error;
     throw usage('With --event the input must be JSON: an object with a "type", or an array of them.');
   }
 }
@@ -60,7 +64,7 @@ export function addSend(program: Command): void {
           const given = words.join(' ');
           const text = given === '-' || (words.length === 0 && !process.stdin.isTTY) ? await readStdin() : given;
           if (text.trim() === '') throw usage('There is nothing to send. Give the text, or pipe it in.');
-          const input = event ? parseEvents(text) : { type: 'user_input', content: text };
+          const input = event ? await parseEvents(text) : { type: 'user_input', content: text };
           const baton = await context.connect();
           const sent = await (create ? await baton.open({ id }) : baton.session(id)).send(input, options);
           const { firstSeq, lastSeq } = sent;

@@ -13,7 +13,7 @@ interface Options {
 
 async function up(context: Context, options: Options): Promise<void> {
   const stopped = context.stopped();
-  const [{ startLocal }, { startWorkers }] = await Promise.all([
+  const [{ startLocal }, { startWorkers, workOnce }] = await Promise.all([
     import('../local.js'),
     import('../../../workers/index.js'),
   ]);
@@ -23,6 +23,8 @@ async function up(context: Context, options: Options): Promise<void> {
   // Nobody could run `baton restore` against a Redis that only this command starts.
   const restored = local.own ? await restoreWithProgress(baton) : undefined;
   if (restored?.sessions) warn(`Redis was empty, so ${restored.sessions} logs were restored from the archive.`);
+  // This Redis stops with the command, and no later worker would archive what it still holds.
+  if (restored?.complete) context.defer(() => workOnce(baton, { only: ['archiver'] }));
   const workers = startWorkers(baton);
   context.defer(() => workers.close());
 

@@ -62,7 +62,7 @@ export function addWorker(program: Command): void {
     .summary('run the archiver, reaper, compaction and retention')
     .description('Runs the background work, for every tenant. Any number of workers may run at once.')
     .option('--only <duties>', 'some of archiver, reaper, compaction, retention', list)
-    .option('--once', 'do all that there is to do now, then exit')
+    .addOption(new Option('--once', 'do all that there is to do now, then exit').conflicts(lasting))
     .addOption(new Option('--dry-run', 'say what retention would do now, and change nothing').conflicts(lasting))
     .option('--flush-ms <ms>', 'how long records wait to be archived (default: 5000; 60000 on S3)', wholeNumber)
     .option('--metrics-port <port>', 'serve /metrics, /healthz and /readyz', port)

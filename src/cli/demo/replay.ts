@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
 import type { SessionEvent } from '../../index.js';
-import { openTranscript } from '../../transcript/import/index.js';
+import { openTranscript, type Transcript } from '../../transcript/import/index.js';
 import { warn } from '../output.js';
-import { findSources } from '../sources.js';
+import { findSources, noTranscriptIn, openSource } from '../sources.js';
 import { type Job, STAGES, type Step } from './protocol.js';
 
 const BATCHES_A_STAGE = 10;
@@ -10,10 +10,7 @@ const BATCH = { events: 1_000, characters: 256 * 1024 };
 /** The stages that end in a handoff, which is refused during a run. */
 const STAGES_BEFORE_HANDOFFS = 2;
 
-async function stopsOf(file: string): Promise<number[]> {
-  const { events } = await openTranscript(file, {
-    onProblem: ({ line, message }) => warn(`${file}:${line}: ${message}`),
-  });
+async function stopsOf({ events }: Transcript): Promise<number[]> {
   // For each position, whether a run is open there.
   const inRun = [false];
   for await (const { type } of events)
@@ -27,8 +24,14 @@ async function stopsOf(file: string): Promise<number[]> {
 /** Reads every file through, so that a bad one is refused before any process starts. */
 export async function planReplays(paths: string[]): Promise<Job[]> {
   const jobs: Job[] = [];
-  for (const { file, id } of await findSources(paths))
-    jobs.push({ session: id, file: resolve(file), stops: await stopsOf(file) });
+  for (const source of await findSources(paths)) {
+    const { file, id } = source;
+    const transcript = await openSource(source, {
+      onProblem: ({ line, message }) => warn(`${file}, line ${line}: ${message}`),
+    });
+    if (transcript) jobs.push({ session: id, file: resolve(file), stops: await stopsOf(transcript) });
+  }
+  if (jobs.length === 0) throw noTranscriptIn(paths);
   return jobs;
 }
 

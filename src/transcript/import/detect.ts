@@ -50,7 +50,8 @@ export async function detect(path: string): Promise<'document' | { format: Forma
     if (++lines >= HEAD_LINES || bytes > HEAD_BYTES) break;
   }
   if (opening === undefined) {
-    throw new BatonError('INVALID_INPUT', `${path} is empty, so there is nothing to import.`, { path });
+    const message = `${path} is empty, so there is nothing to import.`;
+    throw new BatonError('INVALID_INPUT', message, { path, reason: 'not_a_transcript' });
   }
   const format = formatOf(head);
   if (format) return { format, head };

@@ -20,7 +20,8 @@ export function listKeyOf(value: Fields): string | undefined {
 
 export function notATranscript(path: string): BatonError {
   const formats = 'Claude Code or Codex JSONL, a list of chat messages, or JSONL of events that each have a type';
-  return new BatonError('INVALID_INPUT', `${path} is not a transcript that Baton knows. Give ${formats}.`, { path });
+  const message = `${path} is not a transcript that Baton knows. Give ${formats}.`;
+  return new BatonError('INVALID_INPUT', message, { path, reason: 'not_a_transcript' });
 }
 
 function syntaxError(text: string): string {

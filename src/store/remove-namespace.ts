@@ -1,9 +1,9 @@
 import { Cluster } from 'ioredis';
-import { openTopology } from '../../store/topology.js';
+import { openTopology } from './topology.js';
 
 const TIMEOUT_MS = 5_000;
 
-/** Removes the keys of the demo's own namespace, whose name is random and holds no pattern, from a user's Redis. */
+/** Scans the keyspace, so it is only for the demo's own namespace, whose name is random and holds no pattern. */
 export async function removeNamespace(redis: string, namespace: string): Promise<void> {
   const topology = await openTopology(redis, TIMEOUT_MS);
   const client = topology.client().on('error', () => undefined);
