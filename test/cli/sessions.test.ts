@@ -39,7 +39,7 @@ test('send takes words, stdin or an event, and cat -f shows them until Ctrl-C', 
   await command(['send', 'a', '--pool', 'chat'], { env, input: '\uFEFFpiped\nin\r\n' });
   expect((await run('send', 'a', '--event', '{"type":"ci"}', '--json')).json).toEqual({ firstSeq: 4, lastSeq: 4 });
   expect(await eventsOf(baton.session('a'))).toEqual([input('two words'), input('piped\nin'), { type: 'ci' }]);
-  expect(await baton.offers()).toMatchObject([{ session: 'a', pool: 'chat' }]);
+  expect(await baton.session('a').info()).toMatchObject({ pool: 'chat' });
 
   await follower.sees(/"type":"ci"/);
   follower.child.kill('SIGINT');

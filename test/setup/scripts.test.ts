@@ -7,17 +7,20 @@ import { scratchFolder } from '../support/servers.js';
 
 const root = fileURLToPath(new URL('../../', import.meta.url));
 
+/** What the build needs beside the TypeScript. */
+const LEAST = {
+  'lua/ping.lua': '',
+  'web/index.html': '<title>Baton</title>',
+  'web/vite.config.js': 'export default { build: { outDir: "../dist/web", emptyOutDir: true } };',
+};
+
 /** The real scripts around a tiny project. */
 function project(files: Record<string, string>) {
   const folder = realpathSync(scratchFolder());
   for (const path of ['scripts', 'package.json', 'tsconfig.json'])
     cpSync(join(root, path), join(folder, path), { recursive: true });
   symlinkSync(join(root, 'node_modules'), join(folder, 'node_modules'));
-  for (const [path, content] of Object.entries({
-    'lua/ping.lua': '',
-    'web/index.html': '<title>Baton</title>',
-    ...files,
-  })) {
+  for (const [path, content] of Object.entries({ ...LEAST, ...files })) {
     mkdirSync(dirname(join(folder, path)), { recursive: true });
     writeFileSync(join(folder, path), content);
   }
