@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { failureText } from '../../model/batch.js';
-import { BatonError } from '../../model/errors.js';
+import { BatonError, ignoring } from '../../model/errors.js';
 import type { SessionEvent } from '../../model/events.js';
 import { assertJson } from '../../model/json.js';
 import { validateName } from '../../model/names.js';
@@ -30,14 +30,15 @@ const TRANSPORT_FIELDS = ['stream', 'stream_options', 'metadata', 'user', 'signa
 const schema = z.strictObject({ repeatable: z.boolean().default(false) });
 const underWay = new WeakMap<Tenure, Map<string, Promise<unknown>>>();
 
-async function lastEventOf(log: Log, key: string): Promise<SessionEvent | undefined> {
-  const seq = (await readFields(log, [`step:${key}`]))[`step:${key}`];
-  return seq === undefined ? undefined : (await readRecord(log, Number(seq)))?.event;
+/** A step's latest event, and the record's mark of it. */
+async function readStep(log: Log, key: string): Promise<{ last?: SessionEvent; mark?: string }> {
+  const mark = (await readFields(log, [`step:${key}`]))[`step:${key}`];
+  return mark === undefined ? {} : { last: (await readRecord(log, Number(mark)))?.event, mark };
 }
 
 async function runStep<Result>(tenure: Tenure, key: string, work: Work<Result>, repeatable: boolean): Promise<Result> {
   await tenure.settled();
-  const last = await lastEventOf(tenure, key);
+  const { last, mark } = await readStep(tenure, key);
   tenure.signal.throwIfAborted();
   if (last?.type === 'baton.step_finished') return last.result as Result;
   if (last?.type === 'baton.step_started' && !repeatable) {
@@ -45,17 +46,24 @@ async function runStep<Result>(tenure: Tenure, key: string, work: Work<Result>, 
     throw new BatonError('STEP_INTERRUPTED', message, { session: tenure.ref.id });
   }
 
-  // Storing the start is also the check of the lease.
-  await tenure.write([{ type: 'baton.step_started', key }]);
+  // Storing the start is also the check of the lease, and of others who write under its token.
+  const started = await tenure
+    .write([{ type: 'baton.step_started', key }], { expect: { [`step:${key}`]: mark ?? false } })
+    .catch(ignoring('INVALID_TRANSITION'));
+  if (!started) return runStep(tenure, key, work, repeatable);
+
   const signal = workSignal(tenure);
+  const abortedBefore = signal.aborted;
   let result: Result;
   try {
     signal.throwIfAborted();
     result = await work({ signal, fence: tenure.fence });
   } catch (error) {
-    const failed = { type: 'baton.step_failed', key, error: failureText(error, tenure.runtime.rules) };
-    // If this cannot be written, the step counts as interrupted.
-    await (async () => tenure.write([failed]))().catch(() => undefined);
+    // Work that was aborted midway may have had its effect, so it stays interrupted, as it does if this write fails.
+    if (abortedBefore || !signal.aborted) {
+      const failed = { type: 'baton.step_failed', key, error: failureText(error, tenure.runtime.rules) };
+      await (async () => tenure.write([failed]))().catch(() => undefined);
+    }
     throw error;
   }
   if (result !== undefined) assertJson(result, 'result');
@@ -108,6 +116,6 @@ export async function recordResponse<Response>(
 }
 
 export async function replayResponse(log: Log, request: object): Promise<unknown> {
-  const last = await lastEventOf(log, recordingKey(request));
+  const { last } = await readStep(log, recordingKey(request));
   return last?.type === 'baton.step_finished' ? (last.result ?? null) : null;
 }

@@ -1,5 +1,6 @@
 import { describe, expect, it, vi } from 'vitest';
 import { deploy } from '../../support/deployment.js';
+import { untilAborted } from '../delegation/support.js';
 import { at, mortal, refusal, stuck, TEMPERATURES, user } from './support.js';
 
 describe.each(TEMPERATURES)('on a %s session', (temperature) => {
@@ -82,4 +83,30 @@ it('forgets the steps that a rewind undid, finished or not', async () => {
   expect((await next.session.recovery()).steps).toEqual([]);
   const results = await Promise.all(['kept', 'undone', 'open'].map((key) => next.step(key, () => 'new')));
   expect(results).toEqual(['old', 'new', 'new']);
+});
+
+it('runs a step once among processes that share a token', async () => {
+  const { baton } = await deploy();
+  const { session, token } = await (await baton.create()).acquire({ onBehalfOf: 'another' });
+  const fn = vi.fn(() => 'done');
+  const outcomes = await Promise.all(
+    [1, 2, 3, 4].map(() =>
+      session
+        .lease(token)
+        .step('k', fn)
+        .catch(({ code }) => code),
+    ),
+  );
+  expect(fn).toHaveBeenCalledOnce();
+  expect(outcomes.filter((outcome) => outcome !== 'done' && outcome !== 'STEP_INTERRUPTED')).toEqual([]);
+});
+
+it('takes a step that a cancellation aborted as interrupted, and one that it forestalled as not begun', async () => {
+  const { baton } = await deploy();
+  const lease = await (await baton.create()).acquire();
+  const cutOff = ({ signal }) => Promise.all([untilAborted({ signal }), lease.session.cancel()]);
+  const turn = () => lease.step('cut off', cutOff).catch(() => lease.step('late', () => 'first'));
+  expect(await refusal(lease.run(turn))).toMatchObject({ code: 'CANCELLED' });
+  expect(await refusal(lease.step('cut off', () => 1))).toMatchObject({ code: 'STEP_INTERRUPTED' });
+  expect(await lease.step('late', () => 'second')).toBe('second');
 });
