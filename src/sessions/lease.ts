@@ -178,12 +178,12 @@ export class Lease {
   }
 
   /** Merges the work of a `merge_back` sub-session into this session's workspace. It is safe to repeat. */
-  merge(child: Session | string, options: { message?: string } = {}): Promise<Merged> {
+  merge(child: Session | string, options: WriteOptions & { message?: string } = {}): Promise<Merged> {
     return mergeChild(this.#tenure, child, options);
   }
 
-  /** Declines the work of a `merge_back` sub-session. */
-  reject(child: Session | string, options: { reason?: string } = {}): Promise<void> {
+  /** Declines the work of a `merge_back` sub-session. It is safe to repeat. */
+  reject(child: Session | string, options: WriteOptions & { reason?: string } = {}): Promise<void> {
     return rejectChild(this.#tenure, child, options);
   }
 

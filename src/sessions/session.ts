@@ -235,7 +235,7 @@ export class Session {
   }
 
   /** Records who resolved an annotation, and when. The first resolution stands. */
-  resolveAnnotation(id: string, options: { by: Actor }): Promise<void> {
+  resolveAnnotation(id: string, options: WriteOptions & { by: Actor }): Promise<void> {
     return resolveAnnotation(this.#log, id, options);
   }
 

@@ -42,9 +42,9 @@ export async function annotate(log: Log, options: AnnotateOptions): Promise<{ id
   return { id };
 }
 
-/** The first resolution stands, so it is safe to repeat. */
-export async function resolveAnnotation(log: Log, id: string, options: { by: Actor }): Promise<void> {
-  const { by } = validate(z.strictObject({ by: actorSchema }), options, 'options');
+/** The first resolution stands, so it is safe to repeat, and needs no receipt for a key. */
+export async function resolveAnnotation(log: Log, id: string, options: WriteOptions & { by: Actor }): Promise<void> {
+  const { by } = validate(z.strictObject({ by: actorSchema, idempotencyKey: keySchema }), options, 'options');
   const field = `annotation:${validateName(id, 'id')}`;
   await writeFrom(log, [{ type: 'baton.annotation_resolved', id, by }], { expect: { [field]: 'open' } }).catch(
     async (error: unknown) => {

@@ -39,6 +39,18 @@ export async function readTree(log: Log): Promise<SessionTree> {
   return tree;
 }
 
+export function requireStatus(
+  log: Log,
+  status: string | undefined,
+  legal: SubSessionStatus[],
+): asserts status is SubSessionStatus {
+  if (legal.some((each) => each === status)) return;
+  const session = log.ref.id;
+  const is = status === undefined ? 'is not a sub-session' : `is ${status}`;
+  const message = `Session ${JSON.stringify(session)} ${is}, and that needs a sub-session that is ${legal.join(' or ')}.`;
+  throw new BatonError('INVALID_TRANSITION', message, { session, legal });
+}
+
 /**
  * Moves a sub-session from one of the statuses `from` to another, by default the one before, and does nothing when it
  * is there already. The script that writes the change checks that the status is still the one that was read.
@@ -49,15 +61,9 @@ export async function moveSubSession(
   to: SubSessionStatus | undefined,
   details?: unknown,
 ): Promise<void> {
-  const { childStatus, previousStatus } = await readFields(log, ['childStatus', 'previousStatus']);
-  const current = childStatus as SubSessionStatus | undefined;
-  if (current !== undefined && current === to) return;
-  if (current === undefined || !from.includes(current)) {
-    const session = log.ref.id;
-    const is = current === undefined ? 'is not a sub-session' : `is ${current}`;
-    const message = `Session ${JSON.stringify(session)} ${is}, and that needs a sub-session that is ${from.join(' or ')}.`;
-    throw new BatonError('INVALID_TRANSITION', message, { session, legal: from });
-  }
+  const { childStatus: current, previousStatus } = await readFields(log, ['childStatus', 'previousStatus']);
+  if (to === undefined ? from.some((status) => status === previousStatus) : current === to) return;
+  requireStatus(log, current, from);
   const event = { type: 'baton.sub_session_status', status: to ?? previousStatus, previous: current, details };
   await writeFrom(log, [event], { expect: { childStatus: current } }).catch((error: unknown) => {
     if (!hasCode(error, 'INVALID_TRANSITION')) throw error;

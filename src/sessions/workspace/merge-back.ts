@@ -5,9 +5,10 @@ import { validateName } from '../../model/names.js';
 import { type Fields, jsonOf } from '../../model/record.js';
 import { invalid, validate } from '../../model/validate.js';
 import { readFields } from '../log/info.js';
+import { keySchema, type WriteOptions } from '../options.js';
 import type { Tenure } from '../ownership/tenure.js';
 import { type Log, sibling } from '../runtime.js';
-import { moveSubSession } from '../tree/tree.js';
+import { moveSubSession, requireStatus } from '../tree/tree.js';
 import { openWorkspaceOf } from './open.js';
 import { STANDING_FIELDS, savedIn } from './saved.js';
 
@@ -31,12 +32,13 @@ async function childOf(tenure: Tenure, given: string | { id: string }): Promise<
 export async function mergeChild(
   tenure: Tenure,
   given: string | { id: string },
-  options: { message?: string },
+  options: WriteOptions & { message?: string },
 ): Promise<Merged> {
-  const { message } = validate(z.strictObject({ message: text }), options, 'options');
+  const { message } = validate(z.strictObject({ message: text, idempotencyKey: keySchema }), options, 'options');
   const { child, fields } = await childOf(tenure, given);
   if ((fields.childStatus === 'archived' ? fields.previousStatus : fields.childStatus) === 'merged')
     return { status: 'merged' };
+  if (fields.childStatus !== 'merging') requireStatus(child, fields.childStatus, WAITING);
   const [state, workspace] = [savedIn(fields), await openWorkspaceOf(tenure)];
   if (state && !workspace) {
     const problem = `Session ${JSON.stringify(child.ref.id)} has files to merge. Call lease.workspace() first.`;
@@ -62,14 +64,16 @@ export async function mergeChild(
   return { status: 'merged' };
 }
 
+/** Like a merge it is safe to repeat, so neither needs a receipt for a key. */
 export async function rejectChild(
   tenure: Tenure,
   given: string | { id: string },
-  options: { reason?: string },
+  options: WriteOptions & { reason?: string },
 ): Promise<void> {
-  const details = validate(z.strictObject({ reason: text }), options, 'options');
+  const { reason } = validate(z.strictObject({ reason: text, idempotencyKey: keySchema }), options, 'options');
   const { child, fields } = await childOf(tenure, given);
   if (fields.childStatus === 'merge_rejected') return;
+  requireStatus(child, fields.childStatus, WAITING);
   await tenure.write([{ type: 'baton.rejection_requested', child: child.ref.id }]);
-  await moveSubSession(child, WAITING, 'merge_rejected', details);
+  await moveSubSession(child, WAITING, 'merge_rejected', { reason });
 }

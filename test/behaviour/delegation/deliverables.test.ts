@@ -1,6 +1,17 @@
 import { describe, expect, it } from 'vitest';
 import { until } from '../../support/until.js';
-import { at, childStatusOf, deployRoot, FILE, finish, refusal, statusOf, TEMPERATURES, work } from './support.js';
+import {
+  at,
+  childStatusOf,
+  deployRoot,
+  eventsOfType,
+  FILE,
+  finish,
+  refusal,
+  statusOf,
+  TEMPERATURES,
+  work,
+} from './support.js';
 
 const first = (session) => ({ session, index: 0 });
 const deliver = async (lease, name, options = {}) =>
@@ -96,4 +107,22 @@ it('archives the oldest over the cap, and counts a restored one as the newest', 
   await children[0].restore();
   await work(baton, ['retention']);
   expect(await Promise.all(children.map(statusOf))).toEqual(['idle', 'archived', 'idle']);
+});
+
+it('repeats an archiving or a restoring without a change', async () => {
+  const { lease } = await deployRoot();
+  const child = await finish(await lease.spawn({ name: 'c' }));
+  for (const move of ['archive', 'archive', 'restore', 'restore']) await child[move]();
+  const moves = await eventsOfType(child, 'baton.sub_session_status');
+  expect(moves.map(({ status }) => status)).toEqual(['archived', 'idle']);
+});
+
+it('neither merges nor rejects a child that has nothing waiting, and logs nothing', async () => {
+  const { root, lease } = await deployRoot();
+  const child = await lease.spawn({ name: 'c', completion: 'merge_back' });
+  const { lastSeq } = await root.info();
+  for (const act of ['merge', 'reject']) {
+    expect(await refusal(lease[act](child, { idempotencyKey: 'k' }))).toMatchObject({ code: 'INVALID_TRANSITION' });
+  }
+  expect(await root.info()).toMatchObject({ lastSeq });
 });
