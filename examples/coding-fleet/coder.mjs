@@ -6,12 +6,12 @@ import { EDITS } from './script.mjs';
 
 export function createCoder(repository, say) {
   return async (lease, offer) => {
-    for await (const { seq, event } of lease.inbox()) {
+    for await (const { event } of lease.inbox()) {
       const name = event.content;
       const workspace = await lease.workspace({ repository, label: name });
       if (offer.reason === 'takeover') say(`takes ${name} over from ${offer.fromHost}`);
 
-      for (const { path, edit, slow } of EDITS[name] ?? []) {
+      for (const { path, edit, slow } of EDITS[name]) {
         const apply = async ({ signal }) => {
           const file = join(workspace.path, path);
           const before = await readFile(file, 'utf8').catch(() => '');
@@ -29,8 +29,8 @@ export function createCoder(repository, say) {
         };
         await lease.step(path, apply, { repeatable: true });
       }
-      if (event.type === 'user_input') await lease.report({ narrative: `Added ${name}()` });
-      await lease.ack(seq);
+      // The report also acknowledges the input.
+      await lease.report({ narrative: `Added ${name}()` });
     }
   };
 }

@@ -23,6 +23,7 @@ test('the work of three hosts reaches main, through a kill and a restart of them
   );
   expect(git(remote, 'log', '--format=%s', 'main')).not.toContain('Baton:');
   expect(example.output()).toContain('has swept away');
+  expect(example.output()).toMatch(/Every host has stopped(.*serves){3}.*baton answer blog-tools approve/s);
 
   const hostsOf = async (id: string) => {
     const records = await collect(baton.session(id).read({ types: ['baton.acquired'] }));
@@ -30,5 +31,10 @@ test('the work of three hosts reaches main, through a kill and a restart of them
   };
   expect(await hostsOf('blog-tools')).toEqual(['host-1', 'host-3']);
   expect(await hostsOf('blog-tools~slugify')).toEqual(['host-2', 'host-3']);
+  const audit = await collect(baton.session('blog-tools').audit());
+  expect(audit.filter(({ kind }) => kind === 'answered').map(({ answer }) => answer)).toEqual(['confirm', 'approve']);
+  expect(await collect(baton.session('blog-tools~slugify').audit())).toContainEqual(
+    expect.objectContaining({ kind: 'acquired', reason: 'takeover' }),
+  );
   expect(await baton.session('blog-tools').coder()).toMatchObject({ resultBranch: 'main', checks: [{ passed: true }] });
 });
