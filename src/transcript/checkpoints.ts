@@ -30,7 +30,6 @@ export class Timeline {
   private readonly snapshotSeqs: number[] = [];
   /** Ascending and disjoint. Neither end is undone. */
   private readonly undone: { after: number; before: number }[] = [];
-  private next = 0;
   /** Whether the last checkpoint was rewound to, with no work since. */
   private atCheckpoint = false;
 
@@ -41,7 +40,6 @@ export class Timeline {
     if (isEvent(event, 'checkpoint')) {
       const { promptIndex: index, promptPreview: preview } = event;
       this.live.push({ index, preview: preview ?? '', ts: stringOf(event.ts) ?? ts, seq, fileCount: 0 });
-      this.next = Math.max(this.next, index + 1);
     } else if (isEvent(event, 'file_snapshot')) {
       this.snapshotSeqs.push(seq);
       const current = this.live.at(-1);
@@ -52,11 +50,6 @@ export class Timeline {
   /** Oldest first, without those that a rewind undid. */
   checkpoints(): Checkpoint[] {
     return this.live.map((checkpoint) => ({ ...checkpoint }));
-  }
-
-  /** An index is never used twice, not even after a rewind. */
-  nextIndex(): number {
-    return this.next;
   }
 
   plan(target: RewindTarget): RewindPlan {

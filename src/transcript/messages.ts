@@ -1,7 +1,7 @@
 import { type Content, isEvent, type SessionEvent, type SessionRecord } from '../model/events.js';
 import { isOwnEvent } from '../model/own-events.js';
 import { callBlock } from './import/format.js';
-import { type Acknowledgement, inTurnOrder } from './messages/order.js';
+import { type Acknowledgement, acknowledgementIn, inputPlaces } from './messages/order.js';
 import { render } from './messages/render.js';
 import { type Entry, Turns } from './messages/turns.js';
 import type { MessageFormat, MessageOptions, Messages, Recovery } from './messages/types.js';
@@ -65,6 +65,7 @@ export class Conversation {
     if (ownerVersion !== this.ownerVersion || event.type.startsWith('in_flight_')) this.epoch++;
     this.ownerVersion = ownerVersion;
 
+    const acknowledgement = acknowledgementIn(record);
     if (MESSAGE_TYPES.has(event.type) || event.type === 'tool_call_start') {
       if (event.sidechain !== true) this.push(seq, event, from && 'sent');
     } else if (isEvent(event, 'compaction')) {
@@ -76,9 +77,8 @@ export class Conversation {
     } else if (isEvent(event, 'checkpoint')) this.checkpoints.push({ index: event.promptIndex, seq, head: this.head });
     else if (isEvent(event, 'rewound')) this.rewind(event.toPromptIndex);
     else if (event.type === 'retracted') this.retract(Number(event.count));
-    else if (isOwnEvent(event, 'baton.acked')) {
-      this.acknowledgements.push({ through: event.seq, batchEnd: seq + (event.followedBy ?? 0) });
-    } else this.trackWork(record);
+    else if (acknowledgement) this.acknowledgements.push(acknowledgement);
+    else this.trackWork(record);
   }
 
   messages<Format extends MessageFormat = 'anthropic'>(options: MessageOptions<Format> = {}): Messages<Format> {
@@ -144,6 +144,10 @@ export class Conversation {
   private turns(): Turns {
     const entries: Entry[] = [];
     for (let link = this.head; link; link = link.previous) entries.push(link);
-    return new Turns(inTurnOrder(entries.reverse(), this.acknowledgements));
+    const placeOf = inputPlaces(this.acknowledgements);
+    const placed = entries
+      .reverse()
+      .map((entry) => ({ entry, place: entry.origin === 'sent' ? placeOf(entry.seq) : entry.seq }));
+    return new Turns(placed.sort((a, b) => a.place - b.place).map(({ entry }) => entry));
   }
 }

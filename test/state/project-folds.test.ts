@@ -151,7 +151,9 @@ test('prompts are saved by title, found and deleted', () => {
     savePrompt({ title: 'Commit', text: 'Describe the diff' }),
   );
   expect(texts(prompts.find('DIFF'))).toEqual(['Describe the diff', 'Read the diff']);
-  expect(prompts.find('', ['git'])).toMatchObject([{ title: 'review', createdAt: new Date(0).toISOString() }]);
+  expect(prompts.find('', { tags: ['git'] })).toMatchObject([
+    { title: 'review', createdAt: new Date(0).toISOString() },
+  ]);
   append(deletePrompt('REVIEW'));
   expect(texts(prompts.find())).toEqual(['Describe the diff']);
 });

@@ -137,3 +137,11 @@ test('all of it comes back from the archive, and a running host forgets what Red
   expect(await next.attach('more')).toMatchObject({ number: 2 });
   await next.release();
 });
+
+test('hosts that change different settings at once lose none', async () => {
+  const { baton, join: joinHost } = await deploy();
+  const changes = [{ maxDelegationDepth: 1 }, { maxDelegationWidth: 2 }, { maxInterventionDepth: 3 }];
+  const hosts = await Promise.all(changes.map(() => joinHost()));
+  await Promise.all(hosts.map((host, index) => host.project().configure(changes[index])));
+  expect(await baton.project().settings()).toMatchObject(Object.assign({}, ...changes));
+});

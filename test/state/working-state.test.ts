@@ -156,3 +156,14 @@ describe('attachments', () => {
     await expect(session.readAttachment(attachment).next()).rejects.toMatchObject({ code: 'ARCHIVE_DAMAGED' });
   });
 });
+
+test('a plan is written only at the seq that is expected', async () => {
+  const { baton } = await deploy();
+  const lease = await (await baton.create()).acquire();
+  const { lastSeq: expectedSeq } = await lease.session.info();
+  await lease.plan.write({ markdown: '# First' }, { expectedSeq });
+  await expect(lease.plan.write({ markdown: '# Second' }, { expectedSeq })).rejects.toMatchObject({
+    code: 'SEQ_CONFLICT',
+  });
+  expect(await lease.session.plan()).toMatchObject({ markdown: '# First' });
+});

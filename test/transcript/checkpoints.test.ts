@@ -13,7 +13,6 @@ function fold(...events) {
 
 it('lists checkpoints', () => {
   expect(fold().checkpoints()[1]).toEqual({ index: 1, preview: 'p1', ts: expect.any(String), seq: 5, fileCount: 2 });
-  expect([new Timeline().nextIndex(), fold().nextIndex()]).toEqual([0, 3]);
 });
 
 it('plans to undo every later snapshot, not one interval', () => {
@@ -24,14 +23,13 @@ it('plans to undo every later snapshot, not one interval', () => {
   }
 });
 
-it('forgets what a rewind undid, and never reuses an index', () => {
+it('forgets what a rewind undid', () => {
   const timeline = fold(rewound(1), snapshot('c'));
   expect(timeline.checkpoints().map(({ index, fileCount }) => [index, fileCount])).toEqual([
     [0, 2],
     [1, 1],
   ]);
   expect(timeline.plan({ to: 0 }).snapshotSeqs).toEqual([3, 11]);
-  expect(timeline.nextIndex()).toBe(3);
   expect(() => timeline.plan({ to: 2 })).toThrow(expect.objectContaining({ code: 'NOT_FOUND' }));
 });
 

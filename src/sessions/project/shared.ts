@@ -149,8 +149,8 @@ export class ProjectPrompts {
   }
 
   /** Those that have all `tags`, and each word of `query` in their title, text or tags. In order of title. */
-  async find(query = '', { tags }: { tags?: string[] } = {}): Promise<Prompt[]> {
-    return (await currentFolds(this.#log)).prompts.find(query, tags);
+  async find(query = '', filter: { tags?: string[] } = {}): Promise<Prompt[]> {
+    return (await currentFolds(this.#log)).prompts.find(query, filter);
   }
 
   /** Resolves whether there was one. */

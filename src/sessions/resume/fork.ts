@@ -6,6 +6,7 @@ import type { Page } from '../../model/lines.js';
 import { nameSchema } from '../../model/names.js';
 import { isOwnEvent } from '../../model/own-events.js';
 import { invalid, validate } from '../../model/validate.js';
+import { type Acknowledgement, acknowledgementIn, inputPlaces } from '../../transcript/messages/order.js';
 import { birthShape, createWithHistory, newId } from '../log/create.js';
 import { readPages } from '../log/cursor.js';
 import { readInfo } from '../log/info.js';
@@ -44,17 +45,44 @@ function isInherited(event: SessionEvent): boolean {
   return !isOwnType(event.type) || event.type.startsWith('baton.step');
 }
 
-/** The events of a copy, whose attachments are copied as they pass. A run that was under way at its end is closed. */
-async function* inherit(source: Log, pages: AsyncIterable<Page>, into: SessionFolder): AsyncGenerator<SessionEvent> {
-  let running = false;
-  for await (const page of pages) {
-    for (const { event } of parsePage(source, page)) {
-      if (event.type === 'in_flight_start' || event.type === 'in_flight_end')
-        running = event.type === 'in_flight_start';
-      const attachment = attachmentIn(event);
-      if (attachment) await copyBlob(await folderOf(source), into, attachment);
-      if (isInherited(event)) yield event;
+/** What takes earlier messages away. Input must stay on its own side of it. */
+const cutsHistory = (event: SessionEvent): boolean =>
+  event.type === 'rewound' ||
+  event.type === 'retracted' ||
+  (event.type === 'compaction' && event.messages !== undefined);
+
+/** A copy has no inbox, so input that waited for its turn moves to where the source's messages have it. */
+async function* inTurnOrder(source: Log, pages: () => AsyncIterable<Page>): AsyncGenerator<SessionEvent> {
+  const acknowledgements: Acknowledgement[] = [];
+  for await (const page of pages()) {
+    acknowledgements.push(
+      ...parsePage(source, page, ['baton.acked']).flatMap((record) => acknowledgementIn(record) ?? []),
+    );
+  }
+  const placeOf = inputPlaces(acknowledgements);
+  const waiting: { event: SessionEvent; place: number }[] = [];
+  for await (const page of pages()) {
+    for (const { seq, event, from } of parsePage(source, page)) {
+      for (; waiting[0] && (waiting[0].place < seq || cutsHistory(event)); waiting.shift()) yield waiting[0].event;
+      if (from && event.type === 'user_input') waiting.push({ event, place: placeOf(seq) });
+      else yield event;
     }
+  }
+  for (const { event } of waiting) yield event;
+}
+
+/** The events of a copy, whose attachments are copied as they pass. A run that was under way at its end is closed. */
+async function* inherit(
+  source: Log,
+  pages: () => AsyncIterable<Page>,
+  into: SessionFolder,
+): AsyncGenerator<SessionEvent> {
+  let running = false;
+  for await (const event of inTurnOrder(source, pages)) {
+    if (event.type === 'in_flight_start' || event.type === 'in_flight_end') running = event.type === 'in_flight_start';
+    const attachment = attachmentIn(event);
+    if (attachment) await copyBlob(await folderOf(source), into, attachment);
+    if (isInherited(event)) yield event;
   }
   if (running) yield { type: 'in_flight_end', reason: 'interrupted' };
 }
@@ -78,7 +106,8 @@ export async function fork(source: Log, options: ForkOptions): Promise<Log> {
   await createWithHistory(
     copy,
     birth,
-    (incarnation) => inherit(source, readPages(source, 0, seq), source.runtime.archive.folder(copy.ref, incarnation)),
+    (incarnation) =>
+      inherit(source, () => readPages(source, 0, seq), source.runtime.archive.folder(copy.ref, incarnation)),
     idempotencyKey,
   );
   return copy;
@@ -93,7 +122,7 @@ export async function recoverBranch(source: Log, branch: string, options: { id?:
     if (!first || !isOwnEvent(first.event, 'baton.created')) continue;
     const { project, actor, metadata } = first.event;
     await createWithHistory(copy, { project, actor, metadata }, (incarnation) =>
-      inherit(source, branchPages(source, branch), source.runtime.archive.folder(copy.ref, incarnation)),
+      inherit(source, () => branchPages(source, branch), source.runtime.archive.folder(copy.ref, incarnation)),
     );
     break;
   }

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { checkEvent, encodeBatch } from '../../model/batch.js';
 import { type FileChange, isEvent, type SessionEvent } from '../../model/events.js';
 import { truncate } from '../../model/names.js';
 import { isOwnEvent } from '../../model/own-events.js';
@@ -7,18 +6,17 @@ import { numberOf } from '../../model/record.js';
 import { validate } from '../../model/validate.js';
 import { type RewindTarget, Timeline } from '../../transcript/checkpoints.js';
 import { newId } from '../log/create.js';
-import { readFields } from '../log/info.js';
-import { foldRecords, readRecords } from '../log/read.js';
+import { foldRecords, readRecord, readRecords } from '../log/read.js';
 import { valueEvent } from '../log/values.js';
-import type { Appended } from '../log/write.js';
 import { keySchema, type WriteOptions } from '../options.js';
 import { renewNow } from '../ownership/detached.js';
 import type { Tenure } from '../ownership/tenure.js';
 import type { Log } from '../runtime.js';
+import { update } from '../state/update.js';
 import { RECORDING } from './steps.js';
 
 /** What to keep with a checkpoint. */
-export interface CheckpointOptions {
+export interface CheckpointOptions extends WriteOptions {
   /** How to recognise it in a list, such as the prompt. The first 80 characters are kept. */
   preview?: string;
 }
@@ -47,6 +45,7 @@ const PREVIEW_CHARACTERS = 80;
 /** Values that stand for things outside the log, which a rewind cannot take back. */
 const LASTING_VALUES = /^baton\.(workspace|attachment)/;
 
+const checkpointSchema = z.strictObject({ preview: z.string().default(''), idempotencyKey: keySchema });
 const rewindSchema = z
   .strictObject({
     to: z.union([z.int().nonnegative(), z.literal('start')]).optional(),
@@ -67,18 +66,17 @@ export async function readTimeline(log: Log): Promise<Timeline> {
 }
 
 export async function checkpoint(tenure: Tenure, options: CheckpointOptions): Promise<{ index: number; seq: number }> {
-  const { preview = '' } = validate(z.strictObject({ preview: z.string().optional() }), options, 'options');
-  const { store, rules } = tenure.runtime;
-  // In its turn, so that no other checkpoint comes between reading the next index and using it.
-  return tenure.inTurn(async (lease) => {
-    const index = numberOf((await readFields(tenure, ['nextCheckpoint'])).nextCheckpoint);
-    const promptPreview = truncate(rules.redact?.(preview) ?? preview, PREVIEW_CHARACTERS);
-    const batch = encodeBatch(
-      [checkEvent({ type: 'checkpoint', promptIndex: index, promptPreview }, 'checkpoint')],
-      rules,
-    );
-    return { index, seq: (await store.run<Appended>('write', tenure.ref, { lease }, { batch })).lastSeq };
-  });
+  const { preview, idempotencyKey } = validate(checkpointSchema, options, 'options');
+  const promptPreview = truncate(tenure.runtime.rules.redact?.(preview) ?? preview, PREVIEW_CHARACTERS);
+  let index = 0;
+  const decide = (next: string | undefined): SessionEvent[] => {
+    index = numberOf(next);
+    return [{ type: 'checkpoint', promptIndex: index, promptPreview }];
+  };
+  const { lastSeq: seq } = await update(tenure, 'nextCheckpoint', decide, { idempotencyKey, progress: false });
+  // A repeated key stored nothing, and gets the index of the first time.
+  const stored = idempotencyKey === undefined ? undefined : (await readRecord(tenure, seq))?.event;
+  return { index: stored && isEvent(stored, 'checkpoint') ? stored.promptIndex : index, seq };
 }
 
 /** The file changes to undo, and the events that take values and steps back to how they were at `keptSeq`. */

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { checkEvents } from '../../model/batch.js';
 import type { NewEvent, SessionEvent } from '../../model/events.js';
-import { type Fields, jsonOf } from '../../model/record.js';
+import { jsonOf } from '../../model/record.js';
 import { validate } from '../../model/validate.js';
 import {
   describePlan,
@@ -13,7 +13,7 @@ import {
   planStateSchema,
 } from '../../transcript/plan/plan.js';
 import type { LeaseAppendOptions } from '../lease.js';
-import { checkValue, readValues, valueEvent } from '../log/values.js';
+import { checkValue, readValues, valueEvent, valuesSchema } from '../log/values.js';
 import { writeFree } from '../log/write.js';
 import { keySchema, seqSchema, type WriteOptions } from '../options.js';
 import type { Tenure } from '../ownership/tenure.js';
@@ -59,8 +59,9 @@ const changeSchema = z
   );
 const optionsSchema = z.strictObject({
   events: z.unknown().optional(),
-  values: z.record(z.string(), z.unknown()).default({}),
+  values: valuesSchema,
   ack: seqSchema.optional(),
+  expectedSeq: seqSchema.optional(),
   idempotencyKey: keySchema,
 });
 
@@ -94,12 +95,11 @@ export class PlanWriter {
   /** Writes any part alone, or several at once. */
   async write(change: PlanChange, options: PlanWriteOptions = {}): Promise<void> {
     const checked = validate(changeSchema, change, 'plan');
-    const { events, values, ...conditions } = validate(optionsSchema, options, 'options');
+    const { events, values = {}, ...conditions } = validate(optionsSchema, options, 'options');
     const also = events === undefined ? [] : checkEvents(events);
     for (const [name, value] of Object.entries(values)) also.push(checkValue(name, value));
-    const field = `value:${PLAN_VALUES.hash}`;
-    const decide = (fields: Fields): SessionEvent[] => [...also, ...eventsOf(checked, jsonOf(fields[field]))];
-    await update(this.#tenure, field, decide, conditions);
+    const decide = (hash: string | undefined): SessionEvent[] => [...also, ...eventsOf(checked, jsonOf(hash))];
+    await update(this.#tenure, `value:${PLAN_VALUES.hash}`, decide, conditions);
   }
 
   /** Removes the plan, and succeeds when there is none. */

@@ -1,30 +1,29 @@
 import { encodeBatch } from '../../model/batch.js';
 import type { SessionEvent } from '../../model/events.js';
-import type { Fields } from '../../model/record.js';
 import { readFields } from '../log/info.js';
 import type { Appended } from '../log/write.js';
-import type { Tenure } from '../ownership/tenure.js';
+import type { Conditions, Tenure } from '../ownership/tenure.js';
 
 /**
  * Writes the batch that `decide` makes of a field of the record. It takes its turn among the lease's writes, so it
- * reads all earlier ones, and no later one comes between.
+ * reads all earlier ones, and no later one comes between. After `progress`, earlier crashes no longer count against
+ * the session.
  */
-export async function update(
+export function update(
   tenure: Tenure,
   field: string,
-  decide: (fields: Fields) => SessionEvent[],
-  { ack, idempotencyKey }: { ack?: number; idempotencyKey?: string } = {},
-): Promise<void> {
+  decide: (stored: string | undefined) => SessionEvent[],
+  { ack, expectedSeq, idempotencyKey, progress = true }: Omit<Conditions, 'expect'> & { progress?: boolean },
+): Promise<Appended> {
   const { runtime, ref, grant } = tenure;
   const write = async (lease: object): Promise<Appended> => {
-    const events = decide(await readFields(tenure, [field]));
+    const events = decide((await readFields(tenure, [field]))[field]);
     const batch = encodeBatch(
-      ack === undefined ? events : [{ type: 'baton.acked', seq: ack }, ...events],
+      ack === undefined ? events : [{ type: 'baton.acked', seq: ack, followedBy: events.length }, ...events],
       runtime.rules,
     );
-    // This is progress, so earlier crashes no longer count against the session.
-    if (grant.strikes > 0) batch.effects.push(['clear', 'strikes']);
-    return runtime.store.run<Appended>('write', ref, { lease, ack }, { batch, idempotencyKey, keyScope: field });
+    if (progress && grant.strikes > 0) batch.effects.push(['clear', 'strikes']);
+    return runtime.store.run('write', ref, { lease, ack, expectedSeq }, { batch, idempotencyKey, keyScope: field });
   };
-  await tenure.inTurn(write, idempotencyKey !== undefined);
+  return tenure.inTurn(write, idempotencyKey !== undefined);
 }

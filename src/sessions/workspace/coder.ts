@@ -10,7 +10,7 @@ import {
 import { BatonError } from '../../model/errors.js';
 import type { SessionEvent } from '../../model/events.js';
 import { isOwnEvent } from '../../model/own-events.js';
-import { type Fields, jsonOf } from '../../model/record.js';
+import { jsonOf } from '../../model/record.js';
 import { validate } from '../../model/validate.js';
 import type { WorkspaceState } from '../../workspace/state.js';
 import { readFields } from '../log/info.js';
@@ -31,8 +31,8 @@ const APPROVAL = 'approval';
 const progressSchema = z.strictObject({ ack: seqSchema.optional(), idempotencyKey: keySchema });
 
 /** A progress event, with the value that it changes. */
-function withRecord(fields: Fields, event: CoderEvent): SessionEvent[] {
-  const before = jsonOf<CoderRecord>(fields[FIELD]) ?? NEW_CODER_RECORD;
+function withRecord(stored: string | undefined, event: CoderEvent): SessionEvent[] {
+  const before = jsonOf<CoderRecord>(stored) ?? NEW_CODER_RECORD;
   const after = advanceCoder(before, event);
   return after === before ? [event] : [event, valueEvent(CODER, after)];
 }
@@ -50,7 +50,7 @@ export class Coder {
   async progress(event: CoderEvent, options: WriteOptions & { ack?: number } = {}): Promise<void> {
     const checked = validate(coderEventSchema, checkEvent(event, 'event'), 'event');
     const conditions = validate(progressSchema, options, 'options');
-    await update(this.#tenure, FIELD, (fields) => withRecord(fields, checked), conditions);
+    await update(this.#tenure, FIELD, (stored) => withRecord(stored, checked), conditions);
   }
 
   /**
@@ -95,6 +95,6 @@ export async function requireApproval(log: Log, state: string | undefined, work:
 
 export async function completeCoder(tenure: Tenure, branch: string, commit: string): Promise<void> {
   await tenure.settled();
-  const events = withRecord(await readFields(tenure, [FIELD]), { type: 'merge_completed', branch, commit });
+  const events = withRecord((await readFields(tenure, [FIELD]))[FIELD], { type: 'merge_completed', branch, commit });
   await transition(tenure, 'merged', {}, events);
 }

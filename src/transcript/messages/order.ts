@@ -1,4 +1,5 @@
-import type { Entry } from './turns.js';
+import type { SessionRecord } from '../../model/events.js';
+import { isOwnEvent } from '../../model/own-events.js';
 
 /** The owner has dealt with the input up to `through`, in a batch that ends at `batchEnd`. */
 export interface Acknowledgement {
@@ -6,19 +7,22 @@ export interface Acknowledgement {
   batchEnd: number;
 }
 
+export function acknowledgementIn({ seq, event }: SessionRecord): Acknowledgement | undefined {
+  return isOwnEvent(event, 'baton.acked') ? { through: event.seq, batchEnd: seq + (event.followedBy ?? 0) } : undefined;
+}
+
 /**
  * Input is logged when it is sent, which may be while the model answers an earlier one. It belongs after the last
  * batch that acknowledged only earlier input, or the messages for its own turn would end with the assistant.
+ * The result gives that place among the seqs, and must be asked about inputs in their order.
  */
-export function inTurnOrder(entries: Entry[], acknowledgements: Acknowledgement[]): Entry[] {
+export function inputPlaces(acknowledgements: Acknowledgement[]): (seq: number) => number {
   let next = 0;
   let waitsUntil = 0;
-  const placed = entries.map((entry) => {
-    if (entry.origin !== 'sent') return { entry, place: entry.seq };
-    for (let ack = acknowledgements[next]; ack && ack.through < entry.seq; ack = acknowledgements[++next]) {
+  return (seq) => {
+    for (let ack = acknowledgements[next]; ack && ack.through < seq; ack = acknowledgements[++next]) {
       waitsUntil = ack.batchEnd + 0.5;
     }
-    return { entry, place: Math.max(entry.seq, waitsUntil) };
-  });
-  return placed.sort((a, b) => a.place - b.place).map(({ entry }) => entry);
+    return Math.max(seq, waitsUntil);
+  };
 }

@@ -145,7 +145,7 @@ export class MemoryFold {
   }
 
   get(id: string): Memory | undefined {
-    const entry = this.#entries.get(id);
+    const entry = this.#entries.get(validate(z.string(), id, 'id'));
     return entry && copy(entry.memory);
   }
 

@@ -61,9 +61,9 @@ export class PromptFold {
   }
 
   /** Those that have all `tags`, and each word of `query` in their title, text or tags. In order of title. */
-  find(query = '', tags: string[] = []): Prompt[] {
+  find(query = '', filter: { tags?: string[] } = {}): Prompt[] {
     const words = comparable(validate(z.string(), query, 'query')).split(' ');
-    validate(tagsSchema, tags, 'tags');
+    const { tags = [] } = validate(newPromptSchema.pick({ tags: true }), filter, 'options');
     const matches = (prompt: Prompt): boolean => {
       const all = comparable([prompt.title, prompt.text, ...prompt.tags].join(' '));
       return hasTags(prompt.tags, tags) && words.every((word) => all.includes(word));

@@ -114,3 +114,29 @@ it('gives racing checkpoints different indexes', async () => {
   const made = await Promise.all([lease.checkpoint(), lease.checkpoint(), lease.checkpoint()]);
   expect(made.map(({ index }) => index)).toEqual([0, 1, 2]);
 });
+
+it('makes one checkpoint for one key, and never reuses an index', async () => {
+  const { baton } = await deploy();
+  const lease = await (await baton.create()).acquire();
+  const first = await lease.checkpoint({ idempotencyKey: 'k' });
+  await lease.checkpoint();
+  expect(await lease.checkpoint({ idempotencyKey: 'k' })).toEqual(first);
+  await lease.rewind({ to: first.index });
+  expect(await lease.checkpoint()).toMatchObject({ index: 2 });
+});
+
+it('gives a fork the messages of its source, though input waited for its turn', async () => {
+  const { baton } = await deploy();
+  const session = await baton.create();
+  const lease = await session.acquire();
+  const sent = [await session.send(user('a')), await session.send(user('b')), await session.send(user('c'))];
+  await lease.append(says('to a'), { ack: sent[0].lastSeq });
+  await lease.plan.write({ markdown: '# B' }, { events: says('to b'), ack: sent[1].lastSeq });
+  expect(await outline(session)).toEqual(['a', 'to a', 'b', 'to b', 'c']);
+  expect(await outline(await session.fork())).toEqual(await outline(session));
+
+  await session.send(user('d'));
+  await lease.append({ type: 'compaction', messages: [{ role: 'user', content: 'a to d' }] });
+  await lease.append(says('to c'), { ack: sent[2].lastSeq });
+  expect(await outline(await session.fork())).toEqual(['a to d', 'to c']);
+});
