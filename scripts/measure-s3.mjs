@@ -1,37 +1,37 @@
 // `npm run bench:s3 -- [MB]`, against MinIO: the requests of an active session-hour, and the peak memory of a process
 // that streams a large file there, back, and through a copy.
 import { createHash, randomBytes } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { S3Storage } from '../dist/src/archive/s3.js';
 
 const CHUNK_BYTES = 100_000;
-const SESSIONS = 10;
-/** The workers' intervals are shortened alike, so that an hour passes in a minute. */
-const MINUTE_MS = 1_000;
+const FLUSHES_AN_HOUR = 60;
 const [megabytes = '200', url] = process.argv.slice(2);
 
+/** The workers are called when their intervals would end, so the hour need not be waited for. */
 async function measureRequests(minio, redis) {
   const { connect } = await import('agent-baton');
-  const { startWorkers } = await import('agent-baton/workers');
+  const { workOnce } = await import('agent-baton/workers');
   const { countRequests } = await import('../test/production/s3-requests.ts');
   const { endpoint, requestsOf } = await countRequests(minio);
   const archive = { url: `s3://${minio.bucket}/hour`, endpoint, credentials: minio.credentials };
   const baton = await connect({ redis: redis.url, archive });
-  const intervals = { flushMs: MINUTE_MS, compactAfterMs: MINUTE_MS, everyMs: Math.round(MINUTE_MS / 12) };
-  const workers = startWorkers(baton, intervals);
+  // The hourly sweep for abandoned uploads is no session's.
+  await workOnce(baton);
+  const report = async (step, work) => console.log(`${step}:`, await requestsOf(work));
+  const lease = await (await baton.create()).acquire();
+  const events = Array.from({ length: 60 }, () => ({ type: 'note', text: 'x'.repeat(1_000) }));
 
-  async function converse() {
-    const lease = await (await baton.create()).acquire();
-    for (const end = Date.now() + 60 * MINUTE_MS; Date.now() < end; await sleep(MINUTE_MS / 60))
-      await lease.append({ type: 'note', text: 'x'.repeat(1_000) });
-    await lease.release();
-    // Time for the last flush and the compaction.
-    await sleep(10 * MINUTE_MS);
-  }
-  const { marker, ...requests } = await requestsOf(() => Promise.all(Array.from({ length: SESSIONS }, converse)));
-  for (const [kind, count] of Object.entries(requests)) console.log(`${count / SESSIONS} ${kind} a session-hour`);
-  console.log(`${marker} GET of baton.json an hour, shared by the ${SESSIONS} sessions`);
-  await workers.close();
+  await report('an hour on one lease, at 1 KB a second', async () => {
+    for (let flushes = 0; flushes < FLUSHES_AN_HOUR; flushes++) {
+      await lease.append(events);
+      await workOnce(baton, { only: ['archiver'] });
+    }
+  });
+  await report('its release and compaction', () => lease.release().then(() => workOnce(baton)));
+  await report('a read of it all', async () => {
+    for await (const _ of lease.session.read());
+  });
+  await report('idle', () => workOnce(baton));
   await baton.close();
 }
 
