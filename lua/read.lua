@@ -7,8 +7,8 @@
 --            flush     no other archiver is given the session for the next `ms`, unless that is 0
 --            hurry     the archiver is asked to come at once
 -- Answers  { 'hot', incarnation, lastSeq, archivedSeq, chain, draft, batches }, { 'cold', row }, { 'busy' },
---          { 'absent' } or { 'not_ready' }. Batches are a head line and its events' lines each, and are left out
---          when the seq after `after` is already in the archive.
+--          { 'absent' } or { 'not_ready' }. Batches are a head and its events each, and are left out when the
+--          seq after `after` is already in the archive. They are not joined: Lua hashes every string that it makes.
 --#include stream
 
 local ready, cold, key, stream, queue = unpack(KEYS)
@@ -36,7 +36,7 @@ end
 
 local last_seq, archived_seq = tonumber(held[2]), tonumber(held[3]) or 0
 if after < 0 then after = archived_seq end
-local lines, bytes = {}, 0
+local parts, bytes = {}, 0
 -- Sizes are unknown until read, so a long tail is read in steps that grow.
 local count = (tonumber(held[6]) or 0) <= max_bytes and 10000 or 1
 while after >= archived_seq and after < last_seq and bytes < max_bytes do
@@ -44,11 +44,11 @@ while after >= archived_seq and after < last_seq and bytes < max_bytes do
   if #entries == 0 then break end
   for _, entry in ipairs(entries) do
     local fields = entry[2]
-    lines[#lines + 1] = fields[2]
-    lines[#lines + 1] = fields[4]
+    parts[#parts + 1] = fields[2]
+    parts[#parts + 1] = fields[4]
     bytes = bytes + #fields[2] + #fields[4]
   end
   after = tonumber(string.match(entries[#entries][1], '^%d+'))
-  count = math.max(1, math.min(2 * count, 512, math.ceil((max_bytes - bytes) * #lines / (2 * bytes))))
+  count = math.max(1, math.min(2 * count, 512, math.ceil((max_bytes - bytes) * #parts / (2 * bytes))))
 end
-return { 'hot', held[1], last_seq, archived_seq, held[4] or '', held[5] and 1 or 0, table.concat(lines, '\n') }
+return { 'hot', held[1], last_seq, archived_seq, held[4] or '', held[5] and 1 or 0, parts }

@@ -94,13 +94,13 @@ export class GroupCommit {
     let events = '';
     for (const request of requests) {
       const { lease, batch } = request;
-      const effects = batch.effects.length > 0 ? `,${JSON.stringify(batch.effects)}` : '';
+      const effects = batch.effects.length > 0 ? JSON.stringify(batch.effects) : '';
       keys += request.keys;
-      items += `${items && ','}[${lease.fence},${lease.acked},${lease.turn},${batch.count}${effects}]`;
+      items += `${lease.fence} ${lease.acked} ${lease.turn} ${batch.count} ${effects}\n`;
       events += bulk(batch.events);
     }
     const keyCount = 1 + 3 * requests.length;
-    const encoded = keys + bulk(receipt.number) + bulk(`[${items}]`) + events;
+    const encoded = keys + bulk(receipt.number) + bulk(items) + events;
     this.#link
       .call(partition.slot, 'write', {
         script: 'append',

@@ -151,7 +151,7 @@ export class Store {
       purpose ?? '',
       forMs,
     ]);
-    const [state, ...rest] = reply as [string, string, number, number, string, number, string];
+    const [state, ...rest] = reply as [string, string, number, number, string, number, string[]];
     if (state === 'cold') return tailOfRow(rest[0]);
     if (state === 'not_ready' && purpose !== 'flush') await this.#requireReady(ref);
     if (state !== 'hot') return undefined;

@@ -1,6 +1,8 @@
 import type { Status } from '../model/info.js';
 import type { Page, Watermark } from '../model/lines.js';
 
+const HEAD = /^(\d+) (\d+) (\d+) (\d+) ?(.*)/s;
+
 /** Whole batches as Redis holds them, turned into records. */
 export interface HotPage extends Page {
   /** The size of the events alone, and the head of the last batch: the archiver hands both back. */
@@ -34,31 +36,36 @@ export function tailOfRow(row: string): Tail {
   return { incarnation, lastSeq, watermark: { seq: lastSeq, chain }, draft: false, cold: true };
 }
 
-/** Reads batches as lua/lib/entry.lua lays them out. The same batch always gives the same bytes. */
-export function parseBatches(text: string): HotPage | undefined {
-  if (text === '') return undefined;
-  const parts = text.split('\n');
+/** Reads a head and its events, for each batch, as lua/lib/entry.lua lays them out. A batch always gives the same bytes. */
+export function parseBatches(parts: string[]): HotPage | undefined {
+  const [firstHead] = parts;
+  if (firstHead === undefined) return undefined;
   const lines: string[] = [];
   let lastHead = '';
-  let headBytes = 0;
   let lastMs = '';
   let ts = '';
-  for (let at = 0; at < parts.length; ) {
-    lastHead = parts[at++] as string;
-    const [first = '', count = '', ms = '', ownerVersion = ''] = lastHead.split(' ', 4);
-    const from = lastHead.slice(first.length + count.length + ms.length + ownerVersion.length + 4);
+  for (let at = 0; at < parts.length; at += 2) {
+    lastHead = parts[at] as string;
+    const [, first = '', count, ms = '', ownerVersion, from] = HEAD.exec(lastHead) ?? [];
     if (ms !== lastMs) ts = new Date(Number(ms)).toISOString();
     lastMs = ms;
-    headBytes += (from ? Buffer.byteLength(lastHead) : lastHead.length) + 2;
-    const middle = `,"ts":"${ts}","ownerVersion":${ownerVersion}${from && `,"from":${from}`},"event":`;
-    for (let seq = Number(first), end = seq + Number(count); seq < end; seq++) {
-      lines.push(`{"seq":${seq}${middle}${parts[at++]}}`);
-    }
+    const middle = `,"ts":"${ts}","ownerVersion":${ownerVersion}${from ? `,"from":${from}` : ''},"event":`;
+    const events = parts[at + 1] as string;
+    let seq = Number(first);
+    for (const event of count === '1' ? [events] : events.split('\n')) lines.push(`{"seq":${seq++}${middle}${event}}`);
   }
   return {
-    firstSeq: Number.parseInt(text, 10),
+    firstSeq: Number.parseInt(firstHead, 10),
     lines,
     lastHead,
-    eventBytes: () => Buffer.byteLength(text) + 1 - headBytes,
+    eventBytes: () => parts.reduce((sum, part, at) => sum + (at % 2) * Buffer.byteLength(part), 0),
   };
+}
+
+/** Reads a batch that was pushed to followers (lua/lib/stream.lua), if it is of this incarnation. */
+export function parsePush(message: string, incarnation: string | undefined): HotPage | undefined {
+  const head = message.indexOf('\n') + 1;
+  const events = message.indexOf('\n', head) + 1;
+  if (message.slice(0, head - 1) !== incarnation) return undefined;
+  return parseBatches([message.slice(head, events - 1), message.slice(events)]);
 }

@@ -6,7 +6,7 @@ import type { SessionRecord } from '../../model/events.js';
 import { type Page, parseRecord } from '../../model/lines.js';
 import { validate } from '../../model/validate.js';
 import { sessionChannel } from '../../store/keys.js';
-import { parseBatches } from '../../store/tail.js';
+import { parsePush } from '../../store/tail.js';
 import { seqSchema, signalSchema } from '../options.js';
 import type { Log } from '../runtime.js';
 import { Cursor, readPages } from './cursor.js';
@@ -54,8 +54,7 @@ async function* followPages(log: Log, after: number, signal: AbortSignal | undef
       const messages = pushed;
       [pushed, pushedCharacters] = [[], 0];
       for (const message of messages) {
-        const cut = message.indexOf('\n');
-        const page = message.slice(0, cut) === cursor.incarnation ? parseBatches(message.slice(cut + 1)) : undefined;
+        const page = parsePush(message, cursor.incarnation);
         const fresh = page && !cursor.mayHaveFailedOver && cursor.take(page, Infinity);
         if (fresh) yield fresh;
         else pollAt = 0;
