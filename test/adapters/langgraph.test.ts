@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { AIMessage, HumanMessage, RemoveMessage, ToolMessage } from '@langchain/core/messages';
-import { MessagesAnnotation, START, StateGraph } from '@langchain/langgraph';
+import { tool } from '@langchain/core/tools';
+import { entrypoint, MessagesAnnotation, Send, START, StateGraph, task } from '@langchain/langgraph';
 import { emptyCheckpoint, INTERRUPT, MemorySaver, uuid6 } from '@langchain/langgraph-checkpoint';
 import fc from 'fast-check';
 import { describe, expect, it, vi } from 'vitest';
@@ -76,6 +77,55 @@ describe('across hosts', () => {
     await expect(resumed.invoke(null, leased(stale))).rejects.toMatchObject({ code: 'LEASE_LOST' });
     expect(second).not.toHaveBeenCalled();
     expect(contents((await graph.getState(config)).values)).toEqual(['hi']);
+  });
+
+  it.each([
+    ['a subgraph', (saver, first, second) => graphOf(saver, { inner: graphOf(undefined, { first, second }) })],
+    [
+      'a subgraph that comes next',
+      (saver, first, second) => graphOf(saver, { first, inner: graphOf(undefined, { second }) }),
+    ],
+    [
+      'a node that is sent',
+      (checkpointer, first, second) =>
+        new StateGraph(MessagesAnnotation)
+          .addNode({ first, second })
+          .addEdge(START, 'first')
+          .addConditionalEdges('first', (state) => [new Send('second', state), new Send('second', state)])
+          .compile({ checkpointer }),
+    ],
+    [
+      'an entrypoint',
+      (checkpointer, first, second) =>
+        entrypoint({ checkpointer, name: 'f' }, async (s) => {
+          await task('first', first)(s);
+          return task('second', second)(s);
+        }),
+    ],
+    [
+      'a node that calls a tool',
+      (saver, first, second) =>
+        graphOf(saver, { both: () => first().then(() => tool(second, { name: 'second' }).invoke('')) }),
+    ],
+  ])('starts nothing in %s once the session is lost', async (_, build) => {
+    const { baton } = await deploy();
+    const session = await baton.open({ id: 'chat' });
+    const lease = await session.acquire({ onBehalfOf: 'paused' });
+    const second = vi.fn(echo);
+    const graph = build(new BatonSaver(baton), () => seize(session), second);
+    await expect(graph.invoke(say('hi'), leased(lease))).rejects.toMatchObject({ code: 'LEASE_LOST' });
+    expect(second).not.toHaveBeenCalled();
+  });
+
+  it("keeps the run's own callbacks and its stream of messages", async () => {
+    const { baton } = await deploy();
+    const lease = await (await baton.open({ id: 'chat' })).acquire();
+    const [bound, given] = [vi.fn(), vi.fn()];
+    const look = async () => ({ messages: [new AIMessage(await tool(() => 'found', { name: 'look' }).invoke(''))] });
+    const graph = graphOf(new BatonSaver(baton), { look }).withConfig({ callbacks: [{ handleToolStart: bound }] });
+    const options = leased(lease, { callbacks: [{ handleToolStart: given }], streamMode: 'messages' });
+    expect(await collect(await graph.stream(say('hi'), options))).toMatchObject([[{ content: 'found' }, {}]]);
+    await until(() => bound.mock.calls.length === 1 && given.mock.calls.length === 1);
   });
 
   it('without a lease, refuses the run that was overtaken and still allows time travel', async () => {

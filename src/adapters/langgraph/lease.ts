@@ -1,17 +1,19 @@
-import type { RunnableConfig } from '@langchain/core/runnables';
+import { mergeConfigs, type RunnableConfig } from '@langchain/core/runnables';
 import type { Lease } from '../../index.js';
 import { badInput } from '../shared/errors.js';
+import { LeaseGuard } from './guard.js';
 
 /** What `leased` adds to a config. As an alias it needs no name in a user's declarations. */
 type LeasedConfig = {
   configurable: Record<string, unknown> & { thread_id: string };
+  callbacks: RunnableConfig['callbacks'];
   durability: 'sync';
   signal: AbortSignal;
 };
 
 /**
  * The config for a run on a lease's session. Each step is stored under the lease before the next one starts, so a
- * host that has lost the session can neither write nor start another node.
+ * host that has lost the session can neither write nor start another node, task or tool.
  */
 export function leased<const Config extends RunnableConfig & Record<string, unknown> = Record<never, never>>(
   lease: Lease,
@@ -20,6 +22,7 @@ export function leased<const Config extends RunnableConfig & Record<string, unkn
   return {
     ...(config as Config),
     configurable: { thread_id: lease.session.id, ...config?.configurable, baton_lease: lease },
+    callbacks: mergeConfigs({ callbacks: config?.callbacks }, { callbacks: [new LeaseGuard(lease)] }).callbacks,
     durability: 'sync',
     signal: config?.signal ? AbortSignal.any([config.signal, lease.signal]) : lease.signal,
   };
