@@ -28,8 +28,8 @@ import { type AskOptions, ask } from './tree/questions.js';
 import { type RunOptions, run } from './tree/runs.js';
 import { type ChildOptions, spawn } from './tree/spawn.js';
 import { Coder } from './workspace/coder.js';
-import { type Merged, mergeChild, rejectChild } from './workspace/merge-back.js';
-import { type WorkspaceOptions, workspaceOf } from './workspace/open.js';
+import type { Merged } from './workspace/merge-back.js';
+import type { WorkspaceOptions } from './workspace/open.js';
 import type { Workspace } from './workspace/workspace.js';
 
 /** For `lease.append`. */
@@ -128,7 +128,8 @@ export class Lease {
   }
 
   /** Opens the session's git workspace on this host, as it was last saved on any. */
-  workspace(options: WorkspaceOptions): Promise<Workspace> {
+  async workspace(options: WorkspaceOptions): Promise<Workspace> {
+    const { workspaceOf } = await import('./workspace/open.js');
     return workspaceOf(this.#tenure, options);
   }
 
@@ -178,12 +179,14 @@ export class Lease {
   }
 
   /** Merges the work of a `merge_back` sub-session into this session's workspace. It is safe to repeat. */
-  merge(child: Session | string, options: WriteOptions & { message?: string } = {}): Promise<Merged> {
+  async merge(child: Session | string, options: WriteOptions & { message?: string } = {}): Promise<Merged> {
+    const { mergeChild } = await import('./workspace/merge-back.js');
     return mergeChild(this.#tenure, child, options);
   }
 
   /** Declines the work of a `merge_back` sub-session. It is safe to repeat. */
-  reject(child: Session | string, options: WriteOptions & { reason?: string } = {}): Promise<void> {
+  async reject(child: Session | string, options: WriteOptions & { reason?: string } = {}): Promise<void> {
+    const { rejectChild } = await import('./workspace/merge-back.js');
     return rejectChild(this.#tenure, child, options);
   }
 

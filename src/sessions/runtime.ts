@@ -5,7 +5,7 @@ import { Archive } from '../archive/archive.js';
 import type { BatchRules } from '../model/batch.js';
 import { validate } from '../model/validate.js';
 import type { Ref } from '../store/keys.js';
-import { closed } from '../store/refusals.js';
+import { closed, RESTORE_NEEDED } from '../store/refusals.js';
 import { Store } from '../store/store.js';
 import { type ConnectOptions, connectSchema } from './options.js';
 import { Renewals } from './ownership/renewals.js';
@@ -60,8 +60,7 @@ export class Runtime {
       const servers = await store.servers();
       requireSafeServers(servers);
       store.requireDurability(options.durability, servers);
-      if (!(await joinDeployment(store, archive)))
-        telemetry.logger?.warn('Redis has lost its data: run `baton restore`');
+      if (!(await joinDeployment(store, archive))) telemetry.logger?.warn(RESTORE_NEEDED);
     } catch (error) {
       store.close();
       throw error;

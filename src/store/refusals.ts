@@ -33,6 +33,10 @@ const REASONS: Record<string, string> = {
   linked: 'it is a sub-session, and is deleted only with its tree. Delete the root',
 };
 
+/** A wrong URL or namespace looks just like a loss, and a restore would then put two deployments on one archive. */
+export const RESTORE_NEEDED =
+  'The archive has sessions that this Redis namespace lacks. If the Redis URL and the namespace are right, Redis has lost its data: run `baton restore`.';
+
 const quote = JSON.stringify;
 
 export function leaseLost(session: string, reason: string, holder?: string): BatonError {
@@ -99,17 +103,9 @@ function describe(refusal: Refusal, subject: string, until?: string): [ErrorCode
         `${subject} was handed on by ${quote(refusal.actor)}, who can only read it until it is handed back.`,
       ];
     case 'NOT_READY':
-      return [
-        'READ_ONLY',
-        'Redis has lost its data, and the archive has not. Nothing can be written until `baton restore` has finished.',
-        'restore_needed',
-      ];
+      return ['READ_ONLY', `Nothing can be written. ${RESTORE_NEEDED}`, 'restore_needed'];
     case 'NOT_READY_TO_READ':
-      return [
-        'NOT_FOUND',
-        `${subject} is not in Redis, which has lost its data. Run \`baton restore\`.`,
-        'restore_needed',
-      ];
+      return ['NOT_FOUND', `${subject} is not in Redis. ${RESTORE_NEEDED}`, 'restore_needed'];
     case 'ACK_AHEAD':
       return ['INVALID_INPUT', `ack: ${subject} ends at seq ${actual}, so ${expected} cannot be acknowledged.`];
     case 'UNEXPECTED':

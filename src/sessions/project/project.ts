@@ -3,7 +3,7 @@ import type { ProjectChange } from '../../transcript/project/diff.js';
 import type { Log } from '../runtime.js';
 import { configure, readSettings } from './settings.js';
 import { ProjectGoal, ProjectMemory, ProjectPrompts } from './shared.js';
-import { exportProject, importProject, type ProjectImportOptions } from './transfer.js';
+import type { ProjectImportOptions } from './transfer.js';
 
 /** What a project's sessions share. */
 export class Project {
@@ -36,12 +36,14 @@ export class Project {
   }
 
   /** Writes the settings, memory, goal and prompts to a folder of plain files, fit to keep in git. */
-  export(folder: string): Promise<void> {
+  async export(folder: string): Promise<void> {
+    const { exportProject } = await import('./transfer.js');
     return exportProject(this.#log, folder);
   }
 
   /** Takes in such a folder, and resolves what that changed, or with `dryRun` would change. */
-  import(folder: string, options: ProjectImportOptions = {}): Promise<ProjectChange[]> {
+  async import(folder: string, options: ProjectImportOptions = {}): Promise<ProjectChange[]> {
+    const { importProject } = await import('./transfer.js');
     return importProject(this.#log, folder, options);
   }
 }

@@ -78,7 +78,7 @@ async function examineArchive(store: Store, archive: Archive): Promise<Finding> 
     return finding(
       'archive',
       'error',
-      `${storage.location} has sessions that Redis has lost, so writes are refused. Run \`baton restore\`.`,
+      `${storage.location} has sessions that Redis has lost, so writes are refused. If the Redis URL and the namespace are right, run \`baton restore\`.`,
     );
   }
   const probe = `probe-${randomUUID()}`;
