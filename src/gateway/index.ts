@@ -1,11 +1,4 @@
-export { createSessionToken, type SessionToken } from './access/session-tokens.js';
-export {
-  createToken,
-  listTokens,
-  revokeToken,
-  type Scope,
-  type TokenInfo,
-  type TokenOptions,
-} from './access/tokens.js';
+export { createSessionToken } from './access/session-tokens.js';
+export { createToken, listTokens, revokeToken, type TokenInfo, type TokenOptions } from './access/tokens.js';
 export { type GatewayOptions, gateway } from './plugin.js';
-export { type RunningGateway, type StartOptions, startGateway } from './server.js';
+export { startGateway } from './server.js';

@@ -16,6 +16,7 @@ import { Waits } from './http/waits.js';
 import { mount, type Services } from './route.js';
 import { ROUTES } from './routes/index.js';
 
+/** What the `gateway` plugin takes, beside Fastify's own `prefix`. */
 export interface GatewayOptions {
   /** Any tenant's handle will do: each request's token selects its own. The gateway does not close it. */
   baton: Baton;
@@ -29,8 +30,8 @@ export interface GatewayOptions {
   maxBodyBytes?: number;
   /** Served at `/metrics`, to tokens of admin scope. */
   metrics?: Registry;
-  /** False for no dashboard, or a folder to serve in place of the built one. */
-  dashboard?: false | string;
+  /** False serves the API alone. */
+  dashboard?: boolean;
 }
 
 const origin = z
@@ -51,7 +52,7 @@ const optionsSchema = z.object({
     .positive()
     .default(16 * 1024 * 1024),
   metrics: z.custom<Registry>().optional(),
-  dashboard: z.union([z.literal(false), z.string()]).optional(),
+  dashboard: z.boolean().default(true),
 });
 
 const SAFE_HEADERS = {
@@ -137,5 +138,5 @@ export async function gateway(app: FastifyInstance, options: GatewayOptions): Pr
     prefix: '/v1',
   });
   serveHealth(app, baton);
-  if (dashboard !== false) serveDashboard(app, dashboard);
+  if (dashboard) serveDashboard(app);
 }

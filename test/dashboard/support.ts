@@ -1,11 +1,10 @@
-import { fileURLToPath } from 'node:url';
 import type { Browser } from 'playwright-core';
 import { afterAll, beforeEach, expect, onTestFinished } from 'vitest';
-import { createToken, type Scope, startGateway } from '../../src/gateway/index.js';
+import { createToken, type Scope } from '../../src/gateway/access/tokens.js';
+import { startGateway } from '../../src/gateway/server.js';
 import { deploy } from '../support/deployment.js';
 import { browserPath, launch } from './browser.js';
 
-const dashboard = fileURLToPath(new URL('../../dist/web', import.meta.url));
 let browser: Promise<Browser> | undefined;
 
 beforeEach((context) => {
@@ -17,7 +16,7 @@ afterAll(async () => (await browser)?.close());
 export async function setUp({ bypassCSP = false } = {}) {
   const deployment = await deploy();
   const { baton } = deployment;
-  let gateway = await startGateway({ baton, port: 0, dashboard });
+  let gateway = await startGateway({ baton, port: 0 });
   const { url } = gateway;
   browser ??= launch();
   const context = await (await browser).newContext({ bypassCSP, viewport: { width: 1280, height: 800 } });
@@ -46,7 +45,7 @@ export async function setUp({ bypassCSP = false } = {}) {
     },
     stopGateway: () => gateway.close(),
     async restartGateway() {
-      gateway = await startGateway({ baton, port: Number(new URL(url).port), dashboard });
+      gateway = await startGateway({ baton, port: Number(new URL(url).port) });
     },
   };
 }

@@ -141,6 +141,21 @@ test('values, messages, pages, search and export are what the library has', asyn
   expect(file.headers.get('content-security-policy')).toContain('sandbox');
 });
 
+test("an append and the messages take the library's options, with a lease and without", async () => {
+  const { api, baton } = await serve();
+  const session = await baton.create({ id: 's' });
+  const append = async (body: object, lease?: string) => (await api('POST', `${S}/events`, { body, lease })).json;
+  await append({ events: [said('one'), { type: 'llm_response', content: 'two' }], values: { a: 1 } });
+  expect(await session.values()).toEqual({ a: 1 });
+  const { lease } = (await api('POST', `${S}/lease`, { body: { host: 'py' } })).json;
+  const { lastSeq } = await session.info();
+  const events = [said('three')];
+  expect(await append({ events, expectedSeq: 1 }, lease)).toMatchObject({ code: 'SEQ_CONFLICT', actual: lastSeq });
+  expect(await append({ events, expectedSeq: lastSeq }, lease)).toMatchObject({ lastSeq: lastSeq + 1 });
+  const { messages } = (await api('GET', `${S}/messages?last=1&unanswered=drop&uniqueIds=true`)).json;
+  expect(messages).toHaveLength(1);
+});
+
 test('an event comes back as it went in', async () => {
   const { api, baton } = await serve();
   await baton.create({ id: 's' });

@@ -1,12 +1,10 @@
 import { once } from 'node:events';
-import { mkdir, writeFile } from 'node:fs/promises';
 import { request } from 'node:http';
-import { join } from 'node:path';
 import rateLimit from '@fastify/rate-limit';
 import Fastify from 'fastify';
 import { expect, test } from 'vitest';
-import { createSessionToken, gateway, startGateway } from '../../src/gateway/index.js';
-import { scratchFolder } from '../support/servers.js';
+import { createSessionToken, gateway } from '../../src/gateway/index.js';
+import { startGateway } from '../../src/gateway/server.js';
 import { until } from '../support/until.js';
 import { clientOf, note, range, serve, spawnGateway, untilStatus } from './support.js';
 
@@ -102,13 +100,9 @@ test('only the listed origins are let in, on streams and refusals too', async ()
 
 test("mounted in a user's server, it serves the page under its prefix and leaves the other routes alone", async () => {
   const { baton, token } = await serve();
-  const dashboard = await scratchFolder();
-  await mkdir(join(dashboard, 'assets'));
-  await writeFile(join(dashboard, 'index.html'), '<title>page</title>');
-  await writeFile(join(dashboard, 'assets', 'app-1.js'), 'export {}');
   const app = Fastify();
   await app.register(rateLimit, { max: 1_000 });
-  await app.register(gateway, { baton, prefix: '/baton', dashboard });
+  await app.register(gateway, { baton, prefix: '/baton' });
   app.post('/own', async ({ body }) => ({ body }));
   const url = await app.listen({ port: 0, host: '127.0.0.1' });
   const anyone = clientOf(url);
@@ -117,11 +111,11 @@ test("mounted in a user's server, it serves the page under its prefix and leaves
   expect([own.json, own.headers.get('content-security-policy')]).toEqual([{ body: 'text' }, null]);
   expect((await fetch(`${url}/baton`)).url).toBe(`${url}/baton/`);
   const page = await anyone('GET', '/baton/');
-  expect(page.text).toBe('<title>page</title>');
+  const [script] = /assets\/[\w-]+\.js/.exec(page.text) ?? [];
   expect(page.headers.get('content-security-policy')).toMatch(
     /^default-src 'none'; script-src 'self'; style-src 'self';/,
   );
-  expect((await anyone('GET', '/baton/assets/app-1.js')).headers.get('content-type')).toContain('text/javascript');
+  expect((await anyone('GET', `/baton/${script}`)).headers.get('content-type')).toContain('text/javascript');
   for (const name of ['..%2Findex.html', 'none.js', 'a%00.js'])
     expect((await anyone('GET', `/baton/assets/${name}`)).status).toBe(404);
   expect((await anyone('GET', '/baton/v1/nowhere')).status).toBe(401);

@@ -1,7 +1,8 @@
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
 import { spawnGuarded } from '../../src/cli/local-redis/guarded.js';
-import { createToken, type Scope, type StartOptions, startGateway } from '../../src/gateway/index.js';
+import { createToken, type Scope } from '../../src/gateway/access/tokens.js';
+import { type StartOptions, startGateway } from '../../src/gateway/server.js';
 import type { ConnectOptions } from '../../src/index.js';
 import { deploy } from '../support/deployment.js';
 import { until } from '../support/until.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { RunningGateway, StartOptions } from '../../gateway/index.js';
+import type { RunningGateway, StartOptions } from '../../gateway/server.js';
 import type { Baton } from '../../index.js';
 import { list, port, wholeNumber } from '../arguments.js';
 import { action } from '../context.js';
@@ -25,7 +25,10 @@ export interface ServedGateway extends RunningGateway {
 
 /** Close it before `baton`. */
 export async function serveGateway(baton: Baton, options: Omit<StartOptions, 'baton'> = {}): Promise<ServedGateway> {
-  const { createToken, revokeToken, startGateway } = await import('../../gateway/index.js');
+  const [{ createToken, revokeToken }, { startGateway }] = await Promise.all([
+    import('../../gateway/index.js'),
+    import('../../gateway/server.js'),
+  ]);
   const { url, close } = await startGateway({ ...options, baton });
   const issued: string[] = [];
   return {
@@ -55,20 +58,14 @@ export function addGateway(program: Command): void {
     .option('--no-dashboard', 'serve the API alone')
     .addHelpText('after', examples('baton gateway', 'baton gateway --host 0.0.0.0 --origin https://app.example.com'))
     .action(
-      action(async (context, { origin, dashboard, ...flags }: Flags) => {
+      action(async (context, { origin, ...flags }: Flags) => {
         const [logger, { Registry, collectDefaultMetrics }] = await Promise.all([
           context.logger('info'),
           import('prom-client'),
         ]);
         const metrics = new Registry();
         collectDefaultMetrics({ register: metrics });
-        const options = {
-          ...flags,
-          origins: origin,
-          dashboard: dashboard ? undefined : (false as const),
-          logger,
-          metrics,
-        };
+        const options = { ...flags, origins: origin, logger, metrics };
         const { url, close } = await serveGateway(await context.connect({ metrics }), options);
         context.defer(close);
         const stopped = context.stopped();

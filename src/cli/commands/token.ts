@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { Scope } from '../../gateway/index.js';
+import type { Scope } from '../../gateway/access/tokens.js';
 import { duration } from '../arguments.js';
 import { action } from '../context.js';
 import { examples, table, warn } from '../output.js';

@@ -6,12 +6,6 @@ import { idOf, signingKeyOf, TOKEN_PATTERN } from './secrets.js';
 // A single-session token is a claim, signed with a key that is made from an ordinary token. So nothing is stored
 // for it, nothing that is stored can forge it, and it is revoked with the token that made it.
 
-/** A token that reads one session for a short time. */
-export interface SessionToken {
-  token: string;
-  expiresAt: string;
-}
-
 /** What a single-session token says of itself. */
 export interface Claim {
   /** The id of the token that made it. */
@@ -26,8 +20,12 @@ export const sessionTokenOptions = z.strictObject({
 });
 const claimSchema = z.tuple([z.string().regex(/^[0-9a-f]{32}$/), z.string(), z.int()]);
 
-/** Makes a token for a browser from one of any scope, without I/O. It is good for 15 minutes, or up to an hour. */
-export function createSessionToken(token: string, session: string, options: { ttlMs?: number } = {}): SessionToken {
+/** Makes, without I/O, a token that reads one session, for a browser. It is good for 15 minutes, or up to an hour. */
+export function createSessionToken(
+  token: string,
+  session: string,
+  options: { ttlMs?: number } = {},
+): { token: string; expiresAt: string } {
   check(z.string().regex(TOKEN_PATTERN, 'is not one that `baton token create` gave'), token, 'token');
   check(z.string().min(1), session, 'session');
   const expiresMs = Date.now() + check(sessionTokenOptions, options, 'options').ttlMs;

@@ -8,11 +8,12 @@ import { idOf, newToken, verifierOf } from './secrets.js';
 const TOKEN_TENANT = 'baton.tokens';
 
 export const SCOPES = ['read', 'write', 'admin'] as const;
-/** What a token may do. Each scope includes those before it. */
-export type Scope = (typeof SCOPES)[number];
+export type Scope = TokenOptions['scope'];
 
+/** What `createToken` takes. */
 export interface TokenOptions {
-  scope: Scope;
+  /** What it may do. Each scope includes those before it. */
+  scope: 'read' | 'write' | 'admin';
   /** What it is for, shown in listings. */
   name?: string;
   /** How long it is good for. The default is until it is revoked. */
@@ -24,7 +25,7 @@ export interface TokenInfo {
   /** Its hash. It is no secret, and names the token to `revokeToken`. */
   id: string;
   tenant: string;
-  scope: Scope;
+  scope: TokenOptions['scope'];
   name?: string;
   createdAt: string;
   expiresAt?: string;

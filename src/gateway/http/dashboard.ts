@@ -31,10 +31,6 @@ const ASSET_NAME = /^[\w-]+(\.[\w-]+)+$/;
 
 const noSuchFile = (): BatonError => new BatonError('NOT_FOUND', 'The dashboard has no such file.');
 
-function builtFolder(): string {
-  return join(dirname(createRequire(import.meta.url).resolve('agent-baton/package.json')), 'dist', 'web');
-}
-
 async function sendFile(reply: FastifyReply, path: string, caching: string): Promise<FastifyReply> {
   const bytes = await readFile(path).catch((error: NodeJS.ErrnoException) => {
     throw error.code === 'ENOENT' || error.code === 'ENAMETOOLONG' ? noSuchFile() : error;
@@ -46,7 +42,8 @@ async function sendFile(reply: FastifyReply, path: string, caching: string): Pro
 }
 
 /** The page and its assets hold no data, so they need no token. */
-export function serveDashboard(app: FastifyInstance, folder: string = builtFolder()): void {
+export function serveDashboard(app: FastifyInstance): void {
+  const folder = join(dirname(createRequire(import.meta.url).resolve('agent-baton/package.json')), 'dist', 'web');
   app.get('/', (request, reply) => {
     const [path = ''] = request.url.split('?');
     // The page's URLs are relative, so its own must end in a slash.

@@ -59,7 +59,12 @@ export const readingRoutes: Route[] = [
     method: 'GET',
     path: `${SESSION}/messages`,
     scope: 'session',
-    query: { format: z.enum(['anthropic', 'openai']).default('anthropic') },
+    query: {
+      format: z.enum(['anthropic', 'openai']).default('anthropic'),
+      last: queryNumber(z.int().positive()).optional(),
+      unanswered: z.enum(['error', 'drop']).optional(),
+      uniqueIds: queryFlag.optional(),
+    },
     answer: z.object({
       messages: z.array(opaque<object>("A message of the format's API.")),
       repairs: z.array(opaque<object>('What had to be changed to make the conversation valid.')),

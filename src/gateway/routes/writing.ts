@@ -26,20 +26,21 @@ export const writingRoutes: Route[] = [
     body: z.strictObject({
       events: z.array(event).default([]),
       ack: seq.optional().describe('With a lease: acknowledges all input up to this seq.'),
-      values: anyObject.optional().describe('With a lease: sets these named values.'),
-      unset: z.array(name).optional().describe('With a lease: unsets these named values.'),
-      expectedSeq: seq.optional().describe('Without a lease: append only if the session ends at this seq.'),
+      values: anyObject.optional().describe('Sets these named values, in the same batch.'),
+      unset: z.array(name).optional().describe('Unsets these named values.'),
+      expectedSeq: seq.optional().describe('Append only if the session ends at this seq.'),
       actor: actor.optional().describe('Without a lease: who writes.'),
     }),
     answer: appended.extend({ lease: newestLease.optional() }),
     async handle({ session, lease, body: { events, ack, values, unset, expectedSeq, actor }, idempotencyKey }) {
-      if (!lease) {
-        refuseGiven({ ack, values, unset }, 'needs');
-        return session.append(events, { expectedSeq, actor, idempotencyKey });
-      }
-      refuseGiven({ expectedSeq, actor }, 'cannot go with');
       const changes = unset ? { ...Object.fromEntries(unset.map((each) => [each, undefined])), ...values } : values;
-      return { ...(await lease.append(events, { ack, values: changes, idempotencyKey })), lease: lease.token };
+      const options = { values: changes, expectedSeq, idempotencyKey };
+      if (!lease) {
+        refuseGiven({ ack }, 'needs');
+        return session.append(events, { ...options, actor });
+      }
+      refuseGiven({ actor }, 'cannot go with');
+      return { ...(await lease.append(events, { ...options, ack })), lease: lease.token };
     },
   }),
   route({
@@ -66,7 +67,7 @@ export const writingRoutes: Route[] = [
     handle: ({ lease, body }) => (lease as Lease).ack(body.seq),
   }),
   route({
-    name: 'handOff',
+    name: 'handoffSession',
     summary: 'Hand the session over: as its holder, or by compare-and-set on `expectedOwnerVersion`.',
     method: 'POST',
     path: `${SESSION}/handoff`,
