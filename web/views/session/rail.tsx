@@ -27,7 +27,7 @@ function Panel({
   return (
     <section aria-label={title}>
       <h2>
-        {title} <span>{aside}</span>
+        {title} <span class="tally">{aside}</span>
       </h2>
       {children}
     </section>
