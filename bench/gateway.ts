@@ -22,8 +22,8 @@ import {
 // Baton's appends carry a token and a lease, which are checked each time. No archiver runs.
 
 const STREAMS = 64;
-const ROUNDS = 3;
-const ROUND_MS = 1_000;
+const ROUNDS = 5;
+const ROUND_MS = 2_000;
 const PEER = '@durable-streams/server';
 const READERS = 2_000;
 const READ_SESSIONS = 200;

@@ -93,7 +93,7 @@ class Lease:
         self._token = stored["lease"]
         return stored
 
-    def hand_off(self, to, note=""):
+    def handoff(self, to, note=""):
         return self._call("POST", "handoff", {"to": to, "note": note})
 
     def _renew(self):

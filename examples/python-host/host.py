@@ -22,7 +22,7 @@ def work(lease):
         # The reply and the acknowledgement are one batch, so a crash can neither lose nor repeat a turn.
         lease.append(reply_to(lease.messages()), ack=pending[-1]["seq"])
     if lease.offer["reason"] == "handoff" and "fromHost" in lease.offer:
-        lease.hand_off({"host": lease.offer["fromHost"]}, note="done in Python")
+        lease.handoff({"host": lease.offer["fromHost"]}, note="done in Python")
 
 
 def main():

@@ -1,6 +1,6 @@
 import cors from '@fastify/cors';
 import rateLimiting, { normalizeIP } from '@fastify/rate-limit';
-import type { FastifyInstance, FastifyRequest } from 'fastify';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { Registry } from 'prom-client';
 import { z } from 'zod';
 import type { Baton } from '../index.js';
@@ -14,7 +14,7 @@ import { measure } from './http/metrics.js';
 import { noSuchRoute, Refusal, sendProblem } from './http/problems.js';
 import { Waits } from './http/waits.js';
 import { mount, type Services } from './route.js';
-import { ROUTES } from './routes/index.js';
+import { methodsAt, ROUTES } from './routes/index.js';
 
 /** What the `gateway` plugin takes, beside Fastify's own `prefix`. */
 export interface GatewayOptions {
@@ -129,10 +129,12 @@ export async function gateway(app: FastifyInstance, options: GatewayOptions): Pr
   for (const route of ROUTES) mount(app, route, { admit, waits, metrics, maxBodyBytes });
 
   // In a hook, so that no body is read for a route that is not there.
-  const refuse = async (request: FastifyRequest): Promise<never> => {
+  const refuse = async (request: FastifyRequest, reply: FastifyReply): Promise<never> => {
     await admit(request);
-    if (!/\/sessions\/[^/]+\/stream(\?|$)/.test(request.url)) return noSuchRoute();
-    throw new Refusal('METHOD_NOT_ALLOWED', 'A stream is read-only. POST to `events` or `input` beside it.');
+    const allowed = methodsAt(request.url.slice(app.prefix.length)).join(', ');
+    if (allowed === '') return noSuchRoute();
+    reply.header('allow', allowed);
+    throw new Refusal('METHOD_NOT_ALLOWED', `This route takes ${allowed}. GET /v1/openapi.json lists the routes.`);
   };
   await app.register(async (v1) => void v1.addHook('onRequest', refuse).setNotFoundHandler(noSuchRoute), {
     prefix: '/v1',

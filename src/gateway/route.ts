@@ -85,6 +85,15 @@ function leaseOf(session: Session, header: unknown, needed: Route['lease']): Lea
   }
 }
 
+/** The library calls a bad field `options.x`, and the caller sent it as `body.x`, `query.x` or a header. */
+function renamed(error: unknown, place: 'body' | 'query'): unknown {
+  if (!(error instanceof BatonError) || error.code !== 'INVALID_INPUT' || !error.path?.startsWith('options.'))
+    return error;
+  const field = error.path.slice('options.'.length);
+  const path = { idempotencyKey: 'Idempotency-Key', onBehalfOf: 'body.host' }[field] ?? `${place}.${field}`;
+  return invalid(path, error.message.replace(`${error.path}: `, ''));
+}
+
 export function mount(
   app: FastifyInstance,
   definition: Route,
@@ -133,7 +142,7 @@ export function mount(
       } catch (error) {
         // A session that the tenant does not have is a 404 on every route, whatever lease is shown.
         if (error instanceof BatonError && error.code === 'LEASE_LOST') await session.info();
-        throw error;
+        throw renamed(error, bodySchema ? 'body' : 'query');
       }
     },
   });

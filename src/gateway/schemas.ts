@@ -140,4 +140,6 @@ export const queryFlag = z.preprocess(
   (text) => (text === 'true' || text === 'false' ? text === 'true' : text),
   z.boolean(),
 );
-export const queryList = z.preprocess((text) => (typeof text === 'string' ? [text] : text), z.array(z.string()));
+export const queryList = z
+  .preprocess((text) => (typeof text === 'string' ? [text] : text), z.array(z.string()))
+  .describe('Repeat the parameter for each.');

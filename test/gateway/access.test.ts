@@ -37,14 +37,20 @@ test('a revoked token, and all made from it, stops working on every gateway, ope
   await expect(revokeToken(baton.tenant('globex'), id)).rejects.toMatchObject({ code: 'NOT_FOUND' });
   expect(await listTokens(baton.tenant('globex'))).toEqual([]);
   await revokeToken(baton, id);
-  const revokedAt = performance.now();
-  expect(await open.text()).toContain('baton.created');
+  // Left alone, the poll would end with 204, and long before the stream.
   expect((await poll).status).toBe(401);
-  // Far short of the time after which a stream ends anyway.
-  expect(performance.now() - revokedAt).toBeLessThan(15_000);
+  expect(await open.text()).toContain('baton.created');
   for (const each of urls) {
     for (const dead of [token, child]) await untilStatus(401, () => clientOf(each, dead)('GET', '/v1/me'));
   }
+});
+
+test('an open long poll ends when its token expires', async () => {
+  const { url, token, baton } = await serve();
+  await baton.create({ id: 's' });
+  const reader = clientOf(url, createSessionToken(token, 's', { ttlMs: 1_500 }).token);
+  // Left alone, it would end with 204.
+  expect((await reader('GET', '/v1/sessions/s/stream?live=long-poll&offset=now')).status).toBe(401);
 });
 
 test('tokens are archived as hashes and work after Redis is lost, but for those that were revoked', async () => {

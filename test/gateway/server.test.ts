@@ -45,6 +45,7 @@ test('bad input gets a 400 that names it, and stores nothing', async () => {
     [{ body: { events: [] } }, 'at least one event'],
     [{ body: { events: [note(1)], expectedseq: 1 } }, 'expectedseq'],
     [{ body: { events: [note(1)], ack: 1 } }, 'body.ack'],
+    [{ body: { events: [note(1)] }, headers: { 'idempotency-key': '' } }, 'Idempotency-Key: must not be empty'],
     [{ body: { events: [note(1)] }, lease: 'made-up' }, 'Baton-Lease'],
     [{ body: { events: [note(1)] }, headers: { 'baton-lease': '' } }, 'Baton-Lease'],
   ];
@@ -55,6 +56,12 @@ test('bad input gets a 400 that names it, and stores nothing', async () => {
   for (const query of ['limit=0', 'limit=x', 'limit=', 'cursor=x', 'since=soon', 'waiting=yes', 'projct=a']) {
     expect((await api('GET', `/v1/sessions?${query}`)).json.detail).toContain(query.split('=')[0]);
   }
+  expect((await api('POST', '/v1/claims')).json.detail).toBe('body.host: is required');
+  const nowhere = { body: { to: {}, expectedOwnerVersion: 0 } };
+  expect((await api('POST', '/v1/sessions/s/handoff', nowhere)).json.path).toBe('body.to');
+  const { status, headers } = await api('GET', '/v1/sessions/s/lease?x');
+  expect([status, headers.get('allow')]).toEqual([405, 'POST, DELETE']);
+  expect((await api('GET', '/v1/sessions/s/leases')).status).toBe(404);
   const tooMany = { body: { events: range(1, 10_001).map(() => ({ type: 'x' })) } };
   expect((await api('POST', EVENTS, tooMany)).json).toMatchObject({ status: 413, limit: 10_000 });
   expect((await session.info()).lastSeq).toBe(1);
@@ -123,6 +130,7 @@ test("mounted in a user's server, it serves the page under its prefix and leaves
   const id = 'x'.repeat(512);
   await baton.create({ id });
   const headers = { authorization: `Bearer ${token}` };
+  expect((await fetch(`${url}/baton/v1/claims`, { headers })).status).toBe(405);
   const open = await fetch(`${url}/baton/v1/sessions/-/stream?live=sse&id=${id}`, { headers });
   await app.close();
   expect(await open.text()).toContain('event: control');

@@ -1,5 +1,5 @@
 import { describeApi } from '../openapi.js';
-import { type Route, route } from '../route.js';
+import { type Route, route, SESSION } from '../route.js';
 import { opaque } from '../schemas.js';
 import { accessRoutes } from './access.js';
 import { fleetRoutes } from './fleet.js';
@@ -35,3 +35,9 @@ export const ROUTES: Route[] = [
     },
   }),
 ];
+
+/** The methods that the routes take at a URL. */
+export function methodsAt(url: string): string[] {
+  const pattern = url.replace(/\?.*/, '').replace(/^\/v1\/sessions\/[^/]+/, SESSION);
+  return ROUTES.filter(({ path }) => path === pattern).map(({ method }) => method);
+}

@@ -60,7 +60,7 @@ export const streamRoutes: Route[] = [
     empty: 'A long poll found nothing new.',
     async handle({ session, query, request: { headers }, reply, wait }) {
       const live = query.live ?? (headers.accept === 'text/event-stream' ? 'sse' : undefined);
-      const from = headers['last-event-id'] ? check(offset, headers['last-event-id'], 'LastEventID') : query.offset;
+      const from = headers['last-event-id'] ? check(offset, headers['last-event-id'], 'Last-Event-ID') : query.offset;
       const info = await session.info();
       const after = seqAt(from, info.lastSeq, session.id);
       const cursor = nextCursor(query.cursor);
