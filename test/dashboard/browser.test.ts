@@ -155,6 +155,21 @@ describe('acting', () => {
     ]);
   });
 
+  test('a session that waits is handed off, with its question cancelled first', async () => {
+    const { page, open, baton, join } = await setUp();
+    workOn(await join({ host: 'birch' }), 'Birch has it');
+    const lease = await (await baton.create({ id: 'stuck' })).acquire();
+    await lease.ask('Which folder?');
+    await lease.release();
+    await open('waiting', 'write');
+    await page.getByText('Which folder?').waitFor();
+    await page.keyboard.press('h');
+    await page.getByLabel('Recipient', { exact: true }).fill('birch');
+    await page.getByLabel('Cancel its question first').check();
+    await page.getByRole('dialog').getByRole('button', { name: 'Hand off' }).click();
+    await until(async () => (await lease.session.info()).holder === 'birch');
+  });
+
   test('a session is exported, cancelled and handed off, but not from a stale view', async () => {
     const { page, open, baton, join } = await setUp();
     workOn(await join({ host: 'birch' }), 'Birch has it');

@@ -27,7 +27,7 @@ test('a call is one row with its result, however often it is reported', () => {
     { type: 'tool_result', id: 'a', content: 'gone', isError: true },
   ]);
   expect(conversation.rows).toMatchObject([
-    { kind: 'call', name: 'read', durationMs: 7, result: { content: 'gone', isError: true } },
+    { kind: 'call', speaker: 'Agent', name: 'read', durationMs: 7, result: { content: 'gone', isError: true } },
     { kind: 'assistant' },
   ]);
   expect(conversation.indexOf(6)).toBe(0);

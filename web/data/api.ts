@@ -53,7 +53,7 @@ export const api = {
   search: (query: Query, signal: AbortSignal): Promise<Found> => json('search', { query, signal, patient: true }),
   searchIn: (id: string, query: Query, signal: AbortSignal): Promise<Found> =>
     json(...ofSession(id, '/search', { query, signal, patient: true })),
-  info: (id: string, signal: AbortSignal): Promise<SessionInfo> => json(...ofSession(id, '', { signal })),
+  info: (id: string, signal?: AbortSignal): Promise<SessionInfo> => json(...ofSession(id, '', { signal })),
   tree: (id: string, signal: AbortSignal): Promise<SessionTree> => json(...ofSession(id, '/tree', { signal })),
   plan: (id: string, signal: AbortSignal): Promise<{ plan: Plan | null }> =>
     json(...ofSession(id, '/plan', { signal })),

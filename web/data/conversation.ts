@@ -4,7 +4,7 @@ import { type Fields, fieldsOf, stringOf } from '../../src/transcript/values.js'
 import { actorName, type Note, noteOf } from './notes.js';
 
 type Body =
-  | { kind: 'user' | 'assistant'; speaker: string; content: unknown }
+  | { kind: 'user' | 'assistant'; content: unknown }
   | { kind: 'aside'; label: string; content: unknown }
   | { kind: 'call'; name: string; input: unknown; result?: Result; durationMs?: number; interrupted?: boolean }
   | ({ kind: 'note' } & Note);
@@ -16,7 +16,7 @@ interface Result {
 }
 
 /** One thing to read. A row that changes is replaced, so that an unchanged one need not be drawn again. */
-export type Row = Body & { seq: number; ts: string; undone?: boolean };
+export type Row = Body & { seq: number; ts: string; speaker?: string; undone?: boolean };
 
 /** Folds a log into rows, with each tool call and its result as one. Rows are only ever added at the end. */
 export class Conversation {
@@ -33,13 +33,15 @@ export class Conversation {
   add(record: SessionRecord): void {
     const event = record.event as KnownEvent;
     const isAside = record.event.sidechain === true;
+    const agent = isAside ? 'Sub-agent' : 'Agent';
     if (event.type === 'user_input') {
       const sender = record.from?.actor ? actorName(record.from.actor) : 'User';
       this.#push(record, { kind: 'user', speaker: isAside ? 'To sub-agent' : sender, content: event.content });
     } else if (event.type === 'llm_response') {
       const blocks = typeof event.content === 'string' ? [{ type: 'text', text: event.content }] : event.content;
-      for (const block of blocks) this.#block(record, block, isAside ? 'Sub-agent' : 'Agent');
-    } else if (event.type === 'tool_use' || event.type === 'tool_call_start') this.#call(record, event.type, event);
+      for (const block of blocks) this.#block(record, block, agent);
+    } else if (event.type === 'tool_use' || event.type === 'tool_call_start')
+      this.#call(record, event.type, event, agent);
     else if (event.type === 'tool_result') this.#result(record, event);
     else if (event.type === 'tool_call_end') {
       this.#change(this.#rowOfId.get(event.id), { durationMs: event.durationMs ?? undefined });
@@ -62,7 +64,7 @@ export class Conversation {
     return Math.max(0, nearest);
   }
 
-  #push({ seq, ts, event }: SessionRecord, body: Body): number {
+  #push({ seq, ts, event }: SessionRecord, body: Body & Pick<Row, 'speaker'>): number {
     return this.rows.push({ ...body, seq, ts: stringOf(event.ts) ?? ts }) - 1;
   }
 
@@ -71,18 +73,18 @@ export class Conversation {
   }
 
   #block(record: SessionRecord, block: Fields, speaker: string): void {
-    if (isCallBlock(block)) this.#call(record, 'block', block);
+    if (isCallBlock(block)) this.#call(record, 'block', block, speaker);
     else if (/thinking|reasoning/.test(block.type as string)) {
       const content = stringOf(block.thinking ?? block.summary ?? block.text);
-      if (content) this.#push(record, { kind: 'aside', label: 'Thinking', content });
+      if (content) this.#push(record, { kind: 'aside', speaker, label: 'Thinking', content });
     } else if (stringOf(block.text)?.trim() !== '')
       this.#push(record, { kind: 'assistant', speaker, content: [block] });
   }
 
-  #call(record: SessionRecord, as: Report, fields: Fields & { id: string }): void {
+  #call(record: SessionRecord, as: Report, fields: Fields & { id: string }, speaker: string): void {
     const { call, isNew } = this.#open.report(as, fields, record.seq, 0);
     if (isNew) {
-      const index = this.#push(record, { kind: 'call', name: call.name, input: call.input });
+      const index = this.#push(record, { kind: 'call', speaker, name: call.name, input: call.input });
       this.#rowOfCall.set(call, index);
       this.#rowOfId.set(call.id, index);
     } else this.#change(this.#rowOfCall.get(call), { input: call.input, interrupted: false });

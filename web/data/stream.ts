@@ -1,6 +1,6 @@
 import type { SessionRecord } from '../../src/index.js';
 import { ofSession } from './api.js';
-import { request } from './client.js';
+import { RequestError, request } from './client.js';
 import type { SessionLog } from './log.js';
 
 const RETRY_MS = 1_000;
@@ -40,7 +40,9 @@ export async function follow(id: string, log: SessionLog, signal: AbortSignal): 
         if (name === 'data') log.add(JSON.parse(data) as SessionRecord[]);
         else if (name === 'control' && (JSON.parse(data) as { upToDate?: boolean }).upToDate) log.enter('live');
       }
-    } catch {
+    } catch (error) {
+      // A failover has taken back records that the page shows.
+      if (error instanceof RequestError && error.status === 409) return location.reload();
       if (!signal.aborted) log.enter('reconnecting');
     }
     await retry;

@@ -46,8 +46,9 @@ export function Ago({ time }: { time: string | number }): JSX.Element {
 
 const TITLE_LENGTH = 60;
 
+/** A title that the library has cut ends at a whole word. */
 export function titleOf({ id, summary: { title } }: SessionInfo): string {
-  return title.length >= TITLE_LENGTH ? `${title.trimEnd()}…` : title || id;
+  return title.length >= TITLE_LENGTH ? `${title.replace(/[\s,.:;]+\S{0,15}$/, '')}…` : title || id;
 }
 
 export function Meter({ value, max }: { value: number; max: number }): JSX.Element {

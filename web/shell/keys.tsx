@@ -8,7 +8,7 @@ const SHORTCUTS = [
   ['g f', 'Go to the fleet'],
   ['g s', 'Go to sessions'],
   ['g w', 'Go to what is waiting'],
-  ['/', 'Search sessions'],
+  ['/', 'Search the sessions, or this one'],
   ['j k', 'Next and previous row'],
   ['Enter', 'Open or unfold the row'],
   ['Home End', 'Start and end of a conversation'],

@@ -13,18 +13,25 @@ interface Props {
   onClose(): void;
 }
 
-function HandOff({ info: { id, holder, ownerVersion }, onClose }: Props): JSX.Element {
+function HandOff({ info: { id, holder, ownerVersion, status, question, lineage }, onClose }: Props): JSX.Element {
+  // An open question refuses a handoff. Only here does cancelling close it and end nothing else.
+  const closable = status === 'awaiting_hitl' && !lineage ? question : undefined;
   const { me, fleet } = useContext(Viewer);
   const [kind = 'host', setKind] = useState<string>();
   const hosts = (fleet?.hosts ?? []).filter(({ host, concurrency }) => host !== holder && concurrency > 0);
   const known = { host: hosts.map(({ host }) => host), pool: hosts.flatMap(({ pools }) => pools) }[kind] ?? [];
-  const act = ({ name, note, force }: FormFields): Promise<unknown> =>
-    api.handOff(id, {
+  const act = async ({ name, note, force }: FormFields): Promise<unknown> => {
+    const now = closable && (await api.info(id));
+    if (now?.status === status && now.ownerVersion === ownerVersion && now.question?.id === closable?.id) {
+      await api.cancel(id, `Handing off to ${name}`);
+    }
+    return api.handOff(id, {
       to: { [kind]: name },
       expectedOwnerVersion: ownerVersion,
       note: note || undefined,
       force: force ? true : undefined,
     });
+  };
   return (
     <ActionDialog title="Hand off" verb="Hand off" act={act} onClose={onClose}>
       <p class="dim">
@@ -56,6 +63,12 @@ function HandOff({ info: { id, holder, ownerVersion }, onClose }: Props): JSX.El
         Note (optional)
         <input name="note" autocomplete="off" maxLength={4000} />
       </label>
+      {closable && (
+        <label class="check">
+          <input type="checkbox" required />
+          <span>Cancel its question first, as a handoff requires. It stays cancelled if the handoff fails.</span>
+        </label>
+      )}
       {holder !== null && (
         <label class="check">
           <input type="checkbox" name="force" required disabled={me.scope !== 'admin'} />

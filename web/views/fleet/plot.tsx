@@ -56,7 +56,10 @@ export function Plot({ measure, samples, now }: { measure: Measure; samples: Sam
             style={{ left: `${x(sample.from)}%`, right: `${100 - x(sample.to)}%` }}
             onPointerEnter={() => point(sample.to)}
           >
-            <div style={{ height: `${(100 * heightOf(sample)) / top}%` }} />
+            <div
+              class={heightOf(sample) === 0 ? 'none' : undefined}
+              style={{ height: `${(100 * heightOf(sample)) / top}%` }}
+            />
           </div>
         ))}
       </div>

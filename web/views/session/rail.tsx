@@ -7,7 +7,7 @@ import { actorName } from '../../data/notes.js';
 import { usePolled } from '../../data/poll.js';
 import { Content } from '../../parts/content.js';
 import { Dialog } from '../../parts/dialog.js';
-import { compact, count, plural } from '../../parts/format.js';
+import { compact, count, moment, plural } from '../../parts/format.js';
 import { Ago, Host, Meter, STATUS_LABELS } from '../../parts/labels.js';
 import { Viewer } from '../../shell/context.js';
 import { hrefOf, sessionHref } from '../../shell/router.js';
@@ -175,11 +175,11 @@ function Checkpoints({ all, linkTo }: { all: Checkpoint[]; linkTo(seq: number): 
         </button>
       )}
       <ol class="tree">
-        {all.slice(-limit).map(({ index, preview, seq, fileCount }) => (
+        {all.slice(-limit).map(({ index, preview, seq, ts, fileCount }) => (
           <li key={seq}>
             <a href={linkTo(seq)} title={preview}>
               <span class="mono faint">{index}</span>
-              <span class="clip">{preview || `Checkpoint ${index}`}</span>
+              <span class="clip">{preview || moment(ts)}</span>
               {fileCount > 0 && <span class="faint">{plural(fileCount, 'file')}</span>}
             </a>
           </li>

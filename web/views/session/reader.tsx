@@ -21,8 +21,8 @@ interface Props {
   hrefOf(seq: number): string;
 }
 
-function speakerOf(row: Row | undefined): string | undefined {
-  return row && 'speaker' in row ? row.speaker : undefined;
+function heightOf(row: Row | undefined): number {
+  return row?.kind === 'user' || row?.kind === 'assistant' ? MESSAGE_ROW_PX : LINE_ROW_PX;
 }
 
 export function Reader({ log, raw, isHeld, pointed, hrefOf }: Props): JSX.Element {
@@ -52,7 +52,7 @@ export function Reader({ log, raw, isHeld, pointed, hrefOf }: Props): JSX.Elemen
       return <RecordRow key={index} {...common} item={record} href={hrefOf(record.seq)} />;
     }
     const row = rows[index] as Row;
-    const continues = speakerOf(row) === speakerOf(rows[index - 1]);
+    const continues = row.speaker === rows[index - 1]?.speaker;
     return (
       <ConversationRow
         key={index}
@@ -68,7 +68,7 @@ export function Reader({ log, raw, isHeld, pointed, hrefOf }: Props): JSX.Elemen
     <VirtualList
       label={raw ? 'Events' : 'Conversation'}
       count={raw ? records.length : rows.length}
-      estimate={(index) => (!raw && speakerOf(rows[index]) ? MESSAGE_ROW_PX : LINE_ROW_PX)}
+      estimate={(index) => (raw ? LINE_ROW_PX : heightOf(rows[index]))}
       draw={draw}
       target={target}
     />

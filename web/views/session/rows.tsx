@@ -72,12 +72,19 @@ abstract class StableRow<Item> extends Component<Props<Item>> {
 
 /** The fields that usually say what a call is about, the most telling first. */
 const GIST = ['command', 'cmd', 'pattern', 'query', 'file_path', 'path', 'url', 'description'];
+const GIST_LENGTH = 200;
+const GIST_PARTS = 20;
+
+/** A value's words without the punctuation of JSON. */
+function wordsOf(value: unknown): string {
+  if (typeof value !== 'object' || value === null) return show(value).slice(0, GIST_LENGTH);
+  const parts = Object.values(value).slice(0, GIST_PARTS);
+  return parts.map(wordsOf).join(Array.isArray(value) && typeof parts[0] === 'string' ? ' ' : ' · ');
+}
 
 function gistOf(input: unknown): string {
   const fields = fieldsOf(input);
-  const value = fields[GIST.find((name) => fields[name] !== undefined) ?? ''] ?? input;
-  const isWords = Array.isArray(value) && value.every((word) => typeof word === 'string');
-  return oneLine(isWords ? value.join(' ') : show(value)).replace(/^\{\}$/, '');
+  return oneLine(wordsOf(fields[GIST.find((name) => fields[name] !== undefined) ?? ''] ?? input), GIST_LENGTH);
 }
 
 function Input({ input }: { input: unknown }): JSX.Element {
@@ -171,7 +178,7 @@ export class ConversationRow extends StableRow<Row> {
 
   render(): JSX.Element {
     const { item: row, continues } = this.props;
-    const speaker = 'speaker' in row && !continues ? row.speaker : undefined;
+    const speaker = continues ? undefined : row.speaker;
     const side = row.undone ? <span class="faint">undone</span> : speaker;
     return this.frame(`row-${row.kind}${row.undone ? ' undone' : ''}`, row, side, this.#body(row));
   }

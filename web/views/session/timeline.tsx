@@ -1,4 +1,6 @@
 import type { JSX } from 'preact';
+import { useCell } from '../../data/cell.js';
+import { outage } from '../../data/client.js';
 import { useNow } from '../../data/poll.js';
 import type { Tenure } from '../../data/tenures.js';
 import { clock, count, duration, plural } from '../../parts/format.js';
@@ -105,7 +107,9 @@ export function Timeline(props: {
   hrefOf(seq: number): string;
 }): JSX.Element {
   const { tenures, holder, hrefOf } = props;
-  const spans = place(tenures.slice(-MAX_TENURES), holder, useNow(500));
+  const [now, down] = [useNow(500), useCell(outage)];
+  // During an outage nobody knows whether the holder still holds it, so its bar stops growing.
+  const spans = place(tenures.slice(-MAX_TENURES), holder, down ? now - (Date.now() - down.since) : now);
   const last = spans.at(-1);
   if (!last) return <p class="timeline faint">No host has held this session.</p>;
   const lanes = [...new Set(spans.map(({ tenure }) => tenure.host))];
@@ -142,7 +146,7 @@ export function Timeline(props: {
               {clock(tenure.start)}
             </span>
           ))}
-          <span class="last">{last.state === 'live' ? 'now' : clock(last.end)}</span>
+          <span class="last">{last.state === 'live' && !down ? 'now' : clock(last.end)}</span>
         </div>
       </div>
     </section>

@@ -24,7 +24,11 @@ function Snippet({ snippet, text }: { snippet: string; text: string }): JSX.Elem
 export function Hits({ found, text, query }: { found: Found; text: string; query?: Query }): JSX.Element {
   const { hits, complete } = found;
   if (hits.length === 0) {
-    return <Empty title="Nothing found">{!complete && 'The search ran out of time. Narrow it with a filter.'}</Empty>;
+    return (
+      <Empty title="Nothing found">
+        {complete ? `No event contains “${text}”.` : 'The search ran out of time. Narrow it with a filter.'}
+      </Empty>
+    );
   }
   const bySession = new Map<string, SearchHit[]>();
   for (const hit of hits) bySession.set(hit.session, [...(bySession.get(hit.session) ?? []), hit]);
