@@ -225,7 +225,7 @@ export class Session {
   }
 
   /** Every tool call, approval, change of state and change of owner. */
-  audit(): AsyncIterable<AuditEntry> {
+  audit(): AsyncGenerator<AuditEntry> {
     return auditTrail(this.read());
   }
 

@@ -55,7 +55,7 @@ function reportsIn(event: SessionEvent): [Report, Fields & { id: string }][] {
  * What happened, in the order of the log, with each call's result beside it. Work that a rewind undid still happened,
  * and is listed.
  */
-export async function* auditTrail(records: AsyncIterable<SessionRecord>): AsyncIterable<AuditEntry> {
+export async function* auditTrail(records: AsyncIterable<SessionRecord>): AsyncGenerator<AuditEntry> {
   const open = new OpenCalls();
   const entries = new Map<Call, AuditEntry>();
   const unanswered = new Set<AuditEntry>();
