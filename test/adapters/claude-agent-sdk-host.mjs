@@ -11,9 +11,11 @@ const step = (name) =>
     return { content: [{ type: 'text', text: `${name} is done` }] };
   });
 
+let allowed;
 async function canUseTool(_, updatedInput) {
   process.send('asking');
-  await once(process, 'message');
+  allowed ??= once(process, 'message');
+  await allowed;
   return { behavior: 'allow', updatedInput };
 }
 

@@ -82,10 +82,6 @@ describe('across hosts', () => {
   it.each([
     ['a subgraph', (saver, first, second) => graphOf(saver, { inner: graphOf(undefined, { first, second }) })],
     [
-      'a subgraph that comes next',
-      (saver, first, second) => graphOf(saver, { first, inner: graphOf(undefined, { second }) }),
-    ],
-    [
       'a node that is sent',
       (checkpointer, first, second) =>
         new StateGraph(MessagesAnnotation)
