@@ -51,7 +51,7 @@ export function noteOf(record: SessionRecord): Note | undefined {
       return plain(event.reason === 'drain' ? 'Requeued' : 'Released', event.host);
     case 'baton.handoff_committed': {
       const [from, to] = [party(event.fromHost, event.fromActor), party(event.toHost, event.toActor)];
-      const text = `${from ?? 'nobody'} → ${to ?? 'sub-sessions'}${event.note ? ` · ${event.note}` : ''}`;
+      const text = `${from ? `${from} →` : 'to'} ${to ?? 'sub-sessions'}${event.note ? ` · ${event.note}` : ''}`;
       return { tone: 'handoff', label: event.broadcast ? 'Broadcast' : 'Handoff', text };
     }
     case 'baton.handoff_unlocked':

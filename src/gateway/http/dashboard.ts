@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { dirname, extname, join } from 'node:path';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { BatonError } from '../../index.js';
+import { invalid } from '../check.js';
 
 const POLICY = [
   "default-src 'none'",
@@ -31,6 +32,17 @@ const ASSET_NAME = /^[\w-]+(\.[\w-]+)+$/;
 
 const noSuchFile = (): BatonError => new BatonError('NOT_FOUND', 'The dashboard has no such file.');
 
+function builtFolder(): string {
+  try {
+    return join(dirname(createRequire(import.meta.url).resolve('agent-baton/package.json')), 'dist', 'web');
+  } catch {
+    throw invalid(
+      'options.dashboard',
+      "a bundle lacks the dashboard's files. Give false, or keep agent-baton out of the bundle",
+    );
+  }
+}
+
 async function sendFile(reply: FastifyReply, path: string, caching: string): Promise<FastifyReply> {
   const bytes = await readFile(path).catch((error: NodeJS.ErrnoException) => {
     throw error.code === 'ENOENT' || error.code === 'ENAMETOOLONG' ? noSuchFile() : error;
@@ -43,7 +55,7 @@ async function sendFile(reply: FastifyReply, path: string, caching: string): Pro
 
 /** The page and its assets hold no data, so they need no token. */
 export function serveDashboard(app: FastifyInstance): void {
-  const folder = join(dirname(createRequire(import.meta.url).resolve('agent-baton/package.json')), 'dist', 'web');
+  const folder = builtFolder();
   app.get('/', (request, reply) => {
     const [path = ''] = request.url.split('?');
     // The page's URLs are relative, so its own must end in a slash.
