@@ -69,6 +69,8 @@ async function play(role: string): Promise<void> {
   await ROLES[role]?.(await connect(JSON.parse(process.env.SOAK_SETTINGS ?? '')), () => events++);
   process.on('message', (message) => {
     if (message !== 'measure') return;
+    // Twice, since the buffers that one collection frees are still counted until the next.
+    globalThis.gc?.();
     globalThis.gc?.();
     const { heapUsed, external, rss } = process.memoryUsage();
     process.send?.({ type: 'measured', events, heap: megabytes(heapUsed + external), resident: megabytes(rss) });

@@ -1,4 +1,7 @@
+import { readFileSync } from 'node:fs';
+import { AwsClient } from 'aws4fetch';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { xmlText } from '../../src/archive/aws-http.js';
 import { restore, workOnce } from '../../workers/index.js';
 import { deploy, eventsOf } from '../support/deployment.js';
 import { type Minio, minioMissing, startMinio, startStandalone } from '../support/servers.js';
@@ -18,9 +21,26 @@ describe.skipIf(minioMissing)(minioMissing ?? 'on MinIO', () => {
     credentials: minio.credentials,
   });
 
-  test('sessions are archived, merged, moved out of Redis, deleted, verified and restored', async () => {
-    const redis = await startStandalone();
-    const { baton } = await deploy({ redis: redis.url, archive: archiveAt('whole') });
+  /** Keys from MinIO's STS, with no more rights than the policy in docs/s3.md gives. */
+  async function keysOfTheGuide() {
+    const [, policy] = /```json\n(.*?)```/s.exec(readFileSync(new URL('../../docs/s3.md', import.meta.url), 'utf8'));
+    const Policy = policy.replaceAll('my-bucket', minio.bucket);
+    const body = String(new URLSearchParams({ Action: 'AssumeRole', Version: '2011-06-15', Policy }));
+    const sts = new AwsClient({ ...minio.credentials, service: 'sts', region: 'us-east-1' });
+    const headers = { 'content-type': 'application/x-www-form-urlencoded' };
+    const answer = await (await sts.fetch(minio.endpoint, { headers, body })).text();
+    const [accessKeyId, secretAccessKey, sessionToken] = ['AccessKeyId', 'SecretAccessKey', 'SessionToken'].map(
+      (name) => xmlText(answer, name),
+    );
+    return { accessKeyId, secretAccessKey, sessionToken };
+  }
+
+  test("with the guide's rights, sessions are archived, merged, made cold, deleted, verified and restored", async () => {
+    const [redis, credentials] = [await startStandalone(), await keysOfTheGuide()];
+    await expect(deploy({ archive: { ...archiveAt('other'), credentials } })).rejects.toMatchObject({
+      reason: 'AccessDenied',
+    });
+    const { baton } = await deploy({ redis: redis.url, archive: { ...archiveAt('baton'), credentials } });
     await populate(baton);
     const before = await pictureOf(baton);
     await redis.restart();
