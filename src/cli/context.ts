@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Command } from 'commander';
 import type { Logger } from 'pino';
 import type { Baton, ConnectOptions, Session } from '../index.js';
+import { hasCode } from '../model/errors.js';
 import { inTermsOf } from './failure.js';
 import { isClosedPipe, print, toJson } from './output.js';
 import type { Settings } from './settings.js';
@@ -43,7 +44,12 @@ export class Context {
   /** It is closed when the command ends. */
   async connect(options: ConnectOptions = {}): Promise<Baton> {
     const [{ connect }, settings, logger] = await Promise.all([import('../index.js'), this.settings(), this.logger()]);
-    const baton = await connect({ ...settings, logger, ...options });
+    const baton = await connect({ ...settings, logger, ...options }).catch(async (error: unknown) => {
+      const redisIsDown = hasCode(error, 'UNAVAILABLE') && error.message.startsWith('Redis');
+      if (redisIsDown && !options.redis && !(await this.givenSettings()).redis)
+        error.message += ' `baton up` starts one for this folder, and --redis names another.';
+      throw error;
+    });
     this.defer(() => baton.close());
     return baton;
   }

@@ -2,7 +2,8 @@ import { forTerminal } from '../transcript/terminal.js';
 
 const PROGRESS_MS = { terminal: 100, log: 2_000 };
 let progressShown = false;
-let progressAt = performance.now();
+// A terminal's line is wiped afterwards, so it may show at once. Quick work leaves nothing in a log.
+let progressAt = process.stderr.isTTY ? -Infinity : performance.now();
 
 function clearProgress(): void {
   if (progressShown) process.stderr.write('\r\x1b[K');

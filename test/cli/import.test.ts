@@ -35,11 +35,14 @@ test('damage is refused with its line unless it may be skipped, and a torn end i
   const { baton, cwd, run } = await terminal();
   writeFileSync(join(cwd, 'bad.jsonl'), `${line(1)}{oops\n${line(3)}`);
   writeFileSync(join(cwd, 'torn.jsonl'), line(1) + line(2).slice(0, 20));
-  const [refused, skipped, torn] = await Promise.all([
+  writeFileSync(join(cwd, 'list.json'), `[${line(1)}]`);
+  const [list, refused, skipped, torn] = await Promise.all([
+    run('import', 'list.json'),
     run('import', 'bad.jsonl'),
     run('import', 'bad.jsonl', '--skip-bad-lines', '--id', 'rest'),
     run('import', 'torn.jsonl'),
   ]);
+  expect(list).toMatchObject(failure(1, 'write one record a line'));
   expect(refused).toMatchObject(failure(1, 'bad.jsonl, line 2: not valid JSON'));
   expect(await codeOf(baton.session('bad').info())).toBe('NOT_FOUND');
   expect(skipped).toMatchObject({ code: 0, stdout: expect.stringContaining('imported without 1 record') });

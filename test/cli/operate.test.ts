@@ -71,15 +71,17 @@ test('verify reports what a rollback left, cat reads it, and recover keeps it', 
 
 test('restore rebuilds an emptied Redis, and leaves a damaged session out only when told to', async () => {
   const server = await startStandalone();
-  const { baton, archive, run } = await terminal({ redis: server.url });
+  const { baton, archive, env, run } = await terminal({ redis: server.url });
   for (const id of ['sound', 'damaged']) await baton.create({ id, events: [note(1)] });
   await flush(baton);
   const [file] = segmentsOf(archive, 'damaged');
   writeFileSync(file, readFileSync(file, 'utf8').replace('"n":1', '"n":2'));
   await server.client().flushall();
 
-  const [refused, partial] = [await run('send', 'new', 'hi', '--create'), await run('restore')];
-  expect(refused).toMatchObject(failure(1, 'baton restore'));
+  expect(await run('send', 'new', 'hi', '--create')).toMatchObject(failure(1, 'baton restore'));
+  const onTerminal = { NODE_OPTIONS: '--import=data:text/javascript,process.stderr.isTTY=true' };
+  const partial = await command(['restore'], { env: { ...env, ...onTerminal } });
+  expect(partial.stderr).toMatch(/Restoring: \d of 2/);
   expect(partial).toMatchObject({ code: 1, stdout: expect.stringMatching(/^Left out .*damaged.*\nRestored 1 log /) });
   expect((await run('restore', '--skip-damaged', '--json')).json.complete).toBe(true);
   await baton.session('sound').append(note(2));
@@ -131,6 +133,7 @@ test('up prints a link that signs in, serves its folder, and keeps the data over
   again.child.kill('SIGINT');
   expect((await again.done).code).toBe(0);
   expect(existsSync(join(cwd, '.baton/up.pid'))).toBe(false);
+  expect(await command(['ls'], { cwd })).toMatchObject(failure(1, '`baton up` starts one'));
 
   rmSync(join(cwd, '.baton/redis'), { recursive: true });
   const restored = await up();

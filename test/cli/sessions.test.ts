@@ -160,3 +160,14 @@ test('tree, answer, cancel and archive supervise a family', async () => {
   expect((await run('archive', slow.id)).stdout).toBe('lead~slow is now archived.\n');
   expect((await run('unarchive', slow.id)).stdout).toBe('lead~slow is now failed.\n');
 });
+
+test('an empty file, as a failed export leaves, does not wipe a plan', async () => {
+  const { baton, cwd, run } = await terminal();
+  const session = await baton.create({ id: 'a' });
+  const lease = await session.acquire();
+  await lease.plan.write({ markdown: '# Ship' });
+  await lease.release();
+  writeFileSync(join(cwd, 'plan.md'), '');
+  expect(await run('plan', 'import', 'a', 'plan.md')).toMatchObject(failure(1, 'plan.md is empty'));
+  expect(await session.plan()).toMatchObject({ markdown: '# Ship' });
+});

@@ -92,11 +92,12 @@ export function addPlan(program: Command): void {
       action(async (context, id: string, path: string) => {
         const { isFolder, readPlanFiles } = await import('../../transcript/plan/files.js');
         const parts = await readPlanFiles(path);
-        const session = await replace(
-          context,
-          id,
-          (await isFolder(path)) ? { state: null, cursor: null, ...parts } : parts,
-        );
+        const whole = await isFolder(path);
+        if (!whole && parts.markdown.trim() === '')
+          throw new BatonError('INVALID_INPUT', `${path} is empty. To delete the plan, use \`baton plan rm\`.`, {
+            path,
+          });
+        const session = await replace(context, id, whole ? { state: null, cursor: null, ...parts } : parts);
         const written = await planOf(session);
         await context.result(written, () => describe(written));
       }),

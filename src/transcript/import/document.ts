@@ -18,9 +18,10 @@ export function listKeyOf(value: Fields): string | undefined {
   return LIST_KEYS.find((key) => Array.isArray(value[key]));
 }
 
-export function notATranscript(path: string): BatonError {
-  const formats = 'Claude Code or Codex JSONL, a list of chat messages, or JSONL of events that each have a type';
-  const message = `${path} is not a transcript that Baton knows. Give ${formats}.`;
+const FORMATS = 'Give Claude Code or Codex JSONL, a list of chat messages, or JSONL of events that each have a type';
+
+export function notATranscript(path: string, remedy = FORMATS): BatonError {
+  const message = `${path} is not a transcript that Baton knows. ${remedy}.`;
   return new BatonError('INVALID_INPUT', message, { path, reason: 'not_a_transcript' });
 }
 
@@ -80,7 +81,14 @@ export async function readDocument(path: string, size: number): Promise<ChatDocu
   const fields = fieldsOf(value);
   const key = listKeyOf(fields);
   const messages = key === undefined ? value : fields[key];
-  if (!Array.isArray(messages) || !messages.some((message) => 'role' in fieldsOf(message))) throw notATranscript(path);
+  if (!Array.isArray(messages)) throw notATranscript(path);
+  if (!messages.some((message) => 'role' in fieldsOf(message))) {
+    const isEvents = 'type' in fieldsOf(messages[0]);
+    throw notATranscript(
+      path,
+      isEvents ? "It is one JSON list: write one record a line, as `jq -c '.[]'` does" : FORMATS,
+    );
+  }
   const wrapper = key === undefined ? {} : { key, fields: { ...fields, [key]: null } };
   return { messages, wrapper, model: stringOf(fields.model) };
 }
