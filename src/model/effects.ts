@@ -160,6 +160,7 @@ function ownEffects(event: OwnEvent, offset: number): Effect[] {
       return [...setAll({ question: question.id, questionText: json(question) }), deadline];
     }
     case 'baton.answered':
+    case 'baton.question_expired':
       return clearAll('question', 'questionText', 'questionUntil');
     case 'baton.state_changed':
       return [['set', 'state', event.to]];

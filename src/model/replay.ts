@@ -74,8 +74,6 @@ export class Replay {
         this.#requeued = event.requeued === true;
         this.#handTo(event.toActor);
         return [['clear', 'failure']];
-      case 'baton.question_expired':
-        return clearAll('question', 'questionText', 'questionUntil');
       case 'baton.cancelled':
         return [['set', 'cancelSeq', seq], ...clearAll('question', 'questionText', 'questionUntil')];
       case 'baton.finished':

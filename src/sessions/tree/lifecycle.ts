@@ -29,12 +29,19 @@ export async function transition(
   validateName(to, 'state');
   if (data !== undefined) assertJson(data, 'data');
   await tenure.settled();
-  const { state: from = '', lifecycle } = await readFields(tenure, ['state', 'lifecycle']);
-  const legal = jsonOf<LifecycleTable>(lifecycle)?.states[from];
+  const { state: from = '', lifecycle, question } = await readFields(tenure, ['state', 'lifecycle', 'question']);
+  const states = jsonOf<LifecycleTable>(lifecycle)?.states;
+  const legal = states?.[from];
+  // In a final state nobody is left to act on an answer.
+  const isFinal = states?.[to]?.length === 0;
+  const closing = isFinal && question !== undefined ? [{ type: 'baton.question_expired', question }] : [];
   // An illegal move still goes to Redis, with a condition that cannot hold, since its key may have a receipt.
-  const expect = { state: legal?.includes(to) ? from : '' };
+  const expect = { state: legal?.includes(to) ? from : '', ...(isFinal && { question: question ?? (false as const) }) };
   try {
-    await tenure.write([{ type: 'baton.state_changed', from, to, data }, ...also], { idempotencyKey, expect });
+    await tenure.write([{ type: 'baton.state_changed', from, to, data }, ...closing, ...also], {
+      idempotencyKey,
+      expect,
+    });
   } catch (error) {
     if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
     if (expect.state !== '') return transition(tenure, to, options, also);

@@ -125,3 +125,16 @@ describe('lifecycles', () => {
     expect(await inputOf(root)).toMatchObject([{ child: 'root~lost', status: 'failed' }]);
   });
 });
+
+it.each(TEMPERATURES)('a final state closes the question, and adds no input: %s', async (temperature) => {
+  const deployment = await deployRoot({ lifecycle: 'coder' });
+  const { root, lease } = deployment;
+  await lease.ask('Go on?');
+  await lease.transition('contract_proposed');
+  expect(await root.info()).toMatchObject({ status: 'awaiting_hitl' });
+  await lease.transition('abandoned');
+  await lease.release();
+  const baton = await at(temperature, deployment, 'root');
+  expect(await baton.session('root').info()).toMatchObject({ status: 'idle', pendingInput: false });
+  expect((await baton.list({ waiting: true })).sessions).toEqual([]);
+});
