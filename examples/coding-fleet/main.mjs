@@ -73,7 +73,7 @@ await withFleet(async ({ baton, folder, env, start, stop, stopAll, whoSays }) =>
   const victim = await whoSays(/is halfway/);
   await stop(victim, { kill: true });
   console.log(`${victim} is killed`);
-  await until(({ question }) => question?.id === 'approval');
+  await until(({ state }) => state === 'needs_approval');
 
   await stopAll();
   console.log('Every host has stopped. They start again, with the lead on another.');

@@ -208,18 +208,18 @@ test('a coder session keeps its record, and publishes only what was approved', a
   commit(workspace.path, { 'a.txt': 'fixed' });
   const refused = (why: RegExp) => expect(workspace.publish()).rejects.toThrow(why);
   await refused(/not been approved/);
-  await lease.coder.requestApproval();
+  const first = await lease.coder.requestApproval();
   await refused(/not been approved/);
-  await session.answer('approval', 'reject');
+  await session.answer(first.id, 'reject');
   await refused(/not been approved/);
-  await lease.coder.requestApproval();
-  await session.answer('approval', 'approve');
+  await session.answer((await lease.coder.requestApproval()).id, 'approve');
   write(workspace.path, { 'sneaked.txt': 'in' });
   await refused(/changed since it was approved/);
   expect(refs(remote, 'refs/heads')).toEqual(['refs/heads/main']);
 
-  await lease.coder.requestApproval();
-  await session.answer('approval', 'approve');
+  const { id } = await lease.coder.requestApproval();
+  await expect(session.answer(first.id, 'approve')).rejects.toMatchObject({ reason: 'question_not_open' });
+  await session.answer(id, 'approve');
   const result = await workspace.publish();
   expect(await workspace.publish()).toEqual(result);
   await lease.release();

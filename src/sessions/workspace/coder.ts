@@ -26,7 +26,8 @@ import { readSaved } from './saved.js';
 
 const CODER = 'baton.coder';
 const FIELD = `value:${CODER}`;
-const APPROVAL = 'approval';
+/** Begins the id of a request for approval. The rest names its files, so that a late answer cannot approve others. */
+const APPROVAL = 'approval:';
 
 const progressSchema = z.strictObject({ ack: seqSchema.optional(), idempotencyKey: keySchema });
 
@@ -54,19 +55,21 @@ export class Coder {
   }
 
   /**
-   * Saves the workspace, moves to `needs_approval` and opens the question `approval`, all for exactly these files.
+   * Saves the workspace, moves to `needs_approval` and opens a question, all for exactly these files.
    * Once someone has answered `approve`, `workspace.publish()` works.
    */
-  async requestApproval(prompt = 'Publish this work?'): Promise<void> {
+  async requestApproval(prompt = 'Publish this work?'): Promise<{ id: string }> {
     const tenure = this.#tenure;
     validate(z.string().min(1).max(16_000), prompt, 'prompt');
     await tenure.save();
     await tenure.settled();
     const saved = await readSaved(tenure);
     const data = saved && { branch: saved.branch, snapshot: saved.snapshot, tree: saved.tree };
-    const question = { id: APPROVAL, prompt, choices: ['approve', 'reject'], data };
+    const id = APPROVAL + (saved?.tree.slice(0, 16) ?? 'none');
+    const question = { id, prompt, choices: ['approve', 'reject'], data };
     if ((await readFields(tenure, ['state'])).state === 'needs_approval') await ask(tenure, question);
     else await transition(tenure, 'needs_approval', {}, [{ type: 'baton.asked', ...question }]);
+    return { id };
   }
 }
 
@@ -77,10 +80,12 @@ export async function readCoder(log: Log): Promise<CoderRecord | undefined> {
 /** Refuses unless the latest request for approval was for these files, and was granted. */
 export async function requireApproval(log: Log, state: string | undefined, work: WorkspaceState): Promise<void> {
   let approved = false;
-  let tree: unknown;
+  let [id, tree]: unknown[] = [];
   await foldRecords(log, { types: ['baton.asked', 'baton.answered'] }, ({ event }) => {
-    if (isOwnEvent(event, 'baton.asked') && event.id === APPROVAL) [approved, tree] = [false, Object(event.data).tree];
-    if (isOwnEvent(event, 'baton.answered') && event.question === APPROVAL) approved = event.answer === 'approve';
+    if (isOwnEvent(event, 'baton.asked') && event.id.startsWith(APPROVAL)) {
+      [approved, id, tree] = [false, event.id, Object(event.data).tree];
+    }
+    if (isOwnEvent(event, 'baton.answered') && event.question === id) approved = event.answer === 'approve';
   });
   const granted = (state === 'needs_approval' || state === 'merged') && approved;
   if (granted && tree === work.tree) return;
