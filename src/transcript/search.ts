@@ -9,6 +9,8 @@ const MAX_QUERY_LENGTH = 1000;
 const PAGE_TIMEOUT_MS = 1000;
 const SNIPPET_MARGIN = 60;
 const MAX_SNIPPET_MATCH = 200;
+/** An adapter signs its events in `by`. Their `rest` has pointers, `{ $: path }`, in place of text that is elsewhere. */
+const ADAPTERS: unknown[] = ['claude-agent-sdk', 'langgraph', 'openai-agents'];
 
 export type SearchQuery = { text: string } | { regex: string };
 
@@ -56,29 +58,32 @@ function snippetOf(text: string, found: RegExpExecArray): string {
   return (start > 0 ? '…' : '') + whole.replace(/\s+/g, ' ').trim() + (end < text.length ? '…' : '');
 }
 
-function findIn(value: unknown, pattern: RegExp): string | undefined {
+function findIn(value: unknown, pattern: RegExp, hasPointers = false): string | undefined {
   if (typeof value === 'string') {
     const text = composed(value);
     const found = pattern.exec(text);
     return found ? snippetOf(text, found) : undefined;
   }
   if (typeof value !== 'object' || value === null) return undefined;
+  if (hasPointers && '$' in value && Array.isArray(value.$)) return undefined;
   for (const item of Array.isArray(value) ? value : Object.values(value)) {
-    const snippet = findIn(item, pattern);
+    const snippet = findIn(item, pattern, hasPointers);
     if (snippet !== undefined) return snippet;
   }
   return undefined;
 }
 
-/** Leaves out the types of the event and its blocks and the import's bookkeeping, which are nobody's words. */
+/** Leaves out the types of the event and its blocks and the bookkeeping of imports and adapters, which are nobody's words. */
 function findInEvent(event: SessionEvent | Fields, pattern: RegExp): string | undefined {
+  const adapted = ADAPTERS.includes(event.by);
   for (const key in event) {
-    if (key === 'type') continue;
+    if (key === 'type' || (adapted && key === 'by')) continue;
     const value = event[key];
     let snippet: string | undefined;
     if (key === 'content' && Array.isArray(value)) {
       for (const block of value) snippet ??= isFields(block) ? findInEvent(block, pattern) : findIn(block, pattern);
-    } else snippet = findIn(key === 'imported' && isFields(value) && value.format ? value.record : value, pattern);
+    } else if (adapted && key === 'rest') snippet = findIn(value, pattern, true);
+    else snippet = findIn(key === 'imported' && isFields(value) && value.format ? value.record : value, pattern);
     if (snippet !== undefined) return snippet;
   }
   return undefined;

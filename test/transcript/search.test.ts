@@ -52,3 +52,16 @@ it('refuses a bad query, and stops a catastrophic one', () => {
   expect(() => finds({ regex: '(a+)+$' }, `${'a'.repeat(80)}!`)).toThrow(invalid);
   expect(finds({ regex: 'a+' }, 'a')).toBe(true);
 });
+
+it("passes over an adapter's signature and pointers, but not over a user's fields of those names", () => {
+  const rest = { text: { $: ['content', 0] }, note: 'kept' };
+  const records = recordsOf([
+    { type: 'item', by: 'openai-agents', rest },
+    { type: 'item', by: 'two agents', rest },
+  ]);
+  const seqs = (text) =>
+    createMatcher({ text })
+      .match(records)
+      .map(({ seq }) => seq);
+  expect(['agents', 'content', 'kept'].map(seqs)).toEqual([[2], [2], [1, 2]]);
+});
