@@ -18,8 +18,8 @@ export interface PlanStamp {
 
 const fileSchema = z.looseObject({
   version: z.literal(1, 'must be 1, the only version that this Baton reads'),
-  session_id: z.string().optional(),
-  updated_at: z.string().optional(),
+  session_id: z.string().nullish(),
+  updated_at: z.string().nullish(),
 });
 
 const snakeCase = (key: string): string => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
