@@ -54,7 +54,7 @@ export type { PlanChange, PlanWriteOptions, PlanWriter } from './sessions/state/
 export type { TransitionOptions } from './sessions/tree/lifecycle.js';
 export type { AskOptions, CancelOptions } from './sessions/tree/questions.js';
 export type { RunOptions, WorkContext } from './sessions/tree/runs.js';
-export type { ChildOptions } from './sessions/tree/spawn.js';
+export type { SpawnOptions } from './sessions/tree/spawn.js';
 export type { SessionTree } from './sessions/tree/tree.js';
 export type { Branch, Problem, Verified } from './sessions/upkeep/verify.js';
 export type { Coder } from './sessions/workspace/coder.js';

@@ -26,7 +26,7 @@ import { sealReport } from './tree/deliverables.js';
 import { type TransitionOptions, transition } from './tree/lifecycle.js';
 import { type AskOptions, ask } from './tree/questions.js';
 import { type RunOptions, run } from './tree/runs.js';
-import { type ChildOptions, spawn } from './tree/spawn.js';
+import { type SpawnOptions, spawn } from './tree/spawn.js';
 import { Coder } from './workspace/coder.js';
 import type { Merged } from './workspace/merge-back.js';
 import type { WorkspaceOptions } from './workspace/open.js';
@@ -169,7 +169,7 @@ export class Lease {
   }
 
   /** Starts a sub-session, unless it has one of that name. Its report comes as input: `baton.child_finished`. */
-  async spawn(options: ChildOptions): Promise<Session> {
+  async spawn(options: SpawnOptions): Promise<Session> {
     return new Session(await spawn(this.#tenure, options));
   }
 

@@ -7,7 +7,7 @@ import { offerTarget } from '../../store/keys.js';
 import { newId } from '../log/create.js';
 import { callable, durationSchema, keySchema, seqSchema, type WriteOptions } from '../options.js';
 import { type Log, sibling } from '../runtime.js';
-import { type ChildOptions, planChildren } from '../tree/spawn.js';
+import { planChildren, type SpawnOptions } from '../tree/spawn.js';
 import { type Prepare, transfer } from './handoff.js';
 import type { Tenure } from './tenure.js';
 
@@ -31,7 +31,7 @@ interface TransferOptions extends WriteOptions {
 export interface HandoffOptions extends TransferOptions {
   to: Recipient;
   /** Also gives the recipient a sub-session of kind `user_handoff`. */
-  subSession?: boolean | Partial<Pick<ChildOptions, 'name' | 'pool' | 'input' | 'completion'>>;
+  subSession?: boolean | Partial<Pick<SpawnOptions, 'name' | 'pool' | 'input' | 'completion'>>;
 }
 
 /** For `broadcast`, on a lease or a session. */
@@ -40,7 +40,7 @@ export interface BroadcastOptions extends TransferOptions {
   to: { actor: Actor; pool?: string; name?: string }[];
   /** Sent to every sub-session. */
   input?: NewEvent | NewEvent[];
-  completion?: ChildOptions['completion'];
+  completion?: SpawnOptions['completion'];
 }
 
 /** What a handoff needs in place of a lease. */
@@ -65,6 +65,11 @@ const transferShape = {
   prepare: callable<Prepare>().optional(),
   idempotencyKey: keySchema,
 };
+/** These are checked with the rest of the sub-session. */
+const assignmentShape = {
+  input: z.custom<SpawnOptions['input']>().optional(),
+  completion: z.custom<SpawnOptions['completion']>().optional(),
+};
 const comparisonSchema = z.strictObject({
   expectedOwnerVersion: seqSchema,
   force: z.boolean().optional(),
@@ -77,7 +82,12 @@ const handoffSchema = z.strictObject({
     .strictObject({ actor: actorSchema.optional(), host: nameSchema.optional(), pool: nameSchema.optional() })
     .refine(({ actor, host, pool }) => (actor ?? host ?? pool) !== undefined, 'name an actor, a host or a pool')
     .refine(({ host, pool }) => host === undefined || pool === undefined, 'name a host or a pool, not both'),
-  subSession: z.union([z.boolean(), z.looseObject({})]).optional(),
+  subSession: z
+    .union([
+      z.boolean(),
+      z.strictObject({ ...assignmentShape, name: nameSchema.optional(), pool: nameSchema.optional() }),
+    ])
+    .optional(),
 });
 
 const broadcastSchema = z.strictObject({
@@ -87,8 +97,7 @@ const broadcastSchema = z.strictObject({
     .min(2, 'a broadcast needs two or more recipients')
     .refine((to) => new Set(to.map(({ actor }) => actorKey(actor))).size === to.length, 'a recipient is named twice')
     .refine((to) => new Set(to.map(({ name }, index) => name ?? index)).size === to.length, 'a name is used twice'),
-  input: z.custom<BroadcastOptions['input']>().optional(),
-  completion: z.custom<BroadcastOptions['completion']>().optional(),
+  ...assignmentShape,
 });
 
 /** The holder shows its lease, and anyone else the version that they expect. */
@@ -113,7 +122,7 @@ async function run(
   authority: Authority,
   options: z.output<z.ZodObject<typeof transferShape>> & { to: unknown },
   plan: object,
-  children: ChildOptions[],
+  children: SpawnOptions[],
 ): Promise<HandedOff> {
   const { to, note, timeoutMs, prepare, idempotencyKey } = options;
   const { tenure, conditions } = compare(authority);
@@ -149,9 +158,8 @@ export async function handOff(log: Log, authority: Authority, given: HandoffOpti
     host !== undefined ? offerTarget('host', host) : pool !== undefined ? offerTarget('pool', pool) : undefined;
   const plan = { target, actor: actor && JSON.stringify(actor), actorKey: actor && actorKey(actor) };
   const { subSession, idempotencyKey } = options;
-  const children = subSession
-    ? [{ name: `handoff-${uniqueSuffix(idempotencyKey)}`, actor, ...(subSession === true ? {} : subSession) }]
-    : [];
+  const child = subSession === true ? {} : subSession;
+  const children = child ? [{ ...child, actor, name: child.name ?? `handoff-${uniqueSuffix(idempotencyKey)}` }] : [];
   const done = await run(log, authority, options, plan, children);
   if ('fence' in authority) authority.handedOff();
   return done;

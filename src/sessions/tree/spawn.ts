@@ -17,7 +17,7 @@ import { type Log, sibling } from '../runtime.js';
 import { checkIntervention } from './deliverables.js';
 
 /** A sub-session to be made. */
-export interface ChildOptions extends WriteOptions {
+export interface SpawnOptions extends WriteOptions {
   /** Its id is the parent's, a `~`, and this. */
   name: string;
   /** The pool that works on it. Without one it waits to be acquired. */
@@ -59,7 +59,7 @@ const childSchema = z.strictObject({
 /** Prepares what a script needs to make children, and the limits that it holds them to. */
 export async function planChildren(
   parent: Log,
-  given: ChildOptions[],
+  given: SpawnOptions[],
   kind: SubSessionKind,
   broadcast = false,
 ): Promise<{ children: PlannedChild[]; limits: { depth: number; width: number } }> {
@@ -104,7 +104,7 @@ export async function planChildren(
 }
 
 /** The name makes it safe to repeat, so it needs no receipt for a key. */
-export async function spawn(tenure: Tenure, options: ChildOptions): Promise<Log> {
+export async function spawn(tenure: Tenure, options: SpawnOptions): Promise<Log> {
   const { children, limits } = await planChildren(tenure, [options], 'agent_spawn');
   const child = sibling(tenure, `${tenure.ref.id}~${options.name}`);
   // The child starts from the parent's work as it is now.

@@ -111,3 +111,10 @@ it('gives the recipient of a single handoff a sub-session, within the width', as
     lineage: { kind: 'user_handoff' },
   });
 });
+
+it("takes only a sub-session's own options in a handoff, and names it by default", async () => {
+  const { lease } = await deployRoot();
+  const handOff = (subSession) => lease.handoff({ to: { actor: 'bob' }, subSession });
+  expect(await refusal(handOff({ actor: 'cy' }))).toMatchObject({ code: 'INVALID_INPUT' });
+  expect(await handOff({ name: undefined })).toMatchObject({ children: [expect.stringMatching(/^root~handoff-/)] });
+});
