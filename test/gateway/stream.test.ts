@@ -161,27 +161,32 @@ test('a gateway that is killed mid-stream loses and repeats nothing, for any rea
   for (const at of [0, 1]) expect([...before[at].seqs, ...after[at].seqs]).toEqual(range(1, lastSeq));
 });
 
-/** The real library, with a count of the records that each read has been asked for. */
-function countReads(baton: Baton, counts: number[]) {
+/** The real library, with a count of the reads that are open and of the records that they have been asked for. */
+function countReads(baton: Baton) {
+  const counts = { open: 0, records: 0 };
   const prototype = Object.getPrototypeOf(baton.session('any'));
   const { read } = prototype;
   onTestFinished(() => {
     prototype.read = read;
   });
   prototype.read = async function* (options: object) {
-    const at = counts.push(0) - 1;
-    for await (const record of read.call(this, options)) {
-      counts[at]++;
-      yield record;
+    counts.open++;
+    try {
+      for await (const record of read.call(this, options)) {
+        counts.records++;
+        yield record;
+      }
+    } finally {
+      counts.open--;
     }
   };
+  return counts;
 }
 
 test('a reader that takes nothing has little read for it, holds up nobody, and later gets everything', async () => {
   const { url, token, baton } = await serve();
   const session = await baton.create({ id: 's' });
-  const counts: number[] = [];
-  countReads(baton, counts);
+  const counts = countReads(baton);
   const stalled = await openRaw(`${url}${STREAM}?live=sse`, token);
   const quick = await openRaw(`${url}${STREAM}?live=sse`, token);
   const arriving = (response: IncomingMessage) => {
@@ -200,7 +205,10 @@ test('a reader that takes nothing has little read for it, holds up nobody, and l
   const download = await openRaw(url + STREAM, token);
   const quickDownload = await openRaw(url + STREAM, token);
   await Promise.all([until(() => quickSeqs.length === 801), once(quickDownload.resume(), 'end')]);
-  expect(counts.map((count) => count < 400)).toEqual([true, false, true, false]);
+  // The stalled stream lets go of its read, which leaves the quick stream's and the stalled download's.
+  await until(() => counts.open === 2);
+  expect(counts.records).toBeGreaterThan(2 * 801);
+  expect(counts.records).toBeLessThan(3 * 801);
 
   const stalledSeqs = arriving(stalled);
   await Promise.all([until(() => stalledSeqs.length >= 801), once(download.resume(), 'end')]);

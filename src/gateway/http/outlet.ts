@@ -4,6 +4,7 @@ import type { FastifyReply } from 'fastify';
 import { BatonError } from '../../index.js';
 import { logFault } from './logs.js';
 import { STATUS_OF } from './problems.js';
+import { within } from './waits.js';
 
 /** A client that takes nothing for this long is cut off. */
 const STALL_MS = 60_000;
@@ -15,6 +16,7 @@ export interface Outlet {
   /** Whether the client is behind. Nothing more should be read for it until it has `drained`. */
   readonly full: boolean;
   drained(): Promise<unknown>;
+  drainsWithin(ms: number): Promise<boolean>;
 }
 
 function outletOf(response: ServerResponse, signal: AbortSignal): Outlet {
@@ -24,6 +26,11 @@ function outletOf(response: ServerResponse, signal: AbortSignal): Outlet {
       return response.writableNeedDrain;
     },
     drained: () => once(response, 'drain', { signal }),
+    drainsWithin: (ms) =>
+      within(signal, ms, (soon) => once(response, 'drain', { signal: soon })).then(
+        () => true,
+        () => false,
+      ),
   };
 }
 

@@ -6,6 +6,8 @@ import { offsetOf } from './offsets.js';
 const KEEP_ALIVE_MS = 15_000;
 /** A stream ends after one to one and a half of these, so that readers who came together do not return together. */
 const RECYCLE_MS = 50_000;
+/** How long a page of records is kept for a client that takes none. After that it is read again when wanted. */
+const PATIENCE_MS = 500;
 
 /** Where a stream begins, and where the log ended then. */
 export interface Start {
@@ -18,15 +20,16 @@ export interface Start {
 class Frames {
   /** The furthest that the log is known to reach. */
   lastSeq: number;
+  /** The last record that was added. */
+  seq: number;
   readonly #outlet: Outlet;
   readonly #cursor: string;
-  #seq: number;
   #pending = '';
   #soon: NodeJS.Immediate | undefined;
 
   constructor(outlet: Outlet, { after, lastSeq, cursor }: Start) {
     this.#outlet = outlet;
-    this.#seq = after;
+    this.seq = after;
     this.lastSeq = lastSeq;
     this.#cursor = cursor;
   }
@@ -34,14 +37,14 @@ class Frames {
   add(seq: number, json: string): void {
     if (this.#pending.length >= CHUNK_CHARACTERS) this.send(false);
     this.#pending += this.#pending === '' ? json : `,${json}`;
-    this.#seq = seq;
+    this.seq = seq;
     this.#soon ??= setImmediate(() => this.send());
   }
 
   /** Both events carry the id, so a reader that is cut off between them repeats nothing. */
-  send(upToDate: boolean = this.#seq >= this.lastSeq): void {
+  send(upToDate: boolean = this.seq >= this.lastSeq): void {
     clearImmediate(this.#soon);
-    const offset = offsetOf(this.#seq);
+    const offset = offsetOf(this.seq);
     const control = { streamNextOffset: offset, streamCursor: this.#cursor, ...(upToDate && { upToDate }) };
     const data = this.#pending && `event: data\nid: ${offset}\ndata: [${this.#pending}]\n\n`;
     this.#outlet.write(`${data}event: control\nid: ${offset}\ndata: ${JSON.stringify(control)}\n\n`);
@@ -53,6 +56,23 @@ class Frames {
   }
 }
 
+async function follow(
+  session: Session,
+  frames: Frames,
+  outlet: Outlet,
+  signal: AbortSignal,
+): Promise<'stalled' | 'ended'> {
+  for await (const record of session.read({ after: frames.seq, follow: true, signal })) {
+    if (outlet.full) {
+      if (!(await outlet.drainsWithin(PATIENCE_MS))) return 'stalled';
+      // The log may have grown while the client was behind.
+      if (record.seq >= frames.lastSeq) frames.lastSeq = (await session.info()).lastSeq;
+    }
+    frames.add(record.seq, JSON.stringify(record));
+  }
+  return 'ended';
+}
+
 /** Writes a session as server-sent events. The log is read only as fast as the client takes it. */
 export async function sendEvents(session: Session, start: Start, outlet: Outlet, open: AbortSignal): Promise<void> {
   const frames = new Frames(outlet, start);
@@ -61,13 +81,9 @@ export async function sendEvents(session: Session, start: Start, outlet: Outlet,
   frames.send();
   try {
     await within(open, RECYCLE_MS * (1 + Math.random() / 2), async (signal) => {
-      for await (const record of session.read({ after: start.after, follow: true, signal })) {
-        if (outlet.full) {
-          await outlet.drained();
-          // The log may have grown while the client was behind.
-          if (record.seq >= frames.lastSeq) frames.lastSeq = (await session.info()).lastSeq;
-        }
-        frames.add(record.seq, JSON.stringify(record));
+      while ((await follow(session, frames, outlet, signal)) === 'stalled') {
+        if (outlet.full) await outlet.drained();
+        frames.lastSeq = (await session.info()).lastSeq;
       }
     });
   } catch (error) {
