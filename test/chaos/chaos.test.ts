@@ -57,6 +57,11 @@ describe('a short run', () => {
           .flatMap(Object.values)
           .map((lines) => lines.shift()),
     ],
+    [
+      'a lease that outlasts the run',
+      6,
+      (copy) => Object.assign(copy.audit.before.sessions[sent(copy).session].info, { holder: 'host1' }),
+    ],
     ['a restore that changes an owner', 7, (copy) => copy.audit.after.sessions[sent(copy).session].info.ownerVersion++],
   ];
   test.each(forgeries)('would fail on %s', (_, guarantee, forge) => {
@@ -96,6 +101,23 @@ describe('a short run', () => {
     checkWork(id, logs, report);
     expect(found).toContain(guarantee);
   });
+});
+
+test.each([
+  ['at once', 0, { type: 'baton.handoff_unlocked', reason: 'timeout' }, [1]],
+  ['that is then aborted', 100, { type: 'baton.handoff_unlocked', reason: 'prepare_failed' }, [1]],
+  ['that has run out', 100, { type: 'baton.handoff_unlocked', reason: 'timeout' }, []],
+])('the checker judges an append under a lock %s', (_, afterMs, end, expected) => {
+  const events = [{ type: 'baton.handoff_locked' }, { type: 'note', op: 'late' }, end];
+  const log = events.map((event, index) => ({
+    seq: index + 1,
+    ts: new Date(index * afterMs).toISOString(),
+    ownerVersion: 0,
+    event: { ...event, lock: 'the lock' },
+  }));
+  const found: number[] = [];
+  checkOwnership('chat', log, 1_000, (guarantee) => found.push(guarantee));
+  expect(found).toEqual(expected);
 });
 
 test('the checker imports nothing of Baton', () => {

@@ -25,6 +25,7 @@ function checkAudit({ audit }: Evidence, logs: Map<string, LogRecord[]>, report:
   for (const problem of differences(before.settings, after.settings, 'settings')) report(7, 'the project', problem);
   for (const [id, view] of Object.entries<Json>(before.sessions)) {
     const log = logs.get(id) ?? [];
+    if (view.info.holder) report(6, id, `is still held by ${view.info.holder}`);
     if (view.error) report(5, id, view.error);
     else if (!isDeepStrictEqual(view.records, log.map(digest))) report(5, id, 'reads differently from its files');
     else if (view.info.ownerVersion !== log.at(-1)?.ownerVersion || view.info.lastSeq !== log.length)

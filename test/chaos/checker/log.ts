@@ -2,13 +2,17 @@
 import { type LogRecord, type Report, timeOf } from './evidence.js';
 
 const OUTSIDERS_WRITE = /^(task|baton\.(answered|cancelled|question_expired|child_finished))$/;
+/** The least `timeoutMs` that a client gives a handoff. */
+const SHORTEST_LOCK_MS = 60;
 
 export function checkOwnership(id: string, log: LogRecord[], ttlMs: number, report: Report): void {
   let version = 0;
   let fence = 0;
   let lease: LogRecord | undefined;
   let expired = false;
-  let lock: string | undefined;
+  let lock: LogRecord | undefined;
+  /** An append does not log the end of a lock that has run out, so the lock's own end must bear it out. */
+  let appendedUnderLock = false;
 
   for (const record of log) {
     const { seq, event, from } = record;
@@ -33,16 +37,18 @@ export function checkOwnership(id: string, log: LogRecord[], ttlMs: number, repo
       lease = undefined;
     } else if (event.type === 'baton.handoff_locked') {
       if (lock) broken(2, 'locks a locked session');
-      lock = event.lock;
+      lock = record;
     } else if (event.type === 'baton.handoff_unlocked' || event.type === 'baton.handoff_committed') {
-      if (event.lock !== lock) broken(2, 'ends a lock that is not the open one');
-      lock = undefined;
+      if (event.lock !== lock?.event.lock) broken(2, 'ends a lock that is not the open one');
+      if (appendedUnderLock && event.reason !== 'timeout') broken(1, 'ends a live lock that let an append through');
+      [lock, appendedUnderLock] = [undefined, false];
       if (event.type === 'baton.handoff_committed') {
         version++;
         if (!event.broadcast) lease = undefined;
       }
     } else if (event.op !== undefined) {
-      if (lock) broken(1, 'was appended under a lock');
+      if (lock && timeOf(record) < timeOf(lock) + SHORTEST_LOCK_MS) broken(1, 'was appended under a lock');
+      appendedUnderLock = lock !== undefined;
       if (event.fence === undefined) displace();
       else if (expired || event.fence !== lease?.event.fence)
         broken(1, `was written under the old lease ${event.fence}`);
@@ -53,7 +59,9 @@ export function checkOwnership(id: string, log: LogRecord[], ttlMs: number, repo
     }
   }
   if (lock) report(6, id, 'is still locked');
-  if (lease) report(6, id, `is still held by the lease of seq ${lease.seq}`);
+  // Nobody takes over a finished sub-session, so the log never shows that its last lease ran out.
+  const finished = log.some(({ event }) => event.type === 'baton.finished');
+  if (lease && !finished) report(6, id, `is still held by the lease of seq ${lease.seq}`);
 }
 
 /** Once the faults have stopped, all that was begun must have ended, and have ended once. */
