@@ -7,12 +7,12 @@
 -- Refuses  NOT_FOUND, INVALID_TRANSITION for a sub-session, SESSION_LOCKED for a hold
 --#include retention
 
-local function collect(s, tree)
-  tree[#tree + 1] = s
-  for _, sid in ipairs(child_sids(s, 'children')) do
-    if load(sid).incarnation or is_cold(load(sid)) then collect(open(sid), tree) end
-  end
-  return tree
+-- A generation at a time, so that the script runs again for each depth and not for each parent.
+local function collect(generation, tree)
+  local children = {}
+  for _, s in ipairs(generation) do tree[#tree + 1] = s end
+  for _, sid in ipairs(child_sids(generation, 'children')) do children[#children + 1] = peek(sid) end
+  return #children > 0 and collect(children, tree) or tree
 end
 
 return transact(function()
@@ -21,11 +21,11 @@ return transact(function()
   root = open()
   if request.incarnation then refuse('NOT_FOUND', root) end
   -- A restore may have found a child in the archive and not its parent.
-  local linked = root.parent and (load(root.parent).incarnation or is_cold(load(root.parent)))
+  local linked = root.parent and exists(load(root.parent))
   if linked and request.idleBefore then return { obstacle = 'sub_session' } end
   if linked then refuse('INVALID_TRANSITION', root, { reason = 'linked' }) end
 
-  local tree, debris = collect(root, {}), array({})
+  local tree, debris = collect({ root }, {}), array({})
   for _, s in ipairs(tree) do
     local obstacle = request.idleBefore and retention_obstacle(s, request.idleBefore)
     if obstacle then return { obstacle = obstacle } end

@@ -23,7 +23,7 @@ return transact(function()
     require_room(s, #request.names, request.limits)
     for _, name in ipairs(request.names) do
       local child = load(s._sid .. '~' .. name)
-      if child.incarnation or is_cold(child) then refuse('ALREADY_EXISTS', child) end
+      if exists(child) then refuse('ALREADY_EXISTS', child) end
     end
   end
 

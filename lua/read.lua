@@ -37,7 +37,7 @@ end
 local last_seq, archived_seq = tonumber(held[2]), tonumber(held[3]) or 0
 if after < 0 then after = archived_seq end
 local parts, bytes = {}, 0
--- Sizes are unknown until read, so a long tail is read in steps that grow.
+-- Sizes are unknown until read, so a long tail is read in steps that grow, but not far: the next may be large.
 local count = (tonumber(held[6]) or 0) <= max_bytes and 10000 or 1
 while after >= archived_seq and after < last_seq and bytes < max_bytes do
   local entries = redis.call('XRANGE', stream, digits(after + 1), '+', 'COUNT', digits(count))
@@ -49,6 +49,6 @@ while after >= archived_seq and after < last_seq and bytes < max_bytes do
     bytes = bytes + #fields[2] + #fields[4]
   end
   after = tonumber(string.match(entries[#entries][1], '^%d+'))
-  count = math.max(1, math.min(2 * count, 512, math.ceil((max_bytes - bytes) * #parts / (2 * bytes))))
+  count = math.max(1, math.min(2 * count, 32, math.ceil((max_bytes - bytes) * #parts / (2 * bytes))))
 end
 return { 'hot', held[1], last_seq, archived_seq, held[4] or '', held[5] and 1 or 0, parts }

@@ -4,6 +4,7 @@
 
 local CALL_ENDED, CALL_ANSWERED, CALL_FAILED = 8, 16, 32
 local CALL_ENTRY_BYTES, CALLS_REMEMBERED = 10, 128
+local TOOL_NAMES_KEPT = 1000
 
 local function add(record, field, amount)
   record[field] = (tonumber(record[field]) or 0) + amount
@@ -11,8 +12,8 @@ end
 
 -- Several kinds of event report one tool call, and ids recur. `recentCalls` has an entry for each call: '|', a hash
 -- of its id, and a character with a bit for each kind that has reported it. A kind that reports an id again means
--- another call.
-local function report_call(record, id, kind, name, failed)
+-- another call. The name of a new call is added to `called`.
+local function report_call(record, called, id, kind, name, failed)
   local calls = record.recentCalls or ''
   local match, seen
   local at = string.find(calls, '|' .. id, 1, true)
@@ -28,10 +29,7 @@ local function report_call(record, id, kind, name, failed)
 
   if not match then
     if kind == CALL_ANSWERED then return failed and add(record, 'toolErrorCount', 1) end
-    local tools = cjson.decode(record.toolBreakdown or '{}')
-    tools[name] = (tools[name] or 0) + 1
-    record.toolBreakdown = cjson.encode(tools)
-    add(record, 'toolCallCount', 1)
+    called[#called + 1] = name
     calls = string.sub(calls, -CALL_ENTRY_BYTES * (CALLS_REMEMBERED - 1)) .. '|' .. id .. '0'
     match, seen = #calls - CALL_ENTRY_BYTES + 1, 0
   end
@@ -41,6 +39,19 @@ local function report_call(record, id, kind, name, failed)
   record.recentCalls = string.sub(calls, 1, mark - 1) .. string.char(48 + bits) .. string.sub(calls, mark + 1)
 end
 
+-- Each batch with a call decodes the counts, so their number is bounded.
+local function count_calls(record, names)
+  local tools, room = cjson.decode(record.toolBreakdown or '{}'), TOOL_NAMES_KEPT
+  for _ in pairs(tools) do room = room - 1 end
+  for _, name in ipairs(names) do
+    if not tools[name] then room = room - 1 end
+    local kept = (tools[name] or room >= 0) and name or '"unknown"'
+    tools[kept] = (tools[kept] or 0) + 1
+  end
+  record.toolBreakdown = cjson.encode(tools)
+  add(record, 'toolCallCount', #names)
+end
+
 local function note_input(record, seq)
   if record.inputSeq <= record.ackedSeq then record.inboxFrom = seq end
   record.inputSeq = seq
@@ -48,10 +59,11 @@ end
 
 -- Offsets count from `first_seq`.
 local function apply(record, effects, first_seq)
+  local called = {}
   for _, effect in ipairs(effects) do
     local verb, field, value = effect[1], effect[2], effect[3]
     if verb == 'add' then add(record, field, value)
-    elseif verb == 'call' then report_call(record, field, value, effect[4], effect[5])
+    elseif verb == 'call' then report_call(record, called, field, value, effect[4], effect[5])
     elseif verb == 'set' then record[field] = value
     elseif verb == 'default' then record[field] = record[field] or value
     elseif verb == 'clear' then record[field] = NUMBERS[field] and 0 or false
@@ -68,4 +80,5 @@ local function apply(record, effects, first_seq)
       record[field] = #rest > 0 and table.concat(rest, ' ')
     else error('unknown effect ' .. verb) end
   end
+  if #called > 0 then count_calls(record, called) end
 end

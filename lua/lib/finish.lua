@@ -13,7 +13,7 @@ local function failed_report(narrative)
 end
 
 local function open_if_any(sid)
-  return (load(sid).incarnation or is_cold(load(sid))) and open(sid)
+  return exists(load(sid)) and open(sid)
 end
 
 -- Only a parent that waits is told: after a restore, a child may finish again whose parent already has its report.
@@ -28,7 +28,7 @@ end
 -- waiting for a child that has finished or was never archived. It is told here.
 local function open_children(s)
   local children = {}
-  for _, sid in ipairs(child_sids(s, 'openChildren')) do
+  for _, sid in ipairs(child_sids({ s }, 'openChildren')) do
     local child = open_if_any(sid)
     if not child then
       tell_parent(s, sid, 'failed', failed_report('"It was lost with Redis before it reached the archive."'))

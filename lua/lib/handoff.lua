@@ -6,8 +6,7 @@
 local function commit_handoff(s, to_host)
   local plan, lock, from_host = cjson.decode(s.lockPlan), s.lock, s.holder or s.lostHolder
   for _, child in ipairs(plan.children or {}) do
-    local namesake = load(s._sid .. '~' .. child.name)
-    if namesake.incarnation or is_cold(namesake) then return unlock(s, 'name_taken') end
+    if exists(load(s._sid .. '~' .. child.name)) then return unlock(s, 'name_taken') end
   end
   end_lock(s, s.ownerVersion + 1)
   s.ownerVersion, s.lastLock, s.lastLockVersion = s.ownerVersion + 1, lock, s.ownerVersion + 1

@@ -11,11 +11,23 @@ local function words(text)
   return list
 end
 
-local function child_sids(s, field)
-  local sids = words(s[field])
-  for at, name in ipairs(sids) do sids[at] = s._sid .. '~' .. name end
+-- The children that `field` of the parents names. All that are undeclared or cold are asked for in one refusal,
+-- since each refusal runs the script again.
+local function child_sids(parents, field)
+  local sids, cold = {}, array({})
+  for _, s in ipairs(parents) do
+    for _, name in ipairs(words(s[field])) do sids[#sids + 1] = s._sid .. '~' .. name end
+  end
   declare(sids)
+  for _, sid in ipairs(sids) do
+    if is_cold(load(sid)) then cold[#cold + 1] = sid end
+  end
+  if #cold > 0 then refuse('COLD', nil, { sids = cold }) end
   return sids
+end
+
+local function exists(s)
+  return s.incarnation or is_cold(s)
 end
 
 local function end_lease(s)

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import type { Batch } from '../model/batch.js';
-import { groupBy } from '../model/concurrent.js';
+import { forEachConcurrently, groupBy } from '../model/concurrent.js';
 import { parseSid } from '../model/names.js';
 import type { Fields } from '../model/record.js';
 import { Doorbell } from './doorbell.js';
@@ -61,6 +61,7 @@ export interface Inspected {
 }
 
 const MAX_SESSIONS_A_CALL = 200;
+const THAWS_AT_ONCE = 16;
 
 /** The one way to Redis. */
 export class Store {
@@ -131,7 +132,9 @@ export class Store {
       if (refusal.refused === 'NEEDS') {
         for (const sid of refusal.sids ?? []) sids.add(sid);
       } else if (refusal.refused === 'COLD' && this.remedies) {
-        await this.remedies.thaw(this.keys.fromSid(refusal.sid ?? ref.sid));
+        const { thaw } = this.remedies;
+        const cold = refusal.sids ?? [refusal.sid ?? ref.sid];
+        await forEachConcurrently(cold, THAWS_AT_ONCE, (sid) => thaw(this.keys.fromSid(sid)));
       } else if (refusal.refused === 'NOT_READY' && !rejoined && (await this.remedies?.rejoin())) {
         rejoined = true;
       } else {
