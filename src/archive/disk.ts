@@ -7,6 +7,7 @@ import { type ByteRange, type Listing, MissingFile, type Storage } from './stora
 const TEMPORARY_FOLDER = '.tmp';
 const FIRST_CHUNK_BYTES = 64 * 1024;
 const MAX_CHUNK_BYTES = 1024 * 1024;
+const MAX_ANCHORED_FOLDERS = 10_000;
 
 const errnoOf = (error: unknown): string | undefined =>
   error instanceof Error && 'syscall' in error ? (error as NodeJS.ErrnoException).code : undefined;
@@ -15,6 +16,7 @@ const errnoOf = (error: unknown): string | undefined =>
 export class DiskStorage implements Storage {
   readonly location: string;
   readonly defaultFlushMs: number = 5_000;
+  readonly #anchored = new Set<string>();
 
   constructor(folder: string) {
     this.location = resolve(folder);
@@ -108,10 +110,24 @@ export class DiskStorage implements Storage {
       }
       await inFolder(dirname(target), () => place(temporary, target));
       await syncFolder(dirname(target));
+      await this.#anchor(dirname(target));
     } catch (error) {
       await rm(temporary, { force: true }).catch(() => undefined);
       throw this.#translate(error, 'write', path);
     }
+  }
+
+  /** Syncs the folders above one, once. Finding it there proves nothing: its maker may have died before doing so. */
+  async #anchor(folder: string): Promise<void> {
+    const parent = dirname(folder);
+    if (parent === folder || this.#anchored.has(folder)) return;
+    await syncFolder(parent).catch((error: unknown) => {
+      // What lies above the archive need not be ours to open.
+      if (parent.length >= this.location.length) throw error;
+    });
+    await this.#anchor(parent);
+    if (this.#anchored.size >= MAX_ANCHORED_FOLDERS) this.#anchored.clear();
+    this.#anchored.add(folder);
   }
 
   #translate(error: unknown, operation: string, path: string): unknown {
@@ -127,15 +143,14 @@ export class DiskStorage implements Storage {
   }
 }
 
-/** Runs `action`, and if `folder` is missing, makes it durably and runs `action` again. */
+/** Runs `action`, and if `folder` is missing, makes it and runs `action` again. */
 async function inFolder<Result>(folder: string, action: () => Promise<Result>): Promise<Result> {
   try {
     return await action();
   } catch (error) {
     if (errnoOf(error) !== 'ENOENT') throw error;
   }
-  const outermost = (await mkdir(folder, { recursive: true, mode: 0o700 })) ?? folder;
-  for (let made = folder; made.length >= outermost.length; made = dirname(made)) await syncFolder(dirname(made));
+  await mkdir(folder, { recursive: true, mode: 0o700 });
   return action();
 }
 

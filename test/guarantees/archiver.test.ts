@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
@@ -76,6 +77,22 @@ test("an archiver killed after a session's first file leaves no record twice", a
   await host.stop();
   await deployment.session.append(note(3));
   await expectTidy(deployment);
+});
+
+test('folders that a killed archiver made are synced by the next, before the trim', async () => {
+  const { archive, session, spawn } = await withFiles(0);
+  const [killed, next] = await Promise.all([spawn(), spawn()]);
+  killed.run('work', { only: ['archiver'] });
+  while ((await killed.next('at')).step !== 'mkdir') killed.run('go');
+  await killed.stop();
+
+  next.run('work', { only: ['archiver'] });
+  await advance(next, PUBLISH.slice(0, -1));
+  const { value } = await finish(next);
+  expect(value.archivedRecords).toBe((await session.info()).lastSeq);
+  next.run('synced');
+  const folder = dirname(segmentsOf(archive, 's')[0]);
+  expect((await next.next('done')).value).toEqual(expect.arrayContaining([folder, dirname(folder), archive]));
 });
 
 test('an archiver that wakes after others have archived and merged does no harm', async () => {

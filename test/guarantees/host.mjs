@@ -21,26 +21,35 @@ function standAt(step) {
   });
 }
 
-/** From now on, stands still after each call that changes the disk. */
+const synced = [];
+
+/** From now on, stands still after each call that changes the disk. Syncs in a row are one step. */
 async function stepThroughFiles() {
   const handle = await fs.open(process.execPath);
   await handle.close();
+  const paths = new WeakMap();
+  let last;
   const watch = (owner, name, matters = () => true) => {
     const original = owner[name];
     owner[name] = async function (...args) {
       const result = await original.apply(this, args);
-      if (matters(...args)) await standAt(name);
+      if (name === 'open') paths.set(result, args[0]);
+      if (name === 'sync') synced.push(paths.get(this));
+      if (!matters(...args)) return result;
+      last = name;
+      await standAt(name);
       return result;
     };
   };
   watch(fs, 'open', (_, flags) => flags !== 'r');
-  for (const name of ['writeFile', 'rename', 'rm']) watch(fs, name);
-  watch(Object.getPrototypeOf(handle), 'sync');
+  for (const name of ['writeFile', 'mkdir', 'rename', 'rm']) watch(fs, name);
+  watch(Object.getPrototypeOf(handle), 'sync', () => last !== 'sync');
   syncBuiltinESMExports();
 }
 
 const jobs = {
   go: () => new Promise(() => proceed()),
+  synced: () => synced,
 
   handoff: ({ id, version }) => baton.session(id).handoff({ expectedOwnerVersion: version, to: { actor: baton.host } }),
   acquire: async ({ id }) => (await baton.session(id).acquire()).fence,
