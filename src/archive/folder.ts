@@ -59,7 +59,7 @@ export class SessionFolder {
     const route: Route = { pieces: [] };
     for (let { seq, chain } = watermark; seq > after; ) {
       const segment =
-        byEnd.get(seq)?.find((each) => each.chain.startsWith(chain)) ?? (await this.#passing(segments, seq, chain));
+        byEnd.get(seq)?.find((each) => each.chain.startsWith(chain)) ?? (await this.passing(segments, seq, chain));
       if (segment) {
         route.pieces.push({ segment, lastSeq: seq });
         [seq, chain] = [segment.firstSeq - 1, segment.link];
@@ -145,7 +145,7 @@ export class SessionFolder {
   }
 
   /** A segment that the branch passes through, as when it was merged after the watermark was read. */
-  async #passing(segments: Segment[], seq: number, chain: string): Promise<Segment | undefined> {
+  async passing(segments: Segment[], seq: number, chain: string): Promise<Segment | undefined> {
     for (const segment of segments) {
       if (segment.firstSeq > seq || segment.lastSeq <= seq) continue;
       const found = await this.chainAt(segment, seq).catch((error: unknown) => {

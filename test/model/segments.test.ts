@@ -2,6 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { latestTip } from '../../src/archive/branches.js';
 import { seal, unseal } from '../../src/archive/chain.js';
 import { readChecked } from '../../src/archive/check.js';
 import { DiskStorage } from '../../src/archive/disk.js';
@@ -99,4 +100,13 @@ test('among overlapping files and another branch, a watermark reads its own reco
     ]);
   });
   await fc.assert(property, { seed: 1, numRuns: 40 });
+});
+
+test("a racing archiver's shorter copy is never taken for the end, even when the clock has stepped back", async () => {
+  const { folder, put } = newFolder();
+  const records = [10, 11, 12, 3, 4].map((second, index) =>
+    JSON.stringify({ seq: index + 1, ts: new Date(second * 1_000).toISOString() }),
+  );
+  const segments = [put(records, 1, 3), put(records, 1, 2), put(records, 3, 5)];
+  expect(await latestTip(folder, segments)).toEqual(watermarkAt(records, 5));
 });
