@@ -76,8 +76,13 @@ export function ignoring(...codes: ErrorCode[]): (error: unknown) => undefined {
   };
 }
 
+/** Text for whatever was thrown. It never throws itself. */
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  try {
+    return String(error instanceof Error ? error.message : error);
+  } catch {
+    return 'a value that has no text';
+  }
 }
 
 export function tooLarge(dimension: string, value: number, limit: number, remedy: string): BatonError {

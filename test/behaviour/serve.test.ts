@@ -139,6 +139,19 @@ describe('serving', () => {
     expect(await session.info()).toMatchObject({ status: 'idle', pendingInput: false });
   });
 
+  test.each([
+    ['an object without a prototype', Object.create(null)],
+    ['an error whose message is no text', Object.assign(new Error(), { message: { status: 500 } })],
+    ['undefined', undefined],
+  ])('a handler that throws %s fails its session, and not its host', async (_, thrown) => {
+    const { baton } = await deploy();
+    baton.serve({ pool: 'chat', maxAttempts: 1, ttlMs: 60_000 }, () => Promise.reject(thrown));
+    const session = await baton.create();
+    await session.send(input('hi'), { pool: 'chat' });
+    await until(async () => (await session.info()).status === 'failed');
+    expect(await ofType(session, 'baton.failed')).toMatchObject([{ event: { reason: expect.any(String) } }]);
+  });
+
   test('throws between which there is progress do not add up', async () => {
     const { baton } = await deploy();
     const session = await baton.create();
