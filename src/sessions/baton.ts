@@ -1,10 +1,9 @@
-import { ignoring } from '../model/errors.js';
 import { validateName } from '../model/names.js';
 import { validate } from '../model/validate.js';
 import type { TranscriptOptions } from '../transcript/import/index.js';
 import { type ArchiverLag, type HostInfo, listHosts, listOffers, measureLag, type WaitingOffer } from './fleet.js';
 import { Lease } from './lease.js';
-import { type CreateOptions, createSession } from './log/create.js';
+import { type CreateOptions, createSession, openSession } from './log/create.js';
 import { type ListOptions, listSessions, type SessionFilter, type SessionPage } from './log/list.js';
 import { type ConnectOptions, callable } from './options.js';
 import { type ClaimOptions, claimOne } from './ownership/detached.js';
@@ -47,9 +46,7 @@ export class Baton {
 
   /** The session of this id, created if there is none. */
   async open(options: CreateOptions & { id: string }): Promise<Session> {
-    const session = this.session(options?.id);
-    await this.create(options).catch(ignoring('ALREADY_EXISTS'));
-    return session;
+    return new Session(await openSession(this.#runtime, this.tenantName, options));
   }
 
   /** Makes a session of a transcript file. It appears whole or not at all. */

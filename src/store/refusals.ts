@@ -114,6 +114,7 @@ function describe(refusal: Refusal, subject: string, until?: string): [ErrorCode
       return [
         'ALREADY_EXISTS',
         `${subject} was created by someone else in the meantime, or its writer stalled for a minute. Try again.`,
+        'draft_lost',
       ];
     default:
       return ['OUTCOME_UNKNOWN', `${subject}: Redis answered ${refused}. Read the log to see what was stored.`];

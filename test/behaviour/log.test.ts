@@ -1,3 +1,5 @@
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { workOnce } from '../../workers/index.js';
 import { collect, deploy, eventsOf } from '../support/deployment.js';
@@ -34,6 +36,34 @@ describe('creating', () => {
     );
     expect((await (await baton.open({ id: 's' })).info()).metadata).toEqual({ n: winner });
     expect((await (await baton.open({ id: 't' })).info()).lastSeq).toBe(1);
+  });
+
+  test('`open` with a history resolves only once the session is there, whoever made it', async () => {
+    const { baton } = await deploy();
+    const long = range(20).map((n) => ({ ...note(n), filler: 'x'.repeat(200_000) }));
+    let rival: Promise<unknown>;
+    async function* displaced() {
+      await new Promise<void>((begun) => {
+        function* history() {
+          begun();
+          yield* long;
+        }
+        rival = baton.open({ id: 's', events: history() });
+      });
+      yield note('displaced');
+    }
+    const session = await baton.open({ id: 's', events: displaced() });
+    expect((await eventsOf(session)).map(({ n }) => n)).toEqual(range(20));
+    await rival;
+  });
+
+  test('`open` fails when the history that displaced its own has failed', async () => {
+    const { baton } = await deploy();
+    async function* displaced() {
+      await refusal(baton.create({ id: 's', events: [{} as never] }));
+      yield note(1);
+    }
+    expect(await refusal(baton.open({ id: 's', events: displaced() }))).toMatchObject({ reason: 'draft_lost' });
   });
 
   test('a session with a history appears whole or not at all', async () => {
@@ -239,6 +269,19 @@ describe('deleting', () => {
     expect(await codeOf(lease.append(note('late')))).toBe('LEASE_LOST');
     expect(await session.info()).toMatchObject({ lastSeq: 1, pool: null, summary: { title: '' } });
     expect((await session.acquire()).fence).toBeGreaterThan(lease.fence);
+  });
+
+  test('an archive that fails after the fence is no refusal, and the reaper finishes', async () => {
+    const { baton, archive } = await deploy();
+    const session = await baton.create({ id: 's' });
+    await workOnce(baton);
+    const tombstones = join(String(archive), 'default', 'deleted');
+    writeFileSync(tombstones, 'a file where the folder belongs');
+    expect(await refusal(session.delete())).toMatchObject({ code: 'OUTCOME_UNKNOWN', reason: 'files_remain' });
+    expect(await codeOf(session.info())).toBe('NOT_FOUND');
+    rmSync(tombstones);
+    await workOnce(baton);
+    expect(segmentsOf(archive, 's')).toEqual([]);
   });
 
   test('a hold stands in the way until it is lifted', async () => {

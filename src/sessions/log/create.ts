@@ -1,12 +1,13 @@
 import { createHash, randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { type Actor, actorSchema } from '../../model/actor.js';
 import { type Batch, checkEvent, encodeBatch, extendBatch, MAX_BATCH_EVENTS } from '../../model/batch.js';
-import { ignoring, tooLarge } from '../../model/errors.js';
+import { hasCode, ignoring, tooLarge } from '../../model/errors.js';
 import type { NewEvent, SessionEvent } from '../../model/events.js';
 import { assertJson } from '../../model/json.js';
 import { type Lifecycle, lifecycleTable } from '../../model/lifecycle.js';
-import { nameSchema } from '../../model/names.js';
+import { nameSchema, validateName } from '../../model/names.js';
 import type { OwnEvent } from '../../model/own-events.js';
 import { validate } from '../../model/validate.js';
 import { keySchema, type WriteOptions } from '../options.js';
@@ -35,6 +36,7 @@ export type Birth = Omit<OwnEvent<'baton.created'>, 'type' | 'tenant' | 'id' | '
 
 const MAX_METADATA_BYTES = 64 * 1024;
 const FILL_CHARACTERS = 256 * 1024;
+const DRAFT_POLL_MS = 50;
 
 export const birthShape = {
   actor: actorSchema.optional(),
@@ -136,4 +138,27 @@ export async function createSession(runtime: Runtime, tenant: string, options: C
   }
   await (events ? createWithHistory(log, birth, checked, idempotencyKey) : createLog(log, birth, idempotencyKey));
   return log;
+}
+
+/** As `createSession`, but a session that someone else has made, or is making, is as good. */
+export async function openSession(
+  runtime: Runtime,
+  tenant: string,
+  options: CreateOptions & { id: string },
+): Promise<Log> {
+  const ref = runtime.store.keys.session(tenant, validateName(options?.id, 'id'));
+  await createSession(runtime, tenant, options).catch(async (error: unknown) => {
+    if (!hasCode(error, 'ALREADY_EXISTS')) throw error;
+    if (error.reason === 'draft_lost' && !(await isPublished({ runtime, ref }))) throw error;
+  });
+  return { runtime, ref };
+}
+
+/** Waits while someone is filling a draft of the log, and resolves whether it then exists. */
+async function isPublished({ runtime, ref }: Log): Promise<boolean> {
+  for (; ; await sleep(DRAFT_POLL_MS)) {
+    const [{ fields, row, now = 0 } = {}] = await runtime.store.inspect([ref], ['draftUntil']);
+    if (!fields?.draftUntil) return (fields ?? row) !== undefined;
+    if (Number(fields.draftUntil) <= now) return false;
+  }
 }

@@ -49,7 +49,7 @@ export class Cursor {
       } catch (error) {
         if (!hasCode(error, 'ARCHIVE_DAMAGED') || !(await folder.isDeleted())) throw error;
         // Deleted under this reader, or brought back by a failover that lost the delete.
-        await deleteLog(this.#log, { incarnation: tail.incarnation }).catch(ignoring('NOT_FOUND'));
+        await deleteLog(this.#log, { incarnation: tail.incarnation }).catch(ignoring('NOT_FOUND', 'OUTCOME_UNKNOWN'));
         throw notFound(this.#log.ref.id);
       }
       if (this.position === before)

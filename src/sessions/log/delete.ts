@@ -1,6 +1,6 @@
 import { tombstoneOf } from '../../archive/layout.js';
 import { forEachConcurrently } from '../../model/concurrent.js';
-import { hasCode } from '../../model/errors.js';
+import { BatonError, hasCode } from '../../model/errors.js';
 import { parseSid } from '../../model/names.js';
 import type { Debris } from '../../store/indexes.js';
 import type { Log, Runtime } from '../runtime.js';
@@ -32,7 +32,11 @@ export async function deleteLog(
   });
   await forEachConcurrently(debris, 8, (words) =>
     purge(runtime, { partition: ref.partition, entry: `X ${'0'.repeat(13)} ${words}`, words: words.split(' ') }),
-  );
+  ).catch((cause: unknown) => {
+    // The fence stands, so this must not read as a refusal.
+    const message = `Session ${JSON.stringify(ref.id)} is deleted from Redis, but its files may remain until a worker has removed them.`;
+    throw new BatonError('OUTCOME_UNKNOWN', message, { session: ref.id, reason: 'files_remain', cause });
+  });
   return obstacle;
 }
 
