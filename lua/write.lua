@@ -6,7 +6,7 @@
 --            from           anyone; the batch is marked as theirs. With `pool`, input wakes that pool
 --            neither        anyone, while nobody holds the session
 --          actorKey?, incarnation?, expectedSeq?, ack?, expect?: fields and the values that they must have
--- Answers  { firstSeq, lastSeq }
+-- Answers  { firstSeq, lastSeq }, without the acknowledgement that begins a batch with `ack`
 -- Refuses  LEASE_LOST, LEASE_HELD, SESSION_LOCKED, READ_ONLY, SEQ_CONFLICT, ACK_AHEAD, UNEXPECTED
 --#include session
 
@@ -34,5 +34,5 @@ return transact(function()
   end
   if from and not s.wake then s.notBefore, s.stalls = 0, 0 end
   if request.trace and not s.holder then s.trace = request.trace end
-  return { firstSeq = write(s, request.batch, from), lastSeq = s.lastSeq }
+  return { firstSeq = write(s, request.batch, from) + (request.ack and 1 or 0), lastSeq = s.lastSeq }
 end)

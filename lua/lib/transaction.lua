@@ -131,12 +131,19 @@ local function decide(transition, key_outlives_session)
   return encode(transition() or {})
 end
 
+-- A holder is also told its lease's turn, since it may never have heard that the first write was stored.
+local function as_repeat(answer)
+  local s = load(request.sessions[1])
+  local marks = encode({ repeated = true, turn = request.lease and request.lease.fence == s.fence and s.turn })
+  return answer == '{}' and marks or string.sub(marks, 1, -2) .. ',' .. string.sub(answer, 2)
+end
+
 -- Runs a transition. An idempotency key belongs to the session's incarnation, unless `key_outlives_session`.
 local function transact(transition, key_outlives_session)
   local function run()
     local ok, answer, repeated = pcall(decide, transition, key_outlives_session)
     if not ok then return type(answer) == 'table' and answer.refusal and encode(answer.refusal) or error(answer, 0) end
-    if repeated then return '{"repeated":true' .. (answer == '{}' and '}' or ',' .. string.sub(answer, 2)) end
+    if repeated then return as_repeat(answer) end
     for _, s in ipairs(load_order) do commit_session(s) end
     for _, step in ipairs(last_steps) do step() end
     if request.keyed then

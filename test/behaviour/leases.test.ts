@@ -231,6 +231,47 @@ describe('an idempotency key', () => {
     expect(await codeOf(lease.append(note(2), { idempotencyKey: 'new' }))).toBe('LEASE_LOST');
   });
 
+  test('gets the first answer, whether or not the repeat acknowledges input too', async () => {
+    const lease = await (await (await deploy()).baton.create()).acquire();
+    for (const [idempotencyKey, acks] of Object.entries({ a: [1, undefined], b: [undefined, 1] })) {
+      const first = await lease.append(note(1), { idempotencyKey, ack: acks[0] });
+      expect(first.firstSeq).toBe(first.lastSeq);
+      expect(await lease.append(note(1), { idempotencyKey, ack: acks[1] })).toEqual(first);
+    }
+  });
+
+  test('of an earlier handoff or broadcast leaves a later lease as it is', async () => {
+    const session = await (await deploy()).baton.create();
+    const handoff = { to: { actor: 'bo' }, idempotencyKey: 'handoff' };
+    const broadcast = { to: [{ actor: 'ann' }, { actor: 'bo' }], idempotencyKey: 'broadcast' };
+    const first = await session.acquire();
+    await first.broadcast(broadcast);
+    await session.cancel();
+    await first.handoff(handoff);
+
+    const later = await session.acquire();
+    expect(await later.handoff(handoff)).toEqual({ ownerVersion: 2 });
+    expect(await later.broadcast(broadcast)).toMatchObject({ ownerVersion: 1 });
+    expect(later.ownerVersion).toBe(2);
+    await later.append(note('still mine'));
+    await later.release();
+    expect((await session.info()).holder).toBe(null);
+  });
+
+  test("gives a lease's token the write that it repeats", async () => {
+    const session = await (await deploy()).baton.create();
+    const { token } = await session.acquire({ onBehalfOf: 'client' });
+    const [first, repeat] = [session.lease(token), session.lease(token)];
+    for (const lease of [first, repeat]) await lease.append(note(1), { idempotencyKey: 'k' });
+    expect(first.token).not.toBe(token);
+    expect(repeat.token).toBe(first.token);
+
+    await first.release();
+    const later = await session.acquire();
+    await later.append(note(1), { idempotencyKey: 'k' });
+    await later.append(note(2));
+  });
+
   test('is not used up by a refusal, and does not pass to a namesake', async () => {
     const { baton } = await deploy();
     const session = await baton.create({ id: 's' });

@@ -161,7 +161,8 @@ export async function handOff(log: Log, authority: Authority, given: HandoffOpti
   const child = subSession === true ? {} : subSession;
   const children = child ? [{ ...child, actor, name: child.name ?? `handoff-${uniqueSuffix(idempotencyKey)}` }] : [];
   const done = await run(log, authority, options, plan, children);
-  if ('fence' in authority) authority.handedOff();
+  // A repeated key may name a handoff from before this lease.
+  if ('fence' in authority && done.ownerVersion > authority.ownerVersion) authority.handedOff();
   return done;
 }
 
@@ -177,6 +178,6 @@ export async function broadcast(log: Log, authority: Authority, given: Broadcast
     completion,
   }));
   const { ownerVersion, children: ids = [] } = await run(log, authority, options, { broadcast: true }, children);
-  if ('fence' in authority) authority.ownerVersion = ownerVersion;
+  if ('fence' in authority) authority.ownerVersion = Math.max(authority.ownerVersion, ownerVersion);
   return { ownerVersion, children: ids };
 }

@@ -126,7 +126,7 @@ export class Tenure implements Log {
       stopTimer?.();
       this.runtime.telemetry.count('appended_events', undefined, events.length);
       if (progress) this.#owesProgress = false;
-      return { firstSeq: ack === undefined ? firstSeq : firstSeq + 1, lastSeq };
+      return { firstSeq: plain && ack !== undefined ? firstSeq + 1 : firstSeq, lastSeq };
     });
   }
 

@@ -83,7 +83,8 @@ export class WriteQueue {
     write.task(lease).then(
       (answer) => {
         // A repeated idempotency key is answered from its receipt, and uses no turn.
-        if (!('repeated' in answer)) this.ackedTurn = lease.turn || lease.acked + 1;
+        const { repeated, turn = 0 } = answer as { repeated?: true; turn?: number };
+        this.ackedTurn = repeated ? Math.max(lease.acked, turn) : lease.turn || lease.acked + 1;
         write.resolve(answer as never);
         this.#advance();
       },
