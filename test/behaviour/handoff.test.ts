@@ -1,6 +1,7 @@
 import { once } from 'node:events';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { collect, deploy, eventsOf } from '../support/deployment.js';
+import { startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 import { codeOf, input, mortalLease, note, range, refusal, typesOf } from './shorthand.js';
 
@@ -186,6 +187,27 @@ describe('preparing', () => {
     };
     expect(await session.handoff({ ...toBo, to: { actor: 'winner' }, prepare })).toEqual({ ownerVersion: 1 });
     await loser;
+  });
+
+  test("a slow loser's commit does not commit the winner's lock", async () => {
+    const { baton, join, redis } = await deploy();
+    const session = await baton.create();
+    const proxy = await startProxy(String(redis));
+    onTestFinished(proxy.stop);
+    const slow = (await join({ redis: proxy.url, timeoutMs: 120_000 })).session(session.id);
+    const late = proxy.holdNextRequest('"prepared":true');
+    const loser = codeOf(slow.handoff({ ...toBo, prepare() {}, timeoutMs: 1_000 }));
+    const commit = await late;
+    await until(async () => (await session.info()).status === 'idle');
+
+    const prepare = async () => {
+      await commit.deliver();
+      await loser;
+      throw new Error('not prepared after all');
+    };
+    const winner = await refusal(session.handoff({ ...toBo, to: { actor: 'winner' }, prepare }));
+    expect([await loser, winner.code]).toEqual(['HANDOFF_TIMEOUT', 'HANDOFF_REJECTED']);
+    expect(await session.info()).toMatchObject({ ownerVersion: 0, currentActor: null });
   });
 
   test('a delete in the meantime undoes the preparation', async () => {
