@@ -8,24 +8,26 @@ import type { Pass } from './pass.js';
 /** No write takes this long, so an older temporary file is a dead writer's. */
 const ABANDONED_AFTER_MS = 3_600_000;
 const ATTEMPTS = 3;
+const FIELDS = ['incarnation', 'archivedSeq', 'chain', 'files', 'idleSince', 'endedAt'];
 /** On S3 a sweep costs a request, so it is not made on every pass. */
 const sweptAt = new WeakMap<object, number>();
 
 async function compactSession({ runtime, ref }: Log, entry: string, quietSince: number): Promise<number> {
   const { store, archive } = runtime;
-  const [{ fields } = {}] = await store.inspect([ref], ['incarnation', 'archivedSeq', 'chain', 'idleSince', 'endedAt']);
+  const [{ fields } = {}] = await store.inspect([ref], FIELDS);
   if (!fields?.incarnation) {
     await store.run('reap', ref, { entry }, { housekeeping: true });
     return 0;
   }
   const { incarnation, chain = '' } = fields;
   const archivedSeq = numberOf(fields.archivedSeq);
+  const files = numberOf(fields.files);
   const settled = fields.endedAt !== undefined || numberOf(fields.idleSince) <= quietSince;
   const folder = archive.folder(ref, incarnation);
   for (let attempt = 1; ; attempt++) {
     try {
       const removed = await mergeSegments(folder, { seq: archivedSeq, chain }, !settled);
-      await store.run('compacted', ref, { incarnation, archivedSeq, settled }, { housekeeping: true });
+      await store.run('compacted', ref, { incarnation, archivedSeq, files, settled }, { housekeeping: true });
       await folder.removeIfDeleted();
       return removed;
     } catch (error) {

@@ -1,6 +1,8 @@
 import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { Baton } from '../../src/sessions/baton.js';
 import { startWorkers, workOnce } from '../../workers/index.js';
 import { collect, deploy, eventsOf } from '../support/deployment.js';
 import { until } from '../support/until.js';
@@ -138,6 +140,39 @@ describe('verify', () => {
 });
 
 describe('compaction', () => {
+  /** Starts a compactor, and holds it just before it writes. Resolves the way to let it finish. */
+  async function heldCompactor(baton) {
+    const { storage } = Baton.runtimeOf(baton).archive;
+    const write = storage.write.bind(storage);
+    let resume;
+    storage.write = async (path, data) => {
+      const whole = await buffer(data);
+      await new Promise((resolve) => {
+        resume = resolve;
+      });
+      return write(path, whole);
+    };
+    const done = workOnce(baton, { only: ['compaction'] });
+    await until(() => resume !== undefined);
+    return () => {
+      resume();
+      return done;
+    };
+  }
+
+  test('two compactors that race from different watermarks still end with one file', async () => {
+    const { baton, archive, join, session } = await inThreeFiles();
+    const finishEarlier = await heldCompactor(await join());
+    await session.append(note('late'));
+    await flush(baton);
+    const finishLater = await heldCompactor(await join());
+    await finishEarlier();
+    await finishLater();
+    expect(segmentsOf(archive, 's')).toHaveLength(2);
+    await workOnce(baton);
+    expect(recordsOnDisk(archive, 's')).toEqual(await collect(session.read()));
+  });
+
   test('leaves one file with the same bytes, however many run at once', async () => {
     const { baton, archive, files } = await inThreeFiles();
     const lines = files.flatMap(linesIn);
