@@ -21,8 +21,12 @@ export interface ServerFacts {
 export async function describeServer(redis: Redis, address: string): Promise<ServerFacts> {
   const info = await redis.info();
   const field = (name: string): string => new RegExp(`^${name}:(.*?)\\r?$`, 'm').exec(info)?.[1] ?? '';
-  const setting = async (name: string): Promise<string | undefined> =>
-    ((await redis.config('GET', name).catch(() => [])) as string[])[1];
+  const setting = (name: string): Promise<string | undefined> =>
+    redis.config('GET', name).then(
+      (reply) => (reply as string[])[1],
+      // Only Redis's own refusal means that CONFIG is not allowed. After a cut connection the link asks again.
+      (error: Error) => (error.name === 'ReplyError' ? undefined : Promise.reject(error)),
+    );
   const [major = 0, minor = 0] = field('redis_version').split('.').map(Number);
   const [appendFsync, save] = await Promise.all([setting('appendfsync'), setting('save')]);
   return {

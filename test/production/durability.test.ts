@@ -29,6 +29,14 @@ test.each([
   });
 });
 
+test('a connection that is cut while the settings are read does not make the server seem unfit', async () => {
+  const proxy = await startProxy((await startStandalone({ args: withFile('always') })).url);
+  const cut = proxy.dropNextReply('appendfsync');
+  const { baton } = await deploy({ redis: proxy.url, durability: 'fsync' });
+  await cut;
+  expect(await (await baton.create()).append(note)).toMatchObject({ lastSeq: 2 });
+});
+
 describe.each(slowTests ? ['redis7', 'redis8', 'valkey'] : ['default'])('replicated, on %s', (flavour) => {
   test('a frozen replica holds back appends, input, leases and handoffs', async () => {
     const { primary, replica } = await startPair(flavour);
