@@ -6,7 +6,7 @@ import { validate } from '../model/validate.js';
 import type { TypedValues } from '../model/working-state.js';
 import { checkValue, checkWithValues, valuesSchema, type WithValues } from './log/values.js';
 import type { Appended } from './log/write.js';
-import { keySchema, seqSchema, type WriteOptions } from './options.js';
+import { keySchema, seqSchema, type WriteOptions, writeSchema } from './options.js';
 import { renewNow, tokenOf } from './ownership/detached.js';
 import { type InboxOptions, readInbox } from './ownership/inbox.js';
 import {
@@ -97,8 +97,11 @@ export class Lease {
   }
 
   /** Acknowledges all input up to `seq`. */
-  async ack(seq: number): Promise<void> {
-    await this.#tenure.write([], { ack: validate(seqSchema, seq, 'seq') });
+  async ack(seq: number, options: WriteOptions = {}): Promise<void> {
+    await this.#tenure.write([], {
+      ...validate(writeSchema, options, 'options'),
+      ack: validate(seqSchema, seq, 'seq'),
+    });
   }
 
   /** Sets a named value of up to 1 MiB, or with `undefined` unsets it. */
@@ -174,8 +177,8 @@ export class Lease {
   }
 
   /** Ends a sub-session's work, and tells its parent. */
-  report(report: Partial<Report> = {}): Promise<void> {
-    return sealReport(this.#tenure, report);
+  report(report: Partial<Report> = {}, options: WriteOptions = {}): Promise<void> {
+    return sealReport(this.#tenure, report, options);
   }
 
   /** Merges the work of a `merge_back` sub-session into this session's workspace. It is safe to repeat. */

@@ -48,6 +48,7 @@ export const durationSchema: z.ZodNumber = z
   .max(2 ** 31 - 1);
 export const seqSchema: z.ZodNumber = z.number().int().nonnegative();
 export const keySchema: z.ZodOptional<z.ZodString> = nameSchema.optional();
+export const writeSchema: z.ZodType<WriteOptions> = z.strictObject({ idempotencyKey: keySchema });
 export const signalSchema: z.ZodOptional<z.ZodType<AbortSignal>> = z.instanceof(AbortSignal).optional();
 
 export function callable<Fn>(): z.ZodType<Fn> {

@@ -1,4 +1,3 @@
-import { z } from 'zod';
 import type { Actor } from '../model/actor.js';
 import type { CoderRecord } from '../model/coder.js';
 import type { ContentBlock, NewEvent, SessionRecord } from '../model/events.js';
@@ -29,7 +28,7 @@ import {
   type SendOptions,
   send,
 } from './log/write.js';
-import { keySchema, type WriteOptions } from './options.js';
+import { type WriteOptions, writeSchema } from './options.js';
 import { type AcquireOptions, acquire } from './ownership/acquire.js';
 import { tenureOf } from './ownership/detached.js';
 import { pendingInput } from './ownership/inbox.js';
@@ -137,7 +136,7 @@ export class Session {
 
   /** Deletes the session and its sub-sessions, from Redis and the archive. Their leases are lost. */
   async delete(options: WriteOptions = {}): Promise<void> {
-    await deleteLog(this.#log, validate(z.strictObject({ idempotencyKey: keySchema }), options, 'options'));
+    await deleteLog(this.#log, validate(writeSchema, options, 'options'));
   }
 
   /** The conversation, ready for a model, with each tool call answered. */
@@ -275,13 +274,13 @@ export class Session {
   }
 
   /** Puts a finished sub-session away. It can still be read. */
-  archive(): Promise<void> {
-    return archiveSubSession(this.#log);
+  archive(options: WriteOptions = {}): Promise<void> {
+    return archiveSubSession(this.#log, options);
   }
 
   /** Gives an archived sub-session its earlier status back. */
-  restore(): Promise<void> {
-    return restoreSubSession(this.#log);
+  restore(options: WriteOptions = {}): Promise<void> {
+    return restoreSubSession(this.#log, options);
   }
 
   /** Checks the archived records against their hash chain, and looks for branches left by a failover. */

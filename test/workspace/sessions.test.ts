@@ -208,9 +208,11 @@ test('a coder session keeps its record, and publishes only what was approved', a
   commit(workspace.path, { 'a.txt': 'fixed' });
   const refused = (why: RegExp) => expect(workspace.publish()).rejects.toThrow(why);
   await refused(/not been approved/);
-  const first = await lease.coder.requestApproval();
+  const first = await lease.coder.requestApproval('Good?', { idempotencyKey: 'first' });
   await refused(/not been approved/);
   await session.answer(first.id, 'reject');
+  expect(await lease.coder.requestApproval('Good?', { idempotencyKey: 'first' })).toEqual(first);
+  expect((await session.info()).question).toBeUndefined();
   await refused(/not been approved/);
   await session.answer((await lease.coder.requestApproval()).id, 'approve');
   write(workspace.path, { 'sneaked.txt': 'in' });

@@ -6,7 +6,7 @@ import { nameSchema } from '../../model/names.js';
 import { isInput } from '../../model/own-events.js';
 import { invalid, validate } from '../../model/validate.js';
 import type { RunOptions } from '../../store/store.js';
-import { keySchema, seqSchema, type WriteOptions } from '../options.js';
+import { keySchema, seqSchema, type WriteOptions, writeSchema } from '../options.js';
 import type { Log, Runtime } from '../runtime.js';
 import { checkWithValues, valuesSchema, type WithValues } from './values.js';
 
@@ -65,7 +65,8 @@ export function encodeFrom(runtime: Runtime, events: SessionEvent[]): Batch {
 /** Who writes, and which of the coordinator's events, so that one key can serve several kinds of write. */
 export function keyScopeOf(writer: 'holder' | 'free' | 'other', events: SessionEvent[]): string {
   const [first] = events;
-  return first && isOwnType(first.type) ? `${writer} ${first.type} ${first.name} ${first.held}` : writer;
+  if (!first) return `${writer} ack`;
+  return isOwnType(first.type) ? `${writer} ${first.type} ${first.name} ${first.held}` : writer;
 }
 
 async function write(
@@ -125,5 +126,5 @@ export async function send(log: Log, input: unknown, options: SendOptions): Prom
 
 export async function hold(log: Log, held: boolean, options: WriteOptions): Promise<void> {
   const event = { type: 'baton.held', held: validate(z.boolean(), held, 'held') };
-  await writeFrom(log, [event], validate(z.strictObject({ idempotencyKey: keySchema }), options, 'options'));
+  await writeFrom(log, [event], validate(writeSchema, options, 'options'));
 }

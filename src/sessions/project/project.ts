@@ -1,5 +1,6 @@
 import type { ProjectSettings, SettingsChange } from '../../model/settings.js';
 import type { ProjectChange } from '../../transcript/project/diff.js';
+import type { WriteOptions } from '../options.js';
 import type { Log } from '../runtime.js';
 import { configure, readSettings } from './settings.js';
 import { ProjectGoal, ProjectMemory, ProjectPrompts } from './shared.js';
@@ -31,8 +32,8 @@ export class Project {
   }
 
   /** Changes the settings that are given, and resolves them all. */
-  configure(change: SettingsChange): Promise<ProjectSettings> {
-    return configure(this.#log, change);
+  configure(change: SettingsChange, options: WriteOptions = {}): Promise<ProjectSettings> {
+    return configure(this.#log, change, options);
   }
 
   /** Writes the settings, memory, goal and prompts to a folder of plain files, fit to keep in git. */

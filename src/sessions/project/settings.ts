@@ -12,6 +12,7 @@ import { validate } from '../../model/validate.js';
 import { createLog } from '../log/create.js';
 import { tryReadFields } from '../log/info.js';
 import { type Appended, writeFree } from '../log/write.js';
+import { type WriteOptions, writeSchema } from '../options.js';
 import type { Log, Runtime } from '../runtime.js';
 
 /** A project keeps what it has in a log of its own, which is stored, archived and restored like a session's. */
@@ -45,14 +46,19 @@ export async function readSettings(log: Log): Promise<ProjectSettings> {
 }
 
 /** By compare-and-set, so that changes to different settings from two hosts both stand. */
-export async function configure(log: Log, given: SettingsChange): Promise<ProjectSettings> {
+export async function configure(log: Log, given: SettingsChange, options: WriteOptions = {}): Promise<ProjectSettings> {
   const change = validate(settingsChangeSchema, given, 'settings');
+  const { idempotencyKey } = validate(writeSchema, options, 'options');
   for (;;) {
     const stored = await storedSettings(log);
     const settings = changeSettings(settingsOf(stored), change);
     try {
-      await writeProject(log, [{ type: 'baton.settings', settings }], { expect: { settings: stored ?? false } });
-      return settings;
+      await writeProject(log, [{ type: 'baton.settings', settings }], {
+        expect: { settings: stored ?? false },
+        idempotencyKey,
+      });
+      // A repeated key has changed nothing.
+      return idempotencyKey === undefined ? settings : await readSettings(log);
     } catch (error) {
       if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
     }

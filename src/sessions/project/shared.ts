@@ -1,4 +1,3 @@
-import { z } from 'zod';
 import { BatonError } from '../../model/errors.js';
 import type { SessionEvent } from '../../model/events.js';
 import { validate } from '../../model/validate.js';
@@ -21,12 +20,10 @@ import {
   type NewMemory,
 } from '../../transcript/project/memory.js';
 import { deletePrompt, type NewPrompt, type Prompt, savePrompt } from '../../transcript/project/prompts.js';
-import { keySchema, type WriteOptions } from '../options.js';
+import { type WriteOptions, writeSchema } from '../options.js';
 import type { Log } from '../runtime.js';
 import { currentFolds } from './folds.js';
 import { writeProject } from './settings.js';
-
-const writeSchema = z.strictObject({ idempotencyKey: keySchema });
 
 async function write(log: Log, event: SessionEvent, options: WriteOptions): Promise<void> {
   await writeProject(log, [event], validate(writeSchema, options, 'options'));

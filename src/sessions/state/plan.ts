@@ -15,7 +15,7 @@ import {
 import type { LeaseAppendOptions } from '../lease.js';
 import { checkValue, readValues, valueEvent, valuesSchema } from '../log/values.js';
 import { writeFree } from '../log/write.js';
-import { keySchema, seqSchema, type WriteOptions } from '../options.js';
+import { keySchema, seqSchema, type WriteOptions, writeSchema } from '../options.js';
 import type { Tenure } from '../ownership/tenure.js';
 import type { Log } from '../runtime.js';
 import { update } from './update.js';
@@ -104,7 +104,7 @@ export class PlanWriter {
 
   /** Removes the plan, and succeeds when there is none. */
   async delete(options: WriteOptions = {}): Promise<void> {
-    await this.#tenure.write(deletions(), validate(z.strictObject({ idempotencyKey: keySchema }), options, 'options'));
+    await this.#tenure.write(deletions(), validate(writeSchema, options, 'options'));
   }
 }
 

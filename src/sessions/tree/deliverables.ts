@@ -7,6 +7,7 @@ import { type Deliverable, type Report, reportSchema } from '../../model/report.
 import type { ProjectSettings } from '../../model/settings.js';
 import { invalid, validate } from '../../model/validate.js';
 import { readFields, tryReadFields } from '../log/info.js';
+import { type WriteOptions, writeSchema } from '../options.js';
 import type { Tenure } from '../ownership/tenure.js';
 import { projectLog, readSettings } from '../project/settings.js';
 import { type Log, sibling } from '../runtime.js';
@@ -14,8 +15,9 @@ import { type Log, sibling } from '../runtime.js';
 const refSchema = z.strictObject({ session: nameSchema, index: z.int().nonnegative() });
 
 /** Sealing the same report again does nothing, so it is safe to repeat. */
-export async function sealReport(tenure: Tenure, given: Partial<Report>): Promise<void> {
+export async function sealReport(tenure: Tenure, given: Partial<Report>, options: WriteOptions): Promise<void> {
   const { runtime, ref } = tenure;
+  const { idempotencyKey } = validate(writeSchema, options, 'options');
   const report = validate(reportSchema, given, 'report');
   const request = {
     report: JSON.stringify(runtime.rules.redact?.(report) ?? report),
@@ -25,7 +27,10 @@ export async function sealReport(tenure: Tenure, given: Partial<Report>): Promis
   };
   const parent = ref.id.includes('~') ? [sibling(tenure, ref.id.slice(0, ref.id.lastIndexOf('~'))).ref.sid] : [];
   await tenure.save();
-  await tenure.inTurn((lease) => runtime.store.run('report', ref, { ...request, lease }, { sids: parent }));
+  await tenure.inTurn(
+    (lease) => runtime.store.run('report', ref, { ...request, lease }, { sids: parent, idempotencyKey }),
+    idempotencyKey !== undefined,
+  );
 }
 
 export async function readReport(log: Log): Promise<Report | undefined> {

@@ -3,9 +3,11 @@ import type { SessionInfo, SubSessionStatus } from '../../model/info.js';
 import { unescapeName } from '../../model/names.js';
 import { INFO_FIELDS, infoOf, jsonOf } from '../../model/record.js';
 import type { Report } from '../../model/report.js';
+import { validate } from '../../model/validate.js';
 import { notFound } from '../../store/refusals.js';
 import { readFields, tryReadFields } from '../log/info.js';
 import { writeFrom } from '../log/write.js';
+import { type WriteOptions, writeSchema } from '../options.js';
 import { type Log, sibling } from '../runtime.js';
 
 /** A session with its descendants, in the order of their spawning. */
@@ -46,8 +48,11 @@ export function requireStatus(
 ): asserts status is SubSessionStatus {
   if (legal.some((each) => each === status)) return;
   const session = log.ref.id;
-  const is = status === undefined ? 'is not a sub-session' : `is ${status}`;
-  const message = `Session ${JSON.stringify(session)} ${is}, and that needs a sub-session that is ${legal.join(' or ')}.`;
+  const problem =
+    status === undefined
+      ? 'has no parent, and that can only be done to a sub-session'
+      : `is ${status}, and for that it must be ${new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(legal)}`;
+  const message = `Session ${JSON.stringify(session)} ${problem}.`;
   throw new BatonError('INVALID_TRANSITION', message, { session, legal });
 }
 
@@ -59,22 +64,23 @@ export async function moveSubSession(
   log: Log,
   from: SubSessionStatus[],
   to: SubSessionStatus | undefined,
-  details?: unknown,
+  { details, idempotencyKey }: WriteOptions & { details?: unknown } = {},
 ): Promise<void> {
   const { childStatus: current, previousStatus } = await readFields(log, ['childStatus', 'previousStatus']);
   if (to === undefined ? from.some((status) => status === previousStatus) : current === to) return;
   requireStatus(log, current, from);
   const event = { type: 'baton.sub_session_status', status: to ?? previousStatus, previous: current, details };
-  await writeFrom(log, [event], { expect: { childStatus: current } }).catch((error: unknown) => {
+  const options = { expect: { childStatus: current }, idempotencyKey: idempotencyKey && `${to} ${idempotencyKey}` };
+  await writeFrom(log, [event], options).catch((error: unknown) => {
     if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
-    return moveSubSession(log, from, to, details);
+    return moveSubSession(log, from, to, { details, idempotencyKey });
   });
 }
 
-export function archiveSubSession(log: Log): Promise<void> {
-  return moveSubSession(log, ARCHIVABLE, 'archived');
+export async function archiveSubSession(log: Log, options: WriteOptions = {}): Promise<void> {
+  return moveSubSession(log, ARCHIVABLE, 'archived', validate(writeSchema, options, 'options'));
 }
 
-export function restoreSubSession(log: Log): Promise<void> {
-  return moveSubSession(log, ['archived'], undefined);
+export async function restoreSubSession(log: Log, options: WriteOptions): Promise<void> {
+  return moveSubSession(log, ['archived'], undefined, validate(writeSchema, options, 'options'));
 }

@@ -7,7 +7,7 @@ import {
   coderEventSchema,
   NEW_CODER_RECORD,
 } from '../../model/coder.js';
-import { BatonError } from '../../model/errors.js';
+import { BatonError, hasCode } from '../../model/errors.js';
 import type { SessionEvent } from '../../model/events.js';
 import { isOwnEvent } from '../../model/own-events.js';
 import { jsonOf } from '../../model/record.js';
@@ -16,7 +16,7 @@ import type { WorkspaceState } from '../../workspace/state.js';
 import { readFields } from '../log/info.js';
 import { foldRecords } from '../log/read.js';
 import { readValues, valueEvent } from '../log/values.js';
-import { keySchema, seqSchema, type WriteOptions } from '../options.js';
+import { keySchema, seqSchema, type WriteOptions, writeSchema } from '../options.js';
 import type { Tenure } from '../ownership/tenure.js';
 import type { Log } from '../runtime.js';
 import { update } from '../state/update.js';
@@ -58,17 +58,24 @@ export class Coder {
    * Saves the workspace, moves to `needs_approval` and opens a question, all for exactly these files.
    * Once someone has answered `approve`, `workspace.publish()` works.
    */
-  async requestApproval(prompt = 'Publish this work?'): Promise<{ id: string }> {
+  async requestApproval(prompt = 'Publish this work?', options: WriteOptions = {}): Promise<{ id: string }> {
     const tenure = this.#tenure;
     validate(z.string().min(1).max(16_000), prompt, 'prompt');
+    const keyed = validate(writeSchema, options, 'options');
     await tenure.save();
     await tenure.settled();
     const saved = await readSaved(tenure);
     const data = saved && { branch: saved.branch, snapshot: saved.snapshot, tree: saved.tree };
     const id = APPROVAL + (saved?.tree.slice(0, 16) ?? 'none');
     const question = { id, prompt, choices: ['approve', 'reject'], data };
-    if ((await readFields(tenure, ['state'])).state === 'needs_approval') await ask(tenure, question);
-    else await transition(tenure, 'needs_approval', {}, [{ type: 'baton.asked', ...question }]);
+    const again = (await readFields(tenure, ['state'])).state === 'needs_approval';
+    // The move is tried even then, since its key may have a receipt.
+    await transition(tenure, 'needs_approval', keyed, [{ type: 'baton.asked', ...question }]).catch(
+      (error: unknown) => {
+        if (!again || !hasCode(error, 'INVALID_TRANSITION')) throw error;
+        return ask(tenure, { ...question, ...keyed });
+      },
+    );
     return { id };
   }
 }

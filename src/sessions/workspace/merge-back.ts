@@ -54,7 +54,7 @@ export async function mergeChild(
       throw error;
     });
     if (!result.merged) {
-      await moveSubSession(child, ['merging'], 'merge_conflict', { files: result.conflicts });
+      await moveSubSession(child, ['merging'], 'merge_conflict', { details: { files: result.conflicts } });
       return { status: 'merge_conflict', files: result.conflicts };
     }
     await workspace.save();
@@ -75,5 +75,5 @@ export async function rejectChild(
   if (fields.childStatus === 'merge_rejected') return;
   requireStatus(child, fields.childStatus, WAITING);
   await tenure.write([{ type: 'baton.rejection_requested', child: child.ref.id }]);
-  await moveSubSession(child, WAITING, 'merge_rejected', { reason });
+  await moveSubSession(child, WAITING, 'merge_rejected', { details: { reason } });
 }
