@@ -1,3 +1,4 @@
+import { mkdirSync } from 'node:fs';
 import { inspect } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startWorkers } from '../../workers/index.js';
@@ -108,6 +109,26 @@ describe('with Redis full', () => {
     await until(async () => !(await session.info()).pendingInput);
     expect(await eventsOf(session)).toEqual([input('hi'), { type: 'answer', by: 'host' }]);
   });
+});
+
+test("a handoff that is on offer when Redis's disk fails is no refusal, since it can still be taken", async () => {
+  const node = await startStandalone();
+  const redis = node.client();
+  const { baton } = await deploy({ redis: node.url });
+  const session = await baton.create();
+  const outcome = codeOf(session.handoff({ expectedOwnerVersion: 0, to: { pool: 'gpu' } }));
+  await until(async () => (await session.info()).status === 'locked');
+
+  // A snapshot cannot be put in the place of a folder, and after a failed one Redis refuses writes.
+  const [, folder] = (await redis.config('GET', 'dir')) as string[];
+  mkdirSync(`${folder}/dump.rdb`);
+  await redis.config('SET', 'save', '3600 1');
+  await redis.bgsave();
+  expect(await outcome).toBe('OUTCOME_UNKNOWN');
+
+  await redis.config('SET', 'save', '');
+  baton.serve({ pool: 'gpu' }, () => undefined);
+  await until(async () => (await session.info()).ownerVersion === 1);
 });
 
 describe('a process', () => {

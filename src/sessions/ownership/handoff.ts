@@ -117,8 +117,8 @@ async function lockAndCommit(
   } catch (error) {
     undo.abort.abort(error);
     if (!mayCommit || hasCode(error, 'NOT_FOUND')) await undo.unwind(error);
-    if (!mayCommit || !hasCode(error, 'UNAVAILABLE')) throw error;
-    const message = `The handoff of session ${JSON.stringify(ref.id)} was under way when Redis was lost. It commits or unlocks by itself: read the session's info to see which.`;
+    if (!mayCommit || !hasCode(error, 'UNAVAILABLE', 'STORE_FULL')) throw error;
+    const message = `The handoff of session ${JSON.stringify(ref.id)} was under way when Redis failed. It commits or unlocks by itself: read the session's info to see which.`;
     throw new BatonError('OUTCOME_UNKNOWN', message, { session: ref.id, cause: error });
   } finally {
     if (tenure) tenure.handingOff = false;
