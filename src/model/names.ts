@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { tooLarge } from './errors.js';
 import { validate } from './validate.js';
 
-export const MAX_NAME_BYTES = 512;
+const MAX_NAME_BYTES = 512;
 
 /** Ids, tenants, projects, hosts, pools and keys: any non-empty, well-formed text. */
 export const nameSchema: z.ZodString = z

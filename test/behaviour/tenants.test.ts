@@ -67,6 +67,14 @@ test('names that look alike share no session, key, policy or folder', async () =
   expect(new Set(owners.map(String)).size).toBe(8);
 });
 
+test('tenants that share a partition share no session', async () => {
+  const { baton } = await deploy();
+  // One more than there are partitions, so that two must meet in one.
+  const tenants = Array.from({ length: 65 }, (_, n) => `tenant-${n}`);
+  for (const tenant of tenants) await (await baton.tenant(tenant).create({ id: 's' })).append(note(tenant));
+  for (const tenant of tenants) expect(await eventsOf(baton.tenant(tenant).session('s'))).toEqual([note(tenant)]);
+});
+
 test('a server takes the offers of the tenants that it names, and no others', async () => {
   const { baton } = await deploy();
   const served = [];

@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
-import { dirname } from 'node:path';
+import { rmSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
@@ -49,6 +50,17 @@ async function expectTidy({ baton, archive, session }) {
   expect(recordsOnDisk(archive, 's')).toEqual(records);
   expect(segmentsOf(archive, 's')).toHaveLength(1);
   expect(await baton.verify()).toEqual({ sessions: 1, records: records.length, problems: [], branches: [] });
+}
+
+/** No key that stays has the word `doomed` in it. */
+async function expectNoTrace(node, namespace: string) {
+  const redis = node.client();
+  const readers = { string: ['GET'], hash: ['HGETALL'], zset: ['ZRANGE', 0, -1] };
+  for (const key of await redis.keys(`${namespace}:*`)) {
+    if ((await redis.pttl(key)) !== -1) continue;
+    const [command, ...args] = readers[await redis.type(key)];
+    expect(JSON.stringify([key, await redis.call(command, key, ...args)])).not.toContain('doomed');
+  }
 }
 
 const prefixesOf = (steps: string[]) => steps.map((_, index) => steps.slice(0, index + 1));
@@ -108,6 +120,20 @@ test('an archiver that wakes after others have archived and merged does no harm'
   await expectTidy(deployment);
 });
 
+test('of two archivers that began at one watermark, only the first moves it', async () => {
+  const deployment = await withFiles(1);
+  const { session, spawn } = deployment;
+  const [first, second] = await Promise.all([spawn(), spawn()]);
+  for (const host of [first, second]) {
+    host.run('work', { only: ['archiver'] });
+    await advance(host, ['open']);
+    if (host === first) await session.append(note(3));
+  }
+  expect(await finish(first)).toMatchObject({ value: { archivedRecords: 3 } });
+  expect(await finish(second)).toMatchObject({ value: { archivedRecords: 1 } });
+  await expectTidy(deployment);
+});
+
 test('every record stays readable when the compactor is killed at any step, and another finishes', async () => {
   const scenario = async (steps) => {
     const deployment = await withFiles(2);
@@ -160,13 +186,24 @@ test('the reaper finishes the delete of a killed client, and no key that names t
 
   await workOnce(baton, { only: ['reaper'] });
   expect(segmentsOf(archive, 'doomed')).toEqual([]);
-  const redis = node.client();
-  const readers = { string: ['GET'], hash: ['HGETALL'], zset: ['ZRANGE', 0, -1] };
-  for (const key of await redis.keys(`${namespace}:*`)) {
-    if ((await redis.pttl(key)) !== -1) continue;
-    const [command, ...args] = readers[await redis.type(key)];
-    expect(JSON.stringify([key, await redis.call(command, key, ...args)])).not.toContain('doomed');
-  }
+  await expectNoTrace(node, namespace);
+});
+
+test('no key names a cold session that was deleted after its files were lost', async () => {
+  const { baton, archive, namespace, node } = await rig();
+  await baton.project().configure({ retention: { coldAfterMs: 0 } });
+  const root = await baton.create({ id: 'doomed' });
+  const lease = await root.acquire();
+  const child = await lease.spawn({ name: 'child' });
+  const childLease = await child.acquire();
+  await childLease.report();
+  await Promise.all([childLease.release(), lease.release()]);
+  await workOnce(baton);
+  for (const file of treeOf(archive).filter((path) => /doomed.*\.(jsonl|snapshot)$/.test(path)))
+    rmSync(join(archive, file));
+  await root.delete();
+  await child.delete();
+  await expectNoTrace(node, namespace);
 });
 
 test('with the disk full nothing is trimmed, and a delete makes room', async (context) => {

@@ -10,6 +10,7 @@ import { install, replayed } from './rebuild.js';
 
 /** Fields that say how a record stands in Redis, and nothing about its session. */
 const PASSING_FIELDS = ['entries', 'files', 'followedUntil', 'flushingUntil'];
+const LATEST_STAMP = 1e13 - 1;
 const snapshotSchema = z.record(z.string(), z.string());
 
 async function rowOf({ runtime, ref }: Log): Promise<string | undefined> {
@@ -59,7 +60,22 @@ export function fieldsOfRow({ tenant, id, kind }: LogName, row: string): Fields 
 
 export async function thawWithoutFiles(log: Log): Promise<void> {
   const row = await rowOf(log);
-  if (row !== undefined) await install(log, [setAll(fieldsOfRow(log.ref, row))], row);
+  if (row === undefined) return;
+  const fields = fieldsOfRow(log.ref, row);
+  const timeIn = async (index: 'cold' | 'finished'): Promise<number | undefined> => {
+    const which = { index, tenant: log.ref.tenant, project: fields.project ?? '' };
+    for await (const page of log.runtime.store.indexes.due(which, LATEST_STAMP)) {
+      const own = page.find(({ ref }) => ref.sid === log.ref.sid);
+      if (own) return own.at;
+    }
+    return undefined;
+  };
+  // The row lacks these times, and without them the record would not answer for its index entries.
+  await install(
+    log,
+    [setAll({ ...fields, idleSince: await timeIn('cold'), finishedAt: await timeIn('finished') })],
+    row,
+  );
 }
 
 /** Moves a session out of Redis if it was last written by `idleBefore`. Resolves what stood in the way, if anything. */
