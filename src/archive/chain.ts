@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import crypto from 'node:crypto';
 
 // A line of a segment is the record with one more field at its end. That field is the first 128 bits of the SHA-256
 // of the previous line's field followed by the record, so each line vouches for all before it.
@@ -6,32 +6,30 @@ const FIELD = ',"chain":"';
 const DIGITS = 32;
 const SUFFIX_LENGTH = FIELD.length + DIGITS + '"}'.length;
 
+function digest(data: string | Buffer): string {
+  // Node 20.12 brought the first form, which leaves no object for the garbage collector.
+  return (crypto.hash?.('sha256', data) ?? crypto.createHash('sha256').update(data).digest('hex')).slice(0, DIGITS);
+}
+
 export function nextChain(previous: string, record: string): string {
-  return createHash('sha256')
-    .update(previous + record)
-    .digest('hex')
-    .slice(0, DIGITS);
+  return digest(previous + record);
 }
 
 /** The bytes of a segment, and the chain's head after it. The same records always give the same bytes. */
 export function seal(records: string[], previous: string): { data: Buffer; chain: string } {
-  let capacity = 0;
-  for (const record of records) capacity += 3 * record.length + SUFFIX_LENGTH + DIGITS;
-  const data = Buffer.allocUnsafe(capacity);
+  const data = Buffer.allocUnsafe(records.reduce((sum, record) => sum + Buffer.byteLength(record) + SUFFIX_LENGTH, 0));
   let chain = previous;
   let end = 0;
   for (const record of records) {
-    // Encoded once: the hash reads the bytes where they lie, and the field then overwrites the closing brace.
-    const start = end;
-    end += data.write(record, start);
-    chain = createHash('sha256')
-      .update(chain, 'latin1')
-      .update(data.subarray(start, end))
-      .digest('hex')
-      .slice(0, DIGITS);
-    end += data.write(`${FIELD}${chain}"}\n`, end - 1, 'latin1') - 1;
+    // Encoded once: the record is hashed behind the last head, and then moves into its place without its last brace.
+    const start = end + data.write(chain, end, 'latin1');
+    const length = data.write(record, start);
+    chain = digest(data.subarray(end, start + length));
+    data.copyWithin(end, start, start + length);
+    end += length - 1;
+    end += data.write(`${FIELD}${chain}"}\n`, end, 'latin1');
   }
-  return { data: data.subarray(0, end), chain };
+  return { data, chain };
 }
 
 /** Splits a line of a segment into its record and the head that it claims. */
