@@ -37,7 +37,8 @@ export class Tally {
 
   /** Prints the last line and sets the exit code. */
   finish() {
-    console.log(String(this));
+    if (this.skipped > 0) console.log(`${this.skipped} skipped`);
+    console.log(`${this.passed} passed, ${this.failed} failed`);
     process.exitCode = this.failed > 0 ? 1 : 0;
   }
 }

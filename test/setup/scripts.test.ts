@@ -53,6 +53,6 @@ test('npm test ends with a true count, in which a file that cannot load is a fai
     'bad.test.js': 'test("c", () => { throw new Error(); });',
     'broken.test.js': 'import "./missing.js";',
   });
-  expect(npm(['test', '--', '--globals', 'good'])).toEqual({ status: 0, lastLine: '1 passed, 0 failed, 1 skipped' });
-  expect(npm(['test', '--', '--globals'])).toEqual({ status: 1, lastLine: '1 passed, 2 failed, 1 skipped' });
+  expect(npm(['test', '--', '--globals', 'good'])).toEqual({ status: 0, lastLine: '1 passed, 0 failed' });
+  expect(npm(['test', '--', '--globals'])).toEqual({ status: 1, lastLine: '1 passed, 2 failed' });
 });
