@@ -24,12 +24,10 @@ export interface RewindPlan {
   snapshotSeqs: number[];
 }
 
-/** Folds a whole log into its checkpoints, and into what rewinds have undone. It keeps no content. */
+/** Folds a whole log into the checkpoints and file snapshots that no rewind has undone. It keeps no content. */
 export class Timeline {
   private readonly live: Checkpoint[] = [];
   private readonly snapshotSeqs: number[] = [];
-  /** Ascending and disjoint. Neither end is undone. */
-  private readonly undone: { after: number; before: number }[] = [];
   /** Whether the last checkpoint was rewound to, with no work since. */
   private atCheckpoint = false;
 
@@ -44,7 +42,7 @@ export class Timeline {
       this.snapshotSeqs.push(seq);
       const current = this.live.at(-1);
       if (current) current.fileCount += event.files.length;
-    } else if (isEvent(event, 'rewound')) this.rewind(event.toPromptIndex, seq);
+    } else if (isEvent(event, 'rewound')) this.rewind(event.toPromptIndex);
   }
 
   /** Oldest first, without those that a rewind undid. */
@@ -57,17 +55,6 @@ export class Timeline {
     const keepThroughSeq = checkpoint?.seq ?? 0;
     const snapshotSeqs = this.snapshotSeqs.filter((seq) => seq > keepThroughSeq);
     return { toPromptIndex: checkpoint?.index ?? -1, keepThroughSeq, snapshotSeqs };
-  }
-
-  /** False for a record that a rewind undid. */
-  isLive(seq: number): boolean {
-    let [low, high] = [0, this.undone.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if ((this.undone[middle]?.before ?? 0) <= seq) low = middle + 1;
-      else high = middle;
-    }
-    return seq <= (this.undone[low]?.after ?? Infinity);
   }
 
   private find(index: number | 'start'): Checkpoint | undefined {
@@ -86,7 +73,7 @@ export class Timeline {
     return this.live.at(-prompts - (this.atCheckpoint ? 1 : 0));
   }
 
-  private rewind(index: number, seq: number): void {
+  private rewind(index: number): void {
     const position = this.live.findLastIndex((checkpoint) => checkpoint.index === index);
     if (position < 0 && index >= 0) return;
     const target = this.live[position];
@@ -94,8 +81,6 @@ export class Timeline {
     if (target) target.fileCount = 0;
     this.live.length = position + 1;
     this.snapshotSeqs.length = this.snapshotSeqs.findLastIndex((each) => each < after) + 1;
-    this.undone.length = this.undone.findLastIndex((range) => range.after < after) + 1;
-    this.undone.push({ after, before: seq });
     this.atCheckpoint = true;
   }
 }

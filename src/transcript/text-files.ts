@@ -3,7 +3,7 @@ import { mkdir, open, readFile, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { BatonError, messageOf, tooLarge } from '../model/errors.js';
-import { invalid, validate } from '../model/validate.js';
+import { formatPath, invalid } from '../model/validate.js';
 
 /** Texts by file name. A file that is absent, or is to be removed, has none. */
 export type TextFiles<Name extends string> = { [Each in Name]?: string };
@@ -45,6 +45,15 @@ export function parseJson(text: string, path: string): unknown {
   } catch (error) {
     throw invalid(path, `is not JSON (${messageOf(error)})`);
   }
+}
+
+/** Parses and checks a file's JSON. An error names the file, and then the field. */
+export function checkJson<Schema extends z.ZodType>(schema: Schema, text: string, path: string): z.output<Schema> {
+  const result = schema.safeParse(parseJson(text, path));
+  if (result.success) return result.data;
+  const [issue] = result.error.issues;
+  const field = formatPath(issue?.path ?? []).replace(/^\./, '');
+  throw invalid(field ? `${path}: ${field}` : path, issue?.message ?? 'invalid');
 }
 
 export function formatJson(value: unknown): string {
@@ -101,7 +110,7 @@ export async function writeTexts<Name extends string>(
 export async function readTexts<Name extends string>(folder: string, names: readonly Name[]): Promise<TextFiles<Name>> {
   const path = join(folder, JOURNAL);
   const text = await readText(path);
-  const journal = text === undefined ? undefined : validate(journalSchema, parseJson(text, path), path);
+  const journal = text === undefined ? undefined : checkJson(journalSchema, text, path);
   const files: TextFiles<Name> = {};
   for (const name of names) files[name] = journal ? journal[name] : await readText(join(folder, name));
   return files;

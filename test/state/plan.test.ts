@@ -140,7 +140,7 @@ describe('files', () => {
 
   test.each([
     ['{', /state.json: is not JSON/],
-    ['{"version":2}', /version: must be 1/],
+    ['{"version":2}', /json: version: must be the number 1/],
     ['{"version":1,"round_hint":"3"}', /round_hint/],
     ['{"version":1,"stauts":"x"}', /unknown key "stauts"/],
     [Buffer.from([0xe9]), /not UTF-8/],

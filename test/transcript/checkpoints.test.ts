@@ -39,10 +39,13 @@ it('goes further back with each rewind by one prompt', () => {
   expect(() => fold().plan({ prompts: 0 })).toThrow(/prompts/);
 });
 
-it('knows which records are live under separate and nested rewinds', () => {
-  const live = (timeline) => Array.from({ length: 14 }, (_, i) => i + 1).filter((seq) => timeline.isLive(seq));
+it('keeps the right checkpoints under separate and nested rewinds', () => {
+  const live = (...events) =>
+    fold(...events)
+      .checkpoints()
+      .map(({ index }) => index);
   const twice = [rewound(1), checkpoint(3), says('x'), rewound(3)];
-  expect(live(fold(...twice))).toEqual([1, 2, 3, 4, 5, 10, 11, 13, 14]);
-  expect(live(fold(...twice, rewound(0)))).toEqual([1, 2, 14]);
-  expect(live(fold(...twice, rewound(-1)))).toEqual([14]);
+  expect(live(...twice)).toEqual([0, 1, 3]);
+  expect(live(...twice, rewound(0))).toEqual([0]);
+  expect(live(...twice, rewound(-1))).toEqual([]);
 });

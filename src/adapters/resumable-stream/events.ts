@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { SessionEvent } from '../../index.js';
 import { countOf, type Fields, fieldsOf } from '../shared/json.js';
 
-export const CHUNK = 'resumable-stream.chunk';
+const CHUNK = 'resumable-stream.chunk';
 export const END = 'resumable-stream.end';
 
 /** The named value that says where a stream is. */

@@ -3,7 +3,7 @@ import { type Fields, fieldsOf, stringOf } from '../values.js';
 import { readLines } from './lines.js';
 import type { Wrapper } from './original.js';
 
-export const MAX_DOCUMENT_BYTES = 64 * 1024 * 1024;
+const MAX_DOCUMENT_BYTES = 64 * 1024 * 1024;
 const LIST_KEYS = ['history', 'messages'];
 
 /** A chat transcript that is one JSON value. */

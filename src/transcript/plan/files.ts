@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { invalid, validate } from '../../model/validate.js';
-import { formatJson, parseJson, readText, readTexts, writeText, writeTexts } from '../text-files.js';
+import { checkJson, formatJson, readText, readTexts, writeText, writeTexts } from '../text-files.js';
 import { type PlanParts, planCursorSchema, planStateSchema } from './plan.js';
 import { parseSections } from './sections.js';
 
@@ -17,7 +17,7 @@ export interface PlanStamp {
 }
 
 const fileSchema = z.looseObject({
-  version: z.literal(1, 'must be 1, the only version that this Baton reads'),
+  version: z.literal(1, 'must be the number 1, the only version that this Baton reads'),
   session_id: z.string().nullish(),
   updated_at: z.string().nullish(),
 });
@@ -34,7 +34,7 @@ function parseFile<Shape extends Record<string, z.ZodType>>(
   { shape }: z.ZodObject<Shape, z.core.$strict>,
 ): { body: z.output<z.ZodObject<Shape>>; updatedMs: number } | undefined {
   if (text === undefined) return undefined;
-  const { version: _, session_id: __, updated_at, ...fields } = validate(fileSchema, parseJson(text, path), path);
+  const { version: _, session_id: __, updated_at, ...fields } = checkJson(fileSchema, text, path);
   const body: Record<string, unknown> = {};
   for (const [key, schema] of Object.entries(shape)) {
     const name = snakeCase(key);

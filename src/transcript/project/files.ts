@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { z } from 'zod';
 import { invalid, validate } from '../../model/validate.js';
-import { formatJson, parseJson, readTexts, writeTexts } from '../text-files.js';
+import { checkJson, formatJson, parseJson, readTexts, writeTexts } from '../text-files.js';
 import { comparable } from './fields.js';
 import { type Goal, type StoredGoal, storedGoalSchema } from './goal.js';
 import { type Memory, memoryId, type StoredMemory, storedMemorySchema } from './memory.js';
@@ -69,7 +69,7 @@ export async function readProjectFolder(folder: string): Promise<ProjectFiles> {
     schema: Schema,
   ): z.output<Schema> | undefined => {
     const [text, path] = [files[name], join(folder, name)];
-    return text === undefined ? undefined : validate(schema, parseJson(text, path), path);
+    return text === undefined ? undefined : checkJson(schema, text, path);
   };
   const memories = files['memory.jsonl'];
   return {
