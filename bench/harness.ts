@@ -55,6 +55,12 @@ export async function timed(work: () => unknown): Promise<number> {
   return performance.now() - started;
 }
 
+/** The processor time that Redis has used so far, in microseconds. */
+export async function redisTime(redis: Redis): Promise<number> {
+  const seconds = [...(await redis.info('cpu')).matchAll(/^used_cpu_(?:sys|user):(.*)/gm)];
+  return 1e6 * seconds.reduce((sum, [, each]) => sum + Number(each), 0);
+}
+
 /** Runs the contenders in turn, so that a noisy moment hits them alike. A first round warms up, and is dropped. */
 export async function inTurns<Name extends string, Sample = number>(
   rounds: number,

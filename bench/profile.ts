@@ -1,5 +1,5 @@
 import type { Lease } from 'agent-baton';
-import { type Figure, inTurns, kilobyteEvent, type Rig, rate, startRig } from './harness.js';
+import { type Figure, inTurns, kilobyteEvent, type Rig, rate, redisTime, startRig } from './harness.js';
 
 const ROUNDS = 5;
 const ROUND_MS = 400;
@@ -14,9 +14,8 @@ interface Cost {
 
 async function costOf({ redis }: Rig, lanes: number, step: (lane: number) => Promise<unknown>): Promise<Cost> {
   const spent = async (): Promise<[host: number, redis: number]> => {
-    const seconds = [...(await redis.info('cpu')).matchAll(/^used_cpu_(?:sys|user):(.*)/gm)];
     const { user, system } = process.cpuUsage();
-    return [user + system, 1e6 * seconds.reduce((sum, [, each]) => sum + Number(each), 0)];
+    return [user + system, await redisTime(redis)];
   };
   let calls = 0;
   const before = await spent();

@@ -1,8 +1,29 @@
-import type { Baton } from 'agent-baton';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Baton, Session, SessionEvent } from 'agent-baton';
 import { workOnce } from 'agent-baton/workers';
-import { type Figure, inTurns, kilobyteEvent, median, type Rig, repeat, startRig, timed } from './harness.js';
+import {
+  type Figure,
+  inTurns,
+  kilobyteEvent,
+  median,
+  type Rig,
+  redisTime,
+  repeat,
+  startRig,
+  timed,
+} from './harness.js';
 
 const COLD_SESSIONS = 3_000;
+const LEASED_SESSIONS = 10_000;
+/** Two renewals of each lease, at the default lease time. */
+const IDLE_SECONDS = 10;
+
+const usedMemory = async ({ redis }: Rig): Promise<number> =>
+  Number(/used_memory:(\d+)/.exec(await redis.info('memory'))?.[1]);
+const firstTurn = (): SessionEvent[] => [
+  { type: 'user_input', content: 'Find out why the login test fails, and fix it.' },
+  kilobyteEvent(),
+];
 
 async function populated(count: number): Promise<Baton> {
   const { baton } = await startRig();
@@ -46,26 +67,59 @@ async function growth(): Promise<Figure[]> {
 }
 
 /** By `used_memory`, with UUIDs for ids. The first sessions also pay for the scripts and the partitions' own keys. */
-async function coldMemory({ baton, redis }: Rig): Promise<Figure> {
+async function coldMemory(rig: Rig): Promise<Figure> {
+  const { baton } = rig;
   await baton.project().configure({ retention: { coldAfterMs: 0 } });
   const usedAfter = async (count: number): Promise<number> => {
     await repeat(count, async () => {
       const session = await baton.create({ metadata: { ticket: 4711 } });
-      await session.append([
-        { type: 'user_input', content: 'Find out why the login test fails, and fix it.' },
-        kilobyteEvent(),
-      ]);
+      await session.append(firstTurn());
     });
     await workOnce(baton);
     if (!(await baton.list({ limit: 1 })).sessions[0]?.cold) throw new Error('The sessions did not go cold');
-    return Number(/used_memory:(\d+)/.exec(await redis.info('memory'))?.[1]);
+    return usedMemory(rig);
   };
   const before = await usedAfter(COLD_SESSIONS);
   const bytes = ((await usedAfter(COLD_SESSIONS)) - before) / COLD_SESSIONS;
   return { name: 'Redis memory for a cold session', unit: 'bytes', samples: [bytes], atMost: 600 };
 }
 
+/** What a live session costs Redis while nothing is written, and what a short turn costs from its input to its file. */
+async function liveCosts(rig: Rig): Promise<Figure[]> {
+  const { baton, redis } = rig;
+  const sessions = await Promise.all(Array.from({ length: LEASED_SESSIONS / 5 }, () => baton.create()));
+  let spent = await redisTime(redis);
+  await repeat(sessions.length, async (index) => {
+    const session = sessions[index] as Session;
+    const { lastSeq } = await session.send({ type: 'user_input', content: 'Go on.' });
+    const lease = await session.acquire();
+    await lease.append(kilobyteEvent(), { ack: lastSeq });
+    await lease.release();
+  });
+  await workOnce(baton, { only: ['archiver'] });
+  const turn = ((await redisTime(redis)) - spent) / sessions.length;
+
+  const before = await usedMemory(rig);
+  await repeat(LEASED_SESSIONS, async () =>
+    (await (await baton.create()).acquire({ pool: 'fleet' })).append(firstTurn()),
+  );
+  await workOnce(baton, { only: ['archiver'] });
+  spent = await redisTime(redis);
+  await sleep(1_000 * IDLE_SECONDS);
+  const holding = ((await redisTime(redis)) - spent) / LEASED_SESSIONS / IDLE_SECONDS;
+  const bytes = ((await usedMemory(rig)) - before) / LEASED_SESSIONS;
+  await baton.close();
+  return [
+    { name: 'Redis memory for a leased session', unit: 'bytes', samples: [bytes] },
+    { name: "Redis's processor time for each second of a lease", unit: 'µs', samples: [holding] },
+    {
+      name: "Redis's processor time for a send, an acquire, an append, a release and a flush",
+      unit: 'µs',
+      samples: [turn],
+    },
+  ];
+}
+
 export default async function (): Promise<Figure[]> {
-  const memory = await coldMemory(await startRig());
-  return [memory, ...(await growth())];
+  return [await coldMemory(await startRig()), ...(await liveCosts(await startRig())), ...(await growth())];
 }
