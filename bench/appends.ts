@@ -4,7 +4,7 @@ import type { Lease, NewEvent } from 'agent-baton';
 import { sharedTranscripts } from '../test/support/shared.js';
 import { type Figure, inTurns, kilobyteEvent, median, type Rig, rate, startRig } from './harness.js';
 
-const ROUNDS = 5;
+const ROUNDS = 9;
 const ROUND_MS = 400;
 
 /** The baseline serialises the same events, and is the faster of plain and auto-pipelined ioredis. */

@@ -13,7 +13,7 @@ import {
 } from './harness.js';
 
 const ROUNDS = 5;
-const SAMPLES = 300;
+const SAMPLES = 1_000;
 
 /** Each sample starts from rest, as a turn of a conversation does. */
 async function spaced(measure: () => Promise<number>): Promise<number[]> {

@@ -1,7 +1,7 @@
 import type { Lease } from 'agent-baton';
 import { type Figure, inTurns, kilobyteEvent, type Rig, rate, redisTime, startRig } from './harness.js';
 
-const ROUNDS = 5;
+const ROUNDS = 9;
 const ROUND_MS = 400;
 const LEAST_SCRIPT = "#!lua\nreturn redis.call('XADD', KEYS[1], '*', 'event', ARGV[1])";
 
