@@ -1,8 +1,9 @@
 import { Baton } from '../src/sessions/baton.js';
 import { type Restored, type RestoreOptions, restore as restoreRuntime } from '../src/sessions/upkeep/restore.js';
 
+export { workOnce } from './once.js';
 export type { Duty, RetentionAction, WorkReport } from './pass.js';
-export { startWorkers, type WorkerOptions, type Workers, workOnce } from './workers.js';
+export { startWorkers, type WorkerOptions, type Workers } from './workers.js';
 export type { Restored, RestoreOptions };
 
 /** Rebuilds what Redis has lost from the archive, for every tenant. It can be interrupted and run again. */

@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import { forEachConcurrently } from '../src/model/concurrent.js';
 import { messageOf } from '../src/model/errors.js';
 import type { Log, Runtime } from '../src/sessions/runtime.js';
@@ -7,6 +8,11 @@ import type { Ref } from '../src/store/keys.js';
 export const DUTIES = ['archiver', 'reaper', 'compaction', 'retention'] as const;
 /** One kind of background work. */
 export type Duty = (typeof DUTIES)[number];
+
+export const dutiesSchema: z.ZodType<Duty[]> = z
+  .array(z.enum(DUTIES))
+  .min(1)
+  .default([...DUTIES]);
 
 /** Something that retention did, or in a dry run would do. */
 export interface RetentionAction {

@@ -4,9 +4,9 @@ import { validate } from '../src/model/validate.js';
 import { Baton } from '../src/sessions/baton.js';
 import { measureLag } from '../src/sessions/fleet.js';
 import { durationSchema } from '../src/sessions/options.js';
-import { archiveAll, archiveDue } from './archiver.js';
+import { archiveDue } from './archiver.js';
 import { compact } from './compaction.js';
-import { DUTIES, type Duty, Pass, type WorkReport } from './pass.js';
+import { type Duty, dutiesSchema, Pass, type WorkReport } from './pass.js';
 import { reap } from './reaper.js';
 import { retain } from './retention.js';
 
@@ -32,17 +32,12 @@ const ARCHIVER_POLL_MS = 100;
 const REAPER_POLL_MS = 500;
 const PAUSE_AFTER_FAILURE_MS = 1_000;
 
-const only = z
-  .array(z.enum(DUTIES))
-  .min(1)
-  .default([...DUTIES]);
 const workerSchema = z.strictObject({
-  only,
+  only: dutiesSchema,
   flushMs: durationSchema.optional(),
   everyMs: durationSchema.min(10).default(5_000),
   compactAfterMs: durationSchema.default(60_000),
 });
-const onceSchema = z.strictObject({ only, dryRun: z.boolean().default(false) });
 
 /** Starts the workers, for every tenant. Any number of processes may. */
 export function startWorkers(baton: Baton, options: WorkerOptions = {}): Workers {
@@ -104,18 +99,4 @@ export function startWorkers(baton: Baton, options: WorkerOptions = {}): Workers
       await done;
     },
   };
-}
-
-/** Does all that there is to do now, waiting for no interval. A dry run changes nothing, and reports what retention would do. */
-export async function workOnce(baton: Baton, options: { only?: Duty[]; dryRun?: boolean } = {}): Promise<WorkReport> {
-  const { only: duties, dryRun } = validate(onceSchema, options, 'options');
-  const pass = new Pass(Baton.runtimeOf(baton));
-  const wanted = (duty: Duty): boolean => duties.includes(duty) && !dryRun;
-  if (wanted('reaper')) await reap(pass);
-  if (wanted('archiver')) await archiveAll(pass);
-  if (wanted('compaction')) await compact(pass, 0);
-  if (duties.includes('retention')) await retain(pass, dryRun);
-  // Archiving a sub-session is an event too.
-  if (wanted('archiver') && pass.report.retention.some(({ action }) => action === 'archive')) await archiveAll(pass);
-  return pass.report;
 }

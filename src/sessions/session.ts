@@ -63,7 +63,8 @@ import { readPlan } from './state/plan.js';
 import { readAncestors, readDeliverable, readReport } from './tree/deliverables.js';
 import { answer, type CancelOptions, cancel } from './tree/questions.js';
 import { archiveSubSession, readTree, restoreSubSession, type SessionTree } from './tree/tree.js';
-import { branchPages, type Verified, verifySession } from './upkeep/verify.js';
+import { branchPages } from './upkeep/branches.js';
+import { type Verified, verifySession } from './upkeep/verify.js';
 import { readCoder } from './workspace/coder.js';
 import { readSaved } from './workspace/saved.js';
 

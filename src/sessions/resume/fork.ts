@@ -15,7 +15,7 @@ import { keySchema, type WriteOptions } from '../options.js';
 import { type Log, sibling } from '../runtime.js';
 import { attachmentIn, folderOf } from '../state/attachments.js';
 import { copyBlob } from '../state/blobs.js';
-import { branchPages } from '../upkeep/verify.js';
+import { branchPages } from '../upkeep/branches.js';
 import { readTimeline } from './rewind.js';
 
 /** Where to fork, and what the new session is to be. */

@@ -1,0 +1,24 @@
+import { z } from 'zod';
+import { validate } from '../src/model/validate.js';
+import { Baton } from '../src/sessions/baton.js';
+import { archiveAll } from './archiver.js';
+import { compact } from './compaction.js';
+import { type Duty, dutiesSchema, Pass, type WorkReport } from './pass.js';
+import { reap } from './reaper.js';
+import { retain } from './retention.js';
+
+const onceSchema = z.strictObject({ only: dutiesSchema, dryRun: z.boolean().default(false) });
+
+/** Does all that there is to do now, waiting for no interval. A dry run changes nothing, and reports what retention would do. */
+export async function workOnce(baton: Baton, options: { only?: Duty[]; dryRun?: boolean } = {}): Promise<WorkReport> {
+  const { only: duties, dryRun } = validate(onceSchema, options, 'options');
+  const pass = new Pass(Baton.runtimeOf(baton));
+  const wanted = (duty: Duty): boolean => duties.includes(duty) && !dryRun;
+  if (wanted('reaper')) await reap(pass);
+  if (wanted('archiver')) await archiveAll(pass);
+  if (wanted('compaction')) await compact(pass, 0);
+  if (duties.includes('retention')) await retain(pass, dryRun);
+  // Archiving a sub-session is an event too.
+  if (wanted('archiver') && pass.report.retention.some(({ action }) => action === 'archive')) await archiveAll(pass);
+  return pass.report;
+}
