@@ -64,7 +64,7 @@ async function searchFigure({ baton }: Rig): Promise<Figure> {
 }
 
 async function attachmentFigure({ settings }: Rig): Promise<Figure> {
-  const program = fileURLToPath(new URL('attachment-process.mjs', import.meta.url));
+  const program = fileURLToPath(new URL('processes/attachment.mjs', import.meta.url));
   const samples: number[] = [];
   for (let round = 0; round < 3; round++) {
     samples.push(Number((await promisify(execFile)(process.execPath, [program, JSON.stringify(settings)])).stdout));

@@ -1,5 +1,6 @@
 // Streams 200 MB into an attachment and out again, and prints this process's peak memory in MB.
 import { connect } from 'agent-baton';
+import { peakMegabytes } from './peak.mjs';
 
 const CHUNK_BYTES = 64_000;
 const TOTAL_BYTES = 200_000_000;
@@ -15,4 +16,4 @@ for await (const chunk of session.readAttachment(await session.attach(content())
 if (received !== TOTAL_BYTES) throw new Error(`${received} bytes came back`);
 await session.delete();
 await baton.close();
-console.log((process.resourceUsage().maxRSS * 1024) / 1e6);
+console.log(peakMegabytes());
