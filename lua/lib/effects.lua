@@ -15,7 +15,7 @@ end
 -- another call. The name of a new call is added to `called`.
 local function report_call(record, called, id, kind, name, failed)
   local calls = record.recentCalls or ''
-  local match, seen
+  local match, seen = nil, 0
   local at = string.find(calls, '|' .. id, 1, true)
   while at do
     local bits = string.byte(calls, at + CALL_ENTRY_BYTES - 1) - 48
@@ -27,16 +27,15 @@ local function report_call(record, called, id, kind, name, failed)
     at = string.find(calls, '|' .. id, at + CALL_ENTRY_BYTES, true)
   end
 
-  if not match then
-    if kind == CALL_ANSWERED then return failed and add(record, 'toolErrorCount', 1) end
-    called[#called + 1] = name
-    calls = string.sub(calls, -CALL_ENTRY_BYTES * (CALLS_REMEMBERED - 1)) .. '|' .. id .. '0'
-    match, seen = #calls - CALL_ENTRY_BYTES + 1, 0
-  end
   if failed and bit.band(seen, CALL_FAILED) == 0 then add(record, 'toolErrorCount', 1) end
-  local bits = bit.bor(seen, kind, failed and CALL_FAILED or 0)
-  local mark = match + CALL_ENTRY_BYTES - 1
-  record.recentCalls = string.sub(calls, 1, mark - 1) .. string.char(48 + bits) .. string.sub(calls, mark + 1)
+  local state = string.char(48 + bit.bor(seen, kind, failed and CALL_FAILED or 0))
+  if match then
+    local mark = match + CALL_ENTRY_BYTES - 1
+    record.recentCalls = string.sub(calls, 1, mark - 1) .. state .. string.sub(calls, mark + 1)
+  elseif kind ~= CALL_ANSWERED then
+    called[#called + 1] = name
+    record.recentCalls = string.sub(calls, -CALL_ENTRY_BYTES * (CALLS_REMEMBERED - 1)) .. '|' .. id .. state
+  end
 end
 
 -- Each batch with a call decodes the counts, so their number is bounded.
