@@ -1,8 +1,6 @@
-import { existsSync, readdirSync } from 'node:fs';
-import { join } from 'node:path';
 import type { Lease, NewEvent } from 'agent-baton';
-import { sharedTranscripts } from '../test/support/shared.js';
-import { type Figure, inTurns, kilobyteEvent, median, type Rig, rate, startRig } from './harness.js';
+import { type Figure, inTurns, median, type Rig, rate, startRig } from './harness.js';
+import { eventMixes, NO_TRANSCRIPTS } from './mixes.js';
 
 const ROUNDS = 9;
 const ROUND_MS = 400;
@@ -53,35 +51,14 @@ async function compare(
   return { name, unit: 'events/s', samples: ours, baseline, atLeast };
 }
 
-async function realEvents({ baton }: Rig): Promise<NewEvent[]> {
-  const events: NewEvent[] = [];
-  for (const file of readdirSync(sharedTranscripts).filter((name) => /\.jsonl$|^chat-/.test(name))) {
-    for await (const { event } of (await baton.import(join(sharedTranscripts, file))).read()) {
-      if (!event.type.startsWith('baton.')) events.push(event);
-    }
-  }
-  return events;
-}
-
 export default async function (): Promise<Figure[]> {
   const rig = await startRig();
-  const small = Array.from({ length: 64 }, kilobyteEvent);
-  const real = existsSync(sharedTranscripts) ? await realEvents(rig) : undefined;
   const figures: Figure[] = [];
-  for (const [kind, events] of [
-    ['1 KB', small],
-    ['real', real],
-  ] as const) {
-    if (!events)
-      return [
-        ...figures,
-        {
-          name: 'Appends of real events',
-          unit: '',
-          samples: [],
-          skipped: 'the transcripts are not beside the checkout',
-        },
-      ];
+  for (const [kind, events] of Object.entries(await eventMixes(rig))) {
+    if (!events) {
+      figures.push({ name: `Appends of ${kind} events`, unit: '', samples: [], skipped: NO_TRANSCRIPTS });
+      continue;
+    }
     for (const sessions of [1, 16, 256]) {
       figures.push(await compare(rig, `Appends of ${kind} events, ${sessions} at once`, events, sessions, 1, 0.75));
     }

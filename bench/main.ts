@@ -6,7 +6,7 @@ import { stopAll } from '../test/support/servers.js';
 import { closeConnections, type Figure, median } from './harness.js';
 
 /** The soak is run by hand, since it takes minutes. */
-const NOT_BENCHMARKS = ['main', 'harness', 'soak', 'chart'];
+const NOT_BENCHMARKS = ['main', 'harness', 'mixes', 'soak', 'chart'];
 
 const short = (value: number): string =>
   Number(value.toPrecision(3)).toLocaleString('en-US', { maximumFractionDigits: 4 });
