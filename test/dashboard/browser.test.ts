@@ -194,6 +194,8 @@ describe('acting', () => {
     await dialog.getByRole('button', { name: 'Cancel session' }).click();
     await page.getByText('Cancelled Not needed').waitFor();
     expect((await session.info()).question).toBeUndefined();
+    // The page's info follows its log, and a dialog keeps the info that it opened with.
+    await page.getByText('Waiting for an answer').waitFor({ state: 'detached' });
 
     await page.getByRole('button', { name: 'Hand off' }).click();
     await session.handoff({ to: { actor: 'reviewer' }, expectedOwnerVersion: (await session.info()).ownerVersion });
