@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { collect, deploy, eventsOf } from '../support/deployment.js';
 import { startProxy } from '../support/proxy.js';
+import { startStandalone } from '../support/servers.js';
 import { until } from '../support/until.js';
 import { codeOf, input, mortalLease, note, range, refusal, typesOf } from './shorthand.js';
 
@@ -190,9 +191,11 @@ describe('preparing', () => {
   });
 
   test("a slow loser's commit does not commit the winner's lock", async () => {
-    const { baton, join, redis } = await deploy();
+    // A proxy stands before one plain server, which the shared Redis need not be.
+    const { url } = await startStandalone();
+    const { baton, join } = await deploy({ redis: url });
     const session = await baton.create();
-    const proxy = await startProxy(String(redis));
+    const proxy = await startProxy(url);
     onTestFinished(proxy.stop);
     const slow = (await join({ redis: proxy.url, timeoutMs: 120_000 })).session(session.id);
     const late = proxy.holdNextRequest('"prepared":true');
