@@ -10,7 +10,7 @@ const node =
 
 /** Whole processes, from start to exit. */
 export default async function (): Promise<Figure[]> {
-  const { bare, library, help } = await inTurns(11, {
+  const { bare, library, help } = await inTurns(21, {
     bare: node('--input-type=module', '-e', "import 'ioredis'; import 'zod';"),
     library: node('--input-type=module', '-e', "import 'agent-baton';"),
     help: node('dist/src/cli/main.js', '--help'),

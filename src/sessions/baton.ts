@@ -13,7 +13,7 @@ import { projectLog } from './project/settings.js';
 import { type SearchHit, type SearchOptions, searchTenant } from './resume/search.js';
 import { Runtime } from './runtime.js';
 import { Session } from './session.js';
-import { type Verified, verifyTenant } from './upkeep/verify.js';
+import type { Verified } from './upkeep/verify.js';
 
 /** Works on one session. Returning releases the lease, and throwing requeues the session. */
 export type Handler = (lease: Lease, offer: Offer) => unknown;
@@ -115,7 +115,8 @@ export class Baton {
   }
 
   /** Checks all the tenant's archived records against their hash chains, and looks for branches left by a failover. */
-  verify(options: { onProgress?(soFar: Verified): void } = {}): Promise<Verified> {
+  async verify(options: { onProgress?(soFar: Verified): void } = {}): Promise<Verified> {
+    const { verifyTenant } = await import('./upkeep/verify.js');
     return verifyTenant(this.#runtime, this.tenantName, options.onProgress);
   }
 

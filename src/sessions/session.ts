@@ -42,9 +42,8 @@ import {
   splitComparison,
 } from './ownership/recipients.js';
 import { type AnnotateOptions, annotate, readAnnotations, resolveAnnotation } from './resume/annotations.js';
-import { readConversation } from './resume/conversation.js';
 import { type ExportOptions, exportLog } from './resume/export.js';
-import { type ForkOptions, fork, recoverBranch } from './resume/fork.js';
+import type { ForkOptions } from './resume/fork.js';
 import { readTimeline } from './resume/rewind.js';
 import { type SearchHit, type SearchOptions, searchSession } from './resume/search.js';
 import { replayResponse } from './resume/steps.js';
@@ -63,8 +62,7 @@ import { readPlan } from './state/plan.js';
 import { readAncestors, readDeliverable, readReport } from './tree/deliverables.js';
 import { answer, type CancelOptions, cancel } from './tree/questions.js';
 import { archiveSubSession, readTree, restoreSubSession, type SessionTree } from './tree/tree.js';
-import { branchPages } from './upkeep/branches.js';
-import { type Verified, verifySession } from './upkeep/verify.js';
+import type { Verified } from './upkeep/verify.js';
 import { readCoder } from './workspace/coder.js';
 import { readSaved } from './workspace/saved.js';
 
@@ -144,11 +142,13 @@ export class Session {
   async messages<Format extends MessageFormat = 'anthropic'>(
     options: MessageOptions<Format> = {},
   ): Promise<Messages<Format>> {
+    const { readConversation } = await import('./resume/conversation.js');
     return (await readConversation(this.#log, false)).messages(options);
   }
 
   /** What the last owner was in the middle of. */
   async recovery(): Promise<Recovery> {
+    const { readConversation } = await import('./resume/conversation.js');
     return (await readConversation(this.#log, true)).recovery();
   }
 
@@ -211,6 +211,7 @@ export class Session {
 
   /** Copies the history up to a point into a new session. */
   async fork(options: ForkOptions = {}): Promise<Session> {
+    const { fork } = await import('./resume/fork.js');
     return new Session(await fork(this.#log, options));
   }
 
@@ -285,17 +286,20 @@ export class Session {
   }
 
   /** Checks the archived records against their hash chain, and looks for branches left by a failover. */
-  verify(): Promise<Verified> {
+  async verify(): Promise<Verified> {
+    const { verifySession } = await import('./upkeep/verify.js');
     return verifySession(this.#log);
   }
 
   /** The records of a branch that `verify` has named, from seq 1. */
   async *readBranch(branch: string): AsyncGenerator<SessionRecord> {
+    const { branchPages } = await import('./upkeep/branches.js');
     for await (const page of branchPages(this.#log, branch)) yield* parsePage(this.#log, page);
   }
 
   /** Makes a new session of a branch that `verify` has named. */
   async recoverBranch(branch: string, options: { id?: string } = {}): Promise<Session> {
+    const { recoverBranch } = await import('./resume/fork.js');
     return new Session(await recoverBranch(this.#log, branch, options));
   }
 }
