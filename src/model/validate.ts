@@ -16,10 +16,17 @@ export function invalid(path: string, problem: string): BatonError {
   return new BatonError('INVALID_INPUT', `${path}: ${problem}`, { path });
 }
 
-/** Checks a user's value at the edge. `name` is what the user calls it. */
-export function validate<Schema extends z.ZodType>(schema: Schema, value: unknown, name: string): z.output<Schema> {
+const asProperty = (name: string, path: string): string => name + path;
+
+/** Checks a user's value at the edge. `name` is what the user calls it, and `spell` joins it to a fault's path. */
+export function validate<Schema extends z.ZodType>(
+  schema: Schema,
+  value: unknown,
+  name: string,
+  spell: (name: string, path: string) => string = asProperty,
+): z.output<Schema> {
   const result = schema.safeParse(value);
   if (result.success) return result.data;
   const issue = result.error.issues[0];
-  throw invalid(name + formatPath(issue?.path ?? []), issue?.message ?? 'invalid');
+  throw invalid(spell(name, formatPath(issue?.path ?? [])), issue?.message ?? 'invalid');
 }

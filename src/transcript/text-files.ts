@@ -3,7 +3,7 @@ import { mkdir, open, readFile, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { BatonError, messageOf, tooLarge } from '../model/errors.js';
-import { formatPath, invalid } from '../model/validate.js';
+import { invalid, validate } from '../model/validate.js';
 
 /** Texts by file name. A file that is absent, or is to be removed, has none. */
 export type TextFiles<Name extends string> = { [Each in Name]?: string };
@@ -49,11 +49,9 @@ export function parseJson(text: string, path: string): unknown {
 
 /** Parses and checks a file's JSON. An error names the file, and then the field. */
 export function checkJson<Schema extends z.ZodType>(schema: Schema, text: string, path: string): z.output<Schema> {
-  const result = schema.safeParse(parseJson(text, path));
-  if (result.success) return result.data;
-  const [issue] = result.error.issues;
-  const field = formatPath(issue?.path ?? []).replace(/^\./, '');
-  throw invalid(field ? `${path}: ${field}` : path, issue?.message ?? 'invalid');
+  return validate(schema, parseJson(text, path), path, (file, field) =>
+    field ? `${file}: ${field.replace(/^\./, '')}` : file,
+  );
 }
 
 export function formatJson(value: unknown): string {
