@@ -44,6 +44,13 @@ const NOT_PROGRESS =
 
 const NO_CONDITIONS: Conditions = {};
 
+/** An acknowledgement leads its batch, and says how many events go with it. */
+export function withAck(events: SessionEvent[], ack: number | undefined): SessionEvent[] {
+  return ack === undefined
+    ? events
+    : [{ type: 'baton.acked', seq: ack, followedBy: events.length || undefined }, ...events];
+}
+
 /** The inside of a `Lease`: one host's time as a session's owner, from the grant to its end. */
 export class Tenure implements Log {
   readonly runtime: Runtime;
@@ -106,12 +113,7 @@ export class Tenure implements Log {
     const { idempotencyKey, expect, expectedSeq, ack } = conditions;
     // A key's receipt is worth asking for even when the lease is gone.
     if (idempotencyKey === undefined) this.signal.throwIfAborted();
-    const batch = encodeBatch(
-      ack === undefined
-        ? events
-        : [{ type: 'baton.acked', seq: ack, followedBy: events.length || undefined }, ...events],
-      this.runtime.rules,
-    );
+    const batch = encodeBatch(withAck(events, ack), this.runtime.rules);
     const progress = this.#owesProgress && (ack !== undefined || events.some(({ type }) => !NOT_PROGRESS.test(type)));
     if (progress) batch.effects.push(['clear', 'strikes']);
     this.#totals.appends += events.length;

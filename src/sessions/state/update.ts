@@ -2,7 +2,7 @@ import { encodeBatch } from '../../model/batch.js';
 import type { SessionEvent } from '../../model/events.js';
 import { readFields } from '../log/info.js';
 import type { Appended } from '../log/write.js';
-import type { Conditions, Tenure } from '../ownership/tenure.js';
+import { type Conditions, type Tenure, withAck } from '../ownership/tenure.js';
 
 /**
  * Writes the batch that `decide` makes of a field of the record. It takes its turn among the lease's writes, so it
@@ -18,10 +18,7 @@ export function update(
   const { runtime, ref, grant } = tenure;
   const write = async (lease: object): Promise<Appended> => {
     const events = decide((await readFields(tenure, [field]))[field]);
-    const batch = encodeBatch(
-      ack === undefined ? events : [{ type: 'baton.acked', seq: ack, followedBy: events.length }, ...events],
-      runtime.rules,
-    );
+    const batch = encodeBatch(withAck(events, ack), runtime.rules);
     if (progress && grant.strikes > 0) batch.effects.push(['clear', 'strikes']);
     return runtime.store.run('write', ref, { lease, ack, expectedSeq }, { batch, idempotencyKey, keyScope: field });
   };
