@@ -22,6 +22,7 @@ const newPromptSchema = z.strictObject({
   tags: tagsSchema.optional(),
 });
 
+const filterSchema = newPromptSchema.pick({ tags: true });
 export const storedPromptSchema = newPromptSchema.extend({
   createdAt: timeSchema.optional(),
   updatedAt: timeSchema.optional(),
@@ -63,7 +64,7 @@ export class PromptFold {
   /** Those that have all `tags`, and each word of `query` in their title, text or tags. In order of title. */
   find(query = '', filter: { tags?: string[] } = {}): Prompt[] {
     const words = comparable(validate(z.string(), query, 'query')).split(' ');
-    const { tags = [] } = validate(newPromptSchema.pick({ tags: true }), filter, 'options');
+    const { tags = [] } = validate(filterSchema, filter, 'options');
     const matches = (prompt: Prompt): boolean => {
       const all = comparable([prompt.title, prompt.text, ...prompt.tags].join(' '));
       return hasTags(prompt.tags, tags) && words.every((word) => all.includes(word));
