@@ -1,6 +1,7 @@
 // `npm run bench:s3 -- [MB]`, against MinIO: the requests of an active session-hour, and the peak memory of a process
 // that streams a large file there, back, and through a copy.
 import { createHash, randomBytes } from 'node:crypto';
+import { peakMegabytes } from '../bench/processes/peak.mjs';
 import { S3Storage } from '../dist/src/archive/s3.js';
 
 const CHUNK_BYTES = 100_000;
@@ -45,8 +46,7 @@ async function measureMemory() {
       yield chunk;
     }
   }
-  const report = (step) =>
-    console.log(`${step}: peak ${Math.round((process.resourceUsage().maxRSS * 1024) / 1e6)} MB resident`);
+  const report = (step) => console.log(`${step}: peak ${Math.round(peakMegabytes())} MB resident`);
   report('before');
   await storage.write('first', source());
   report(`wrote ${megabytes} MB`);
