@@ -212,6 +212,29 @@ describe('acting', () => {
   });
 });
 
+test('Markdown shows as tables, lists and code, and a link as its text and address', async () => {
+  const { page, open, join } = await setUp();
+  const lease = await (await (await join({ host: 'ash' })).create({ id: 'notes' })).acquire();
+  const parts = [
+    'Results:\nName | Command\n:-- | --:\n**a** | `ls \\| wc`\n<b>b</b> | 1 &lt; 2',
+    '> | In a quote |\n> |---|\n> | c |',
+    '3. [docs](https://example.com/é) <https://example.com/%41>\n4. ![a \\* b](javascript:x)',
+    '```html\n<i>\n```',
+  ];
+  await lease.append(says(parts.join('\n\n')));
+  await open('sessions/notes');
+  expect(await page.locator('.markdown').innerHTML()).toBe(
+    [
+      '<p>Results:</p><table><thead><tr><th>Name</th><th>Command</th></tr></thead><tbody>',
+      '<tr><td><strong>a</strong></td><td><code>ls | wc</code></td></tr>',
+      '<tr><td>&lt;b&gt;b&lt;/b&gt;</td><td>1 &lt; 2</td></tr></tbody></table>',
+      '<blockquote><table><thead><tr><th>In a quote</th></tr></thead><tbody><tr><td>c</td></tr></tbody></table></blockquote>',
+      '<ol start="3"><li><p>docs <span class="dim">(https://example.com/é)</span> https://example.com/%41</p></li>',
+      '<li><p>a * b <span class="dim">(javascript:x)</span></p></li></ol><pre>&lt;i&gt;\n</pre>',
+    ].join(''),
+  );
+});
+
 describe('access', () => {
   test('the token leaves the address, a link waits for signing in, and a revoked token signs out', async () => {
     const { page, open, baton, url } = await setUp();

@@ -1,73 +1,50 @@
-import { type Node, Parser } from 'commonmark';
+import MarkdownIt, { type Token } from 'markdown-it';
 import { type ComponentChildren, h, type JSX } from 'preact';
 import { useMemo } from 'preact/hooks';
 
-const parser = new Parser();
+// Only its tokens are used, never its HTML. An address is shown as it was written, so none needs checking or escaping.
+const parser = new MarkdownIt({ html: true });
+parser.validateLink = () => true;
+parser.normalizeLink = parser.normalizeLinkText = (address) => address;
 const MAX_DEPTH = 24;
-const TAGS: Partial<Record<Node['type'], string>> = {
-  emph: 'em',
-  strong: 'strong',
-  item: 'li',
-  block_quote: 'blockquote',
-};
-/** CommonMark has no tables, but agents write them: a row of cells, a rule, and more rows. */
-const TABLE = /^\|.*\|\s*\n\|[\s:|-]+\|\s*(?:\n|$)/;
 
-function childrenOf(node: Node, lines: string[], depth: number): ComponentChildren[] {
-  const children: ComponentChildren[] = [];
-  for (let child = node.firstChild; child; child = child.next) children.push(draw(child, lines, depth + 1));
-  return children;
+/** Draws tokens up to the one that closes their parent. */
+function drawAll(tokens: Iterator<Token, undefined>, depth: number): ComponentChildren[] {
+  const drawn: ComponentChildren[] = [];
+  for (let token = tokens.next().value; token && token.nesting >= 0; token = tokens.next().value) {
+    const children = drawAll(token.nesting > 0 ? tokens : (token.children ?? []).values(), depth + 1);
+    drawn.push(depth > MAX_DEPTH ? '…' : draw(token, children));
+  }
+  return drawn;
 }
 
-function table([head = '', , ...body]: string[]): JSX.Element {
-  const cells = (line: string, tag: string): JSX.Element[] =>
-    line
-      .trim()
-      .replace(/^\||\|$/g, '')
-      .split(/(?<!\\)\|/)
-      .map((cell) => {
-        const first = parser.parse(cell.trim()).firstChild;
-        return h(tag, null, first?.type === 'paragraph' ? childrenOf(first, [], 1) : cell);
-      });
-  const rows = body.map((line) => h('tr', null, cells(line, 'td')));
-  return h('table', null, h('thead', null, h('tr', null, cells(head, 'th'))), h('tbody', null, rows));
-}
-
-/** Only elements without attributes come out, so nothing in the text can run, load or lead anywhere. */
-function draw(node: Node, lines: string[], depth: number): ComponentChildren {
-  if (depth > MAX_DEPTH) return '…';
-  const children = childrenOf(node, lines, depth);
-  switch (node.type) {
-    case 'paragraph': {
-      const source = lines.slice(node.sourcepos[0][0] - 1, node.sourcepos[1][0]);
-      return TABLE.test(source.join('\n')) ? table(source) : <p>{children}</p>;
-    }
-    case 'heading':
+/** No attribute comes from the text but a list's first number, so nothing in it can run, load or lead anywhere. */
+function draw(token: Token, children: ComponentChildren[]): ComponentChildren {
+  switch (token.type) {
+    case 'inline':
+      return children;
+    case 'heading_open':
       return <h4>{children}</h4>;
-    case 'list':
-      return node.listType === 'ordered' ? <ol start={node.listStart}>{children}</ol> : <ul>{children}</ul>;
-    case 'code':
-      return <code>{node.literal}</code>;
+    case 'ordered_list_open':
+      return <ol start={Number(token.attrGet('start') ?? 1)}>{children}</ol>;
+    case 'code_inline':
+      return <code>{token.content}</code>;
+    case 'fence':
     case 'code_block':
     case 'html_block':
-      return <pre>{node.literal}</pre>;
-    case 'link':
-    case 'image':
-      if (node.firstChild?.literal === node.destination) return children;
-      return [children, ' ', h('span', { class: 'dim' }, `(${node.destination})`)];
-    case 'softbreak':
-    case 'linebreak':
-      return <br />;
-    case 'thematic_break':
-      return <hr />;
-    default: {
-      const tag = TAGS[node.type];
-      return tag ? h(tag, null, children) : (node.literal ?? children);
+      return <pre>{token.content}</pre>;
+    case 'link_open':
+    case 'image': {
+      const address = token.attrGet('href') ?? token.attrGet('src');
+      return children[0] === address ? children : [children, ' ', h('span', { class: 'dim' }, `(${address})`)];
     }
+    default:
+      // The parser's own tags: paragraphs, emphasis, lists, quotes, tables, rules and line breaks.
+      return token.tag ? h(token.tag, null, children) : token.content;
   }
 }
 
 export function Markdown({ text }: { text: string }): JSX.Element {
-  const content = useMemo(() => draw(parser.parse(text), text.split(/\r\n|\n|\r/), 0), [text]);
+  const content = useMemo(() => drawAll(parser.parse(text, {}).values(), 0), [text]);
   return <div class="markdown">{content}</div>;
 }

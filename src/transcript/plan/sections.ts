@@ -1,4 +1,4 @@
-import type { Node } from 'commonmark';
+import type { Token } from 'markdown-it';
 
 /** A heading of a plan with the lines below it, up to the next heading of any level. */
 export interface PlanSection {
@@ -32,15 +32,23 @@ function withoutFrontMatter(lines: string[]): string[] {
   return lines.map((line, index) => (index <= end ? '' : line));
 }
 
-function plainText(heading: Node): string {
-  const walker = heading.walker();
-  let text = '';
-  for (let step = walker.next(); step; step = walker.next()) {
-    const { type, literal } = step.node;
-    if (type === 'text' || type === 'code') text += literal;
-    else if (type === 'softbreak' || type === 'linebreak') text += ' ';
-  }
-  return text.trim();
+function plainText({ type, content, children }: Token): string {
+  if (children) return children.map(plainText).join('');
+  if (type === 'softbreak' || type === 'hardbreak') return ' ';
+  return type === 'html_inline' ? '' : content;
+}
+
+async function headingsOf(markdown: string): Promise<{ heading: string; level: number; start: number }[]> {
+  const { default: MarkdownIt } = await import('markdown-it');
+  // Plain CommonMark, since a plan's state names sections by their ids: a table would change what counts as a heading.
+  const parser = new MarkdownIt({ html: true }).disable(['table', 'strikethrough']);
+  parser.validateLink = () => true;
+  parser.normalizeLinkText = (address) => address;
+  return parser.parse(markdown, {}).flatMap(({ type, level, tag, map }, index, tokens) => {
+    const text = tokens[index + 1];
+    if (type !== 'heading_open' || level > 0 || !map || !text) return [];
+    return { heading: plainText(text).trim(), level: Number(tag.slice(1)), start: map[0] };
+  });
 }
 
 function slugger(): (heading: string) => string {
@@ -72,26 +80,19 @@ function anchorsIn(lines: string[]): string[] {
 
 /** The sections of a plan. A heading inside a quote or a list item begins none. */
 export async function parseSections(markdown: string): Promise<PlanSection[]> {
-  const { Parser } = await import('commonmark');
   const lines = linesOf(markdown);
-  const headings: Node[] = [];
-  for (let node = new Parser().parse(withoutFrontMatter(lines).join('\n')).firstChild; node; node = node.next) {
-    if (node.type === 'heading') headings.push(node);
-  }
-
+  const headings = await headingsOf(withoutFrontMatter(lines).join('\n'));
   const idOf = slugger();
-  const startOf = (node: Node | undefined): number => (node ? node.sourcepos[0][0] - 1 : lines.length);
   let ancestors: PlanSection[] = [];
-  return headings.map((node, index) => {
-    const heading = plainText(node);
-    const [start, end] = [startOf(node), startOf(headings[index + 1])];
+  return headings.map(({ heading, level, start }, index) => {
+    const end = headings[index + 1]?.start ?? lines.length;
     const anchors = anchorsIn(lines.slice(start, Math.min(end, start + ANCHOR_LINES)));
-    ancestors = ancestors.filter(({ level }) => level < node.level);
+    ancestors = ancestors.filter((ancestor) => ancestor.level < level);
     const parent = ancestors.at(-1);
     const section = {
       id: idOf(heading),
       heading,
-      level: node.level,
+      level,
       lineStart: start,
       lineEnd: end - 1,
       ...(parent && { parentId: parent.id }),
