@@ -1,6 +1,9 @@
+import stringWidth from 'string-width';
 import { forTerminal } from '../transcript/terminal.js';
 
 const PROGRESS_MS = { terminal: 100, log: 2_000 };
+/** Bounds the work on a long text. An emoji of two columns has up to 15 UTF-16 units. */
+const MAX_UNITS_PER_COLUMN = 8;
 let progressShown = false;
 // A terminal's line is wiped afterwards, so it may show at once. Quick work leaves nothing in a log.
 let progressAt = process.stderr.isTTY ? -Infinity : performance.now();
@@ -45,10 +48,16 @@ export function toJson(value: unknown, indent?: number): string {
   return JSON.stringify(value ?? null, undefined, indent);
 }
 
-/** Text that is safe on one line, cut to `width` characters. */
+/** Text that is safe on one line, cut to `width` columns of a terminal. */
 export function oneLine(text: string, width = Infinity): string {
-  const characters = [...forTerminal(text.slice(0, width * 4).replace(/\s*[\t\n\r]\s*/g, ' '))];
-  return characters.length > width ? `${characters.slice(0, width - 1).join('')}…` : characters.join('');
+  const line = forTerminal(text.slice(0, width * MAX_UNITS_PER_COLUMN).replace(/\s*[\t\n\r]\s*/g, ' '));
+  if (width === Infinity || stringWidth(line) <= width) return line;
+  let used = 0;
+  for (const { segment, index } of new Intl.Segmenter().segment(line)) {
+    used += stringWidth(segment);
+    if (used >= width) return `${line.slice(0, index)}…`;
+  }
+  return line;
 }
 
 export type Cell = string | number | null | undefined;
@@ -58,12 +67,13 @@ export function table(headings: string[], rows: Cell[][]): string {
   const textOf = (cell: Cell): string => (typeof cell === 'number' ? count(cell) : oneLine(cell ?? '-'));
   const lines = (headings.length > 0 ? [headings, ...rows] : rows).map((row) => row.map(textOf));
   const columns = (lines[0] ?? []).map((_, column) => ({
-    width: lines.reduce((width, line) => Math.max(width, line[column]?.length ?? 0), 0),
+    width: lines.reduce((width, line) => Math.max(width, stringWidth(line[column] ?? '')), 0),
     right: headings.length > 0 && rows.some((row) => typeof row[column] === 'number'),
   }));
   const pad = (text: string, column: number): string => {
     const { width = 0, right = false } = columns[column] ?? {};
-    return right ? text.padStart(width) : text.padEnd(width);
+    const space = ' '.repeat(Math.max(0, width - stringWidth(text)));
+    return right ? space + text : text + space;
   };
   return lines.map((line) => line.map(pad).join('  ').trimEnd()).join('\n');
 }
