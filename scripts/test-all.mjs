@@ -1,4 +1,4 @@
-// Every test, the slow ones too, then the behaviour suite again on each server and topology. `npm run test:all -- cluster tls` runs those alone.
+// Every test, the slow ones too, then those of the core and the features again on each server and topology. `npm run test:all -- cluster tls` runs those alone.
 import { startCluster, startSentinel, startStandalone, stopAll } from '../test/support/servers.ts';
 import { Tally } from './lib/vitest.mjs';
 
@@ -31,7 +31,7 @@ if (chosen.length === 0) await round('everything', (tally) => tally.vitest([], {
 for (const name of chosen.length > 0 ? chosen : Object.keys(TOPOLOGIES)) {
   await round(name, async (tally) => {
     const { url } = await TOPOLOGIES[name]();
-    await tally.vitest(['test/behaviour/'], { BATON_TEST_REDIS_URL: url });
+    await tally.vitest(['test/core/', 'test/features/'], { BATON_TEST_REDIS_URL: url });
   });
 }
 

@@ -1,7 +1,66 @@
+export { type Baton, connect, type Handler, type ImportOptions } from './api/baton.js';
+export type { Lease } from './api/lease.js';
+export type { Session } from './api/session.js';
+export { sweepWorkspaces } from './api/sweep-workspaces.js';
 export type { S3Options } from './archive/s3.js';
+export type { ConnectOptions } from './core/connect-options.js';
+export type { CreateOptions } from './core/log/create.js';
+export type { ListOptions, SessionFilter, SessionPage } from './core/log/list.js';
+export type { ReadOptions } from './core/log/read.js';
+export type { Appended, AppendOptions, SendOptions } from './core/log/write.js';
+export type { WriteOptions } from './core/options.js';
+export type { AcquireOptions } from './core/ownership/acquire.js';
+export type { LeaseAppendOptions } from './core/ownership/append-options.js';
+export type { ClaimOptions } from './core/ownership/detached.js';
+export type { HostInfo, WaitingOffer } from './core/ownership/fleet.js';
+export type { Preparation } from './core/ownership/handoff.js';
+export type { Offer, ServeOptions, Server } from './core/ownership/server.js';
+export type { Branch } from './core/upkeep/branches.js';
+export type { ArchiverLag } from './core/upkeep/lag.js';
+export type { Problem, Verified } from './core/upkeep/verify.js';
+export type {
+  Attachment,
+  AttachmentSelector,
+  AttachmentSource,
+  AttachOptions,
+} from './features/attachments/attachments.js';
+export type { BroadcastOptions, HandedOff, HandoffOptions, Recipient } from './features/delegation/recipients.js';
+export type { SpawnOptions } from './features/delegation/spawn.js';
+export type { SessionTree } from './features/delegation/tree.js';
+export type { Annotation } from './features/history/annotation-fold.js';
+export type { AnnotateOptions } from './features/history/annotations.js';
+export type { AuditEntry } from './features/history/audit.js';
+export type { ExportOptions } from './features/history/export.js';
+export type { ForkOptions } from './features/history/fork.js';
+export type { CheckpointOptions, RewindOptions, Rewound } from './features/history/rewind.js';
+export type { SearchHit, SearchOptions } from './features/history/search.js';
+export type { Checkpoint } from './features/history/timeline.js';
+export type { PlanChange, PlanWriteOptions, PlanWriter } from './features/plans/calls.js';
+export type { Plan, PlanCursor, PlanProgress, PlanState } from './features/plans/plan.js';
+export type { PlanSection } from './features/plans/sections.js';
+export type { ProjectChange } from './features/projects/diff.js';
+export type { Goal, GoalAttempt, GoalChange } from './features/projects/goal.js';
+export type { ProjectGoal, ProjectMemory, ProjectPrompts } from './features/projects/handles.js';
+export type { Memory, MemoryFilter, MemorySelector, NewMemory } from './features/projects/memory.js';
+export type { Project } from './features/projects/project.js';
+export type { NewPrompt, Prompt } from './features/projects/prompts.js';
+export type { ProjectSettings, RetentionPolicy, SettingsChange } from './features/projects/settings-schema.js';
+export type { ProjectImportOptions } from './features/projects/transfer.js';
+export type { StepOptions } from './features/steps/steps.js';
+export type { TransitionOptions } from './features/supervision/lifecycle.js';
+export type { AskOptions, CancelOptions } from './features/supervision/questions.js';
+export type { RunOptions, WorkContext } from './features/supervision/runs.js';
+export type { Coder } from './features/workspaces/coder.js';
+export type { CoderContract, CoderEvent, CoderRecord } from './features/workspaces/coder-events.js';
+export type { PublishResult } from './features/workspaces/git/publish.js';
+export type { RepositoryOptions } from './features/workspaces/git/repository.js';
+export type { WorkspaceState } from './features/workspaces/git/state.js';
+export type { PublishOptions, WorkspaceStatus } from './features/workspaces/git/worktree.js';
+export type { Merged } from './features/workspaces/merge-back.js';
+export type { WorkspaceOptions } from './features/workspaces/open.js';
+export type { Swept } from './features/workspaces/sweep.js';
+export type { Workspace } from './features/workspaces/workspace.js';
 export type { Actor } from './model/actor.js';
-export type { CoderContract, CoderEvent, CoderRecord } from './model/coder.js';
-export { BatonError, type ErrorCode } from './model/errors.js';
 export {
   type Content,
   type ContentBlock,
@@ -24,50 +83,8 @@ export type {
 export type { Lifecycle } from './model/lifecycle.js';
 export { isOwnEvent, type OwnEvent } from './model/own-events.js';
 export type { Deliverable, Report } from './model/report.js';
-export type { ProjectSettings, RetentionPolicy, SettingsChange } from './model/settings.js';
 export type { DirectorState, QueuedPrompt, Task, Todo } from './model/working-state.js';
-export { type Baton, connect, type Handler, type ImportOptions } from './sessions/baton.js';
-export type { ArchiverLag, HostInfo, WaitingOffer } from './sessions/fleet.js';
-export type { Lease, LeaseAppendOptions } from './sessions/lease.js';
-export type { CreateOptions } from './sessions/log/create.js';
-export type { ListOptions, SessionFilter, SessionPage } from './sessions/log/list.js';
-export type { ReadOptions } from './sessions/log/read.js';
-export type { Appended, AppendOptions, SendOptions } from './sessions/log/write.js';
-export type { ConnectOptions, WriteOptions } from './sessions/options.js';
-export type { AcquireOptions } from './sessions/ownership/acquire.js';
-export type { ClaimOptions } from './sessions/ownership/detached.js';
-export type { Preparation } from './sessions/ownership/handoff.js';
-export type { BroadcastOptions, HandedOff, HandoffOptions, Recipient } from './sessions/ownership/recipients.js';
-export type { Offer, ServeOptions, Server } from './sessions/ownership/server.js';
-export type { Project } from './sessions/project/project.js';
-export type { ProjectGoal, ProjectMemory, ProjectPrompts } from './sessions/project/shared.js';
-export type { ProjectImportOptions } from './sessions/project/transfer.js';
-export type { AnnotateOptions } from './sessions/resume/annotations.js';
-export type { ExportOptions } from './sessions/resume/export.js';
-export type { ForkOptions } from './sessions/resume/fork.js';
-export type { CheckpointOptions, RewindOptions, Rewound } from './sessions/resume/rewind.js';
-export type { SearchHit, SearchOptions } from './sessions/resume/search.js';
-export type { StepOptions } from './sessions/resume/steps.js';
-export type { Session } from './sessions/session.js';
-export type { Attachment, AttachmentSelector, AttachmentSource, AttachOptions } from './sessions/state/attachments.js';
-export type { PlanChange, PlanWriteOptions, PlanWriter } from './sessions/state/plan.js';
-export type { TransitionOptions } from './sessions/tree/lifecycle.js';
-export type { AskOptions, CancelOptions } from './sessions/tree/questions.js';
-export type { RunOptions, WorkContext } from './sessions/tree/runs.js';
-export type { SpawnOptions } from './sessions/tree/spawn.js';
-export type { SessionTree } from './sessions/tree/tree.js';
-export type { Branch } from './sessions/upkeep/branches.js';
-export type { Problem, Verified } from './sessions/upkeep/verify.js';
-export type { Coder } from './sessions/workspace/coder.js';
-export { sweepWorkspaces } from './sessions/workspace/index.js';
-export type { Merged } from './sessions/workspace/merge-back.js';
-export type { WorkspaceOptions } from './sessions/workspace/open.js';
-export type { Swept } from './sessions/workspace/sweep.js';
-export type { Workspace } from './sessions/workspace/workspace.js';
 export type { Durability } from './store/durability.js';
-export type { Annotation } from './transcript/annotations.js';
-export type { AuditEntry } from './transcript/audit.js';
-export type { Checkpoint } from './transcript/checkpoints.js';
 export type { ExportFormat } from './transcript/export/index.js';
 export type {
   AnthropicMessage,
@@ -78,14 +95,5 @@ export type {
   Recovery,
   Repair,
 } from './transcript/messages.js';
-export type { Plan, PlanCursor, PlanProgress, PlanState } from './transcript/plan/plan.js';
-export type { PlanSection } from './transcript/plan/sections.js';
-export type { ProjectChange } from './transcript/project/diff.js';
-export type { Goal, GoalAttempt, GoalChange } from './transcript/project/goal.js';
-export type { Memory, MemoryFilter, MemorySelector, NewMemory } from './transcript/project/memory.js';
-export type { NewPrompt, Prompt } from './transcript/project/prompts.js';
 export type { RedactOptions } from './transcript/redact.js';
-export type { PublishResult } from './workspace/publish.js';
-export type { RepositoryOptions } from './workspace/repository.js';
-export type { WorkspaceState } from './workspace/state.js';
-export type { PublishOptions, WorkspaceStatus } from './workspace/worktree.js';
+export { BatonError, type ErrorCode } from './util/errors.js';

@@ -1,7 +1,7 @@
-import { BatonError } from '../src/model/errors.js';
+import type { Log } from '../src/core/log/log.js';
+import { readMarkers } from '../src/core/upkeep/deployment.js';
 import { lastSeqOf } from '../src/model/lines.js';
-import type { Log } from '../src/sessions/runtime.js';
-import { readMarkers } from '../src/sessions/upkeep/deployment.js';
+import { BatonError } from '../src/util/errors.js';
 import type { Pass } from './pass.js';
 
 const SEGMENT_BYTES = 4 * 1024 * 1024;

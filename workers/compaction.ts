@@ -1,8 +1,8 @@
 import { mergeSegments } from '../src/archive/merge.js';
 import { MissingFile } from '../src/archive/storage.js';
-import { hasCode } from '../src/model/errors.js';
+import type { Log } from '../src/core/log/log.js';
 import { numberOf } from '../src/model/record.js';
-import type { Log } from '../src/sessions/runtime.js';
+import { hasCode } from '../src/util/errors.js';
 import type { Pass } from './pass.js';
 
 /** No write takes this long, so an older temporary file is a dead writer's. */

@@ -1,5 +1,5 @@
-import { Baton } from '../src/sessions/baton.js';
-import { type Restored, type RestoreOptions, restore as restoreRuntime } from '../src/sessions/upkeep/restore.js';
+import { Baton } from '../src/api/baton.js';
+import { type Restored, type RestoreOptions, restore as restoreRuntime } from '../src/core/upkeep/restore.js';
 
 export { workOnce } from './once.js';
 export type { Duty, RetentionAction, WorkReport } from './pass.js';

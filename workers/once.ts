@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { validate } from '../src/model/validate.js';
-import { Baton } from '../src/sessions/baton.js';
+import { Baton } from '../src/api/baton.js';
+import { validate } from '../src/util/validate.js';
 import { archiveAll } from './archiver.js';
 import { compact } from './compaction.js';
 import { type Duty, dutiesSchema, Pass, type WorkReport } from './pass.js';

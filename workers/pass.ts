@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { forEachConcurrently } from '../src/model/concurrent.js';
-import { messageOf } from '../src/model/errors.js';
-import type { Log, Runtime } from '../src/sessions/runtime.js';
-import { describeFailure } from '../src/sessions/telemetry.js';
+import type { Log, Writer } from '../src/core/log/log.js';
+import { describeFailure } from '../src/core/telemetry.js';
 import type { Ref } from '../src/store/keys.js';
+import { forEachConcurrently } from '../src/util/concurrent.js';
+import { messageOf } from '../src/util/errors.js';
 
 export const DUTIES = ['archiver', 'reaper', 'compaction', 'retention'] as const;
 /** One kind of background work. */
@@ -36,11 +36,11 @@ export interface WorkReport {
 
 /** One bounded round of one or more duties. Any may run twice, at once, or die halfway. */
 export class Pass {
-  readonly runtime: Runtime;
+  readonly runtime: Writer;
   readonly report: WorkReport = { archivedRecords: 0, reaped: 0, mergedFiles: 0, retention: [], failures: [] };
   readonly #signal: AbortSignal | undefined;
 
-  constructor(runtime: Runtime, signal?: AbortSignal) {
+  constructor(runtime: Writer, signal?: AbortSignal) {
     this.runtime = runtime;
     this.#signal = signal;
   }
@@ -54,7 +54,7 @@ export class Pass {
     duty: Duty,
     items: Item[],
     atOnce: number,
-    work: (log: Log, item: Item) => Promise<unknown>,
+    work: (log: Log<Writer>, item: Item) => Promise<unknown>,
   ): Promise<void> {
     return forEachConcurrently(items, atOnce, async (item) => {
       if (this.stopped) return;

@@ -1,4 +1,4 @@
-import { purge } from '../src/sessions/log/delete.js';
+import { purge } from '../src/core/log/delete.js';
 import type { Pass } from './pass.js';
 
 /**

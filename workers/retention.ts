@@ -1,12 +1,12 @@
-import { hasCode } from '../src/model/errors.js';
+import { deleteLog } from '../src/core/log/delete.js';
+import type { Log, Writer } from '../src/core/log/log.js';
+import { freeze } from '../src/core/upkeep/freeze.js';
+import { archiveSubSession, readTree, type SessionTree } from '../src/features/delegation/tree.js';
+import { readSettings } from '../src/features/projects/settings.js';
+import type { RetentionPolicy } from '../src/features/projects/settings-schema.js';
 import type { SessionInfo } from '../src/model/info.js';
-import type { RetentionPolicy } from '../src/model/settings.js';
-import { deleteLog } from '../src/sessions/log/delete.js';
-import { readSettings } from '../src/sessions/project/settings.js';
-import type { Log } from '../src/sessions/runtime.js';
-import { archiveSubSession, readTree, type SessionTree } from '../src/sessions/tree/tree.js';
-import { freeze } from '../src/sessions/upkeep/cold.js';
 import type { Due } from '../src/store/indexes.js';
+import { hasCode } from '../src/util/errors.js';
 import type { Pass, RetentionAction } from './pass.js';
 
 const AT_ONCE = 16;
@@ -40,7 +40,7 @@ async function retainProject(
   const apply = (
     action: RetentionAction['action'],
     due: Due[],
-    act: (log: Log) => Promise<string | undefined>,
+    act: (log: Log<Writer>) => Promise<string | undefined>,
   ): Promise<void> =>
     pass.each(
       'retention',

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue, Worker } from 'bullmq';
-import type { Runtime } from '../src/sessions/runtime.js';
-import { describeFailure } from '../src/sessions/telemetry.js';
+import type { Writer } from '../src/core/log/log.js';
+import { describeFailure } from '../src/core/telemetry.js';
 import type { Duty } from './pass.js';
 
 const CLOSE_MS = 1_000;
@@ -10,7 +10,7 @@ const REASSERT_MS = 30_000;
 
 /** Runs a duty as a BullMQ job every `everyMs`, on one of the fleet's workers. Returns the function that stops it. */
 export function schedule(
-  { store, telemetry }: Runtime,
+  { store, telemetry }: Pick<Writer, 'store' | 'telemetry'>,
   duty: Duty,
   everyMs: number,
   job: () => Promise<void>,

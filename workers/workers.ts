@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { Bell } from '../src/model/bell.js';
-import { validate } from '../src/model/validate.js';
-import { Baton } from '../src/sessions/baton.js';
-import { measureLag } from '../src/sessions/fleet.js';
-import { durationSchema } from '../src/sessions/options.js';
+import { Baton } from '../src/api/baton.js';
+import { durationSchema } from '../src/core/options.js';
+import { measureLag } from '../src/core/upkeep/lag.js';
+import { Bell } from '../src/util/bell.js';
+import { validate } from '../src/util/validate.js';
 import { archiveDue } from './archiver.js';
 import { compact } from './compaction.js';
 import { type Duty, dutiesSchema, Pass, type WorkReport } from './pass.js';

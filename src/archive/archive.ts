@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { LogName } from '../model/names.js';
-import { invalid } from '../model/validate.js';
+import { invalid } from '../util/validate.js';
 import { DiskStorage } from './disk.js';
 import { SessionFolder } from './folder.js';
 import { incarnationOf, MARKER_FILE, sessionFolder, TOMBSTONE_FOLDER } from './layout.js';

@@ -1,6 +1,6 @@
 import { request as http, type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
 import { request as https } from 'node:https';
-import { messageOf } from '../model/errors.js';
+import { messageOf } from '../util/errors.js';
 
 // Node's own client, since fetch copies every body and cannot time out on silence alone.
 

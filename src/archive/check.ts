@@ -1,5 +1,5 @@
-import { BatonError } from '../model/errors.js';
 import type { Page, Watermark } from '../model/lines.js';
+import { BatonError } from '../util/errors.js';
 import { nextChain, seqOf, unseal } from './chain.js';
 import type { Piece, SessionFolder } from './folder.js';
 import { damaged, linesOf } from './segment-reader.js';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type FileHandle, link, mkdir, open, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
-import { BatonError } from '../model/errors.js';
+import { BatonError } from '../util/errors.js';
 import { type ByteRange, type Listing, MissingFile, type Storage } from './storage.js';
 
 const TEMPORARY_FOLDER = '.tmp';

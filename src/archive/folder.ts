@@ -1,6 +1,6 @@
-import { groupBy } from '../model/concurrent.js';
-import { hasCode } from '../model/errors.js';
 import { lastSeqOf, type Page, type Watermark } from '../model/lines.js';
+import { groupBy } from '../util/concurrent.js';
+import { hasCode } from '../util/errors.js';
 import { seal, unseal } from './chain.js';
 import { linkOf, type Segment, segmentOf, segmentsIn, snapshotFile, tombstoneOf } from './layout.js';
 import { damaged, readSegment } from './segment-reader.js';

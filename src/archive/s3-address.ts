@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { messageOf } from '../model/errors.js';
-import { invalid, validate } from '../model/validate.js';
+import { messageOf } from '../util/errors.js';
+import { invalid, validate } from '../util/validate.js';
 import { awsDomain, httpUrl } from './aws-http.js';
 
 export interface S3Address {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { BatonError } from '../model/errors.js';
-import { validate } from '../model/validate.js';
+import { BatonError } from '../util/errors.js';
+import { validate } from '../util/validate.js';
 import { AwsFailure, xmlElements, xmlText } from './aws-http.js';
 import type { AwsCredentials } from './aws-roles.js';
 import { parseAddress } from './s3-address.js';

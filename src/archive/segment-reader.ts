@@ -1,5 +1,5 @@
-import { BatonError } from '../model/errors.js';
 import type { Page } from '../model/lines.js';
+import { BatonError } from '../util/errors.js';
 import { seqOf } from './chain.js';
 import type { Segment } from './layout.js';
 import type { Storage } from './storage.js';

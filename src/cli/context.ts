@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Command } from 'commander';
 import type { Logger } from 'pino';
 import type { Baton, ConnectOptions, Session } from '../index.js';
-import { hasCode } from '../model/errors.js';
+import { hasCode } from '../util/errors.js';
 import { inTermsOf } from './failure.js';
 import { isClosedPipe, print, toJson } from './output.js';
 import type { Settings } from './settings.js';

@@ -1,5 +1,5 @@
 import { type Command, CommanderError } from 'commander';
-import { BatonError, hasCode, messageOf } from '../model/errors.js';
+import { BatonError, hasCode, messageOf } from '../util/errors.js';
 import { isClosedPipe, toJson, warn } from './output.js';
 
 /** Wrong usage: the command exits 2. */

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Registry } from 'prom-client';
-import { BatonError, messageOf } from '../model/errors.js';
-import { Baton } from '../sessions/baton.js';
+import { Baton } from '../api/baton.js';
+import { BatonError, messageOf } from '../util/errors.js';
 
 type Answer = [status: number, body: string, type?: string];
 

@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { basename } from 'node:path';
 import type { Baton } from '../index.js';
-import { BatonError, ignoring } from '../model/errors.js';
 import type { ImportProblem } from '../transcript/import/index.js';
+import { BatonError, ignoring } from '../util/errors.js';
 import { progress, warn } from './output.js';
 import { openSource, type Source } from './sources.js';
 

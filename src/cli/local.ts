@@ -1,7 +1,7 @@
 // The deployment that `baton up` keeps in a folder.
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { BatonError } from '../model/errors.js';
+import { BatonError } from '../util/errors.js';
 import type { Context } from './context.js';
 import { startRedis } from './local-redis/index.js';
 import { isFree } from './local-redis/server.js';

@@ -1,5 +1,5 @@
 import stringWidth from 'string-width';
-import { forTerminal } from '../transcript/terminal.js';
+import { forTerminal } from '../util/terminal.js';
 
 const PROGRESS_MS = { terminal: 100, log: 2_000 };
 /** Bounds the work on a long text. An emoji of two columns has up to 15 UTF-16 units. */

@@ -1,7 +1,7 @@
 import { readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { messageOf } from '../model/errors.js';
+import { messageOf } from '../util/errors.js';
 import { usage } from './failure.js';
 
 const text = z.string().min(1, 'expected text that is not empty');

@@ -1,7 +1,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, join, relative, resolve } from 'node:path';
-import { BatonError, hasCode } from '../model/errors.js';
 import { openTranscript, type Transcript, type TranscriptOptions } from '../transcript/import/index.js';
+import { BatonError, hasCode } from '../util/errors.js';
 
 /** A transcript file, and the id that its session gets by default. */
 export interface Source {

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { BatonError, messageOf } from '../model/errors.js';
+import { BatonError, messageOf } from '../util/errors.js';
 
 /** Puts a file of mode 0600 in place once all of it is on disk. Until then, and on a failure, the old one stays. */
 export async function writeWhole(

@@ -9,10 +9,10 @@ import { check } from './check.js';
 import { parseBody } from './http/body.js';
 import { serveDashboard } from './http/dashboard.js';
 import { serveHealth } from './http/health.js';
-import { hidingTokens } from './http/logs.js';
 import { measure } from './http/metrics.js';
-import { noSuchRoute, Refusal, sendProblem } from './http/problems.js';
 import { Waits } from './http/waits.js';
+import { hidingTokens } from './logs.js';
+import { noSuchRoute, Refusal, sendProblem } from './problems.js';
 import { mount, type Services } from './route.js';
 import { methodsAt, ROUTES } from './routes/index.js';
 

@@ -4,8 +4,8 @@ import { z } from 'zod';
 import { type Baton, BatonError, type Lease, type Session } from '../index.js';
 import { type Caller, type Level, requireScope } from './access/callers.js';
 import { check, invalid } from './check.js';
-import { Refusal } from './http/problems.js';
 import type { Waits } from './http/waits.js';
+import { Refusal } from './problems.js';
 
 /** A request that has been let in and checked. */
 export interface Call<Query = unknown, Body = unknown> {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Actor, SearchHit, SessionEvent, SessionInfo, SessionRecord, SessionTree } from '../index.js';
-import { type ProblemCode, STATUS_OF } from './http/problems.js';
+import { type ProblemCode, STATUS_OF } from './problems.js';
 
 // The library's shapes as the API states them. Each is typed as what it describes, so the compiler keeps them true.
 

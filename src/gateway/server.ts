@@ -2,9 +2,9 @@ import type { AddressInfo, Socket } from 'node:net';
 import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from 'fastify';
 import type { Logger } from 'pino';
 import { BatonError } from '../index.js';
-import { hidingTokens } from './http/logs.js';
-import { noSuchRoute, sendProblem } from './http/problems.js';
+import { hidingTokens } from './logs.js';
 import { type GatewayOptions, gateway } from './plugin.js';
+import { noSuchRoute, sendProblem } from './problems.js';
 
 export interface StartOptions extends GatewayOptions {
   /** The default is 7300, and 0 takes any that is free. */

@@ -1,9 +1,9 @@
+import { messageOf, tooLarge } from '../util/errors.js';
+import { assertJson } from '../util/json.js';
+import { invalid, validate } from '../util/validate.js';
 import { addEffects, type Effect } from './effects.js';
-import { messageOf, tooLarge } from './errors.js';
 import { EVENT_SCHEMAS, isKnownType, isOwnType, type SessionEvent } from './events.js';
-import { assertJson } from './json.js';
 import { truncate } from './names.js';
-import { invalid, validate } from './validate.js';
 
 export const MAX_BATCH_EVENTS = 10_000;
 export const DEFAULT_MAX_BATCH_BYTES = 16 * 1024 * 1024;

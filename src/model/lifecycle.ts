@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { invalid, validate } from '../util/validate.js';
 import { nameSchema } from './names.js';
-import { invalid, validate } from './validate.js';
 
 /** A table of states. Any state that is not final may also go to `failed` or `abandoned`. */
 export interface Lifecycle {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { tooLarge } from './errors.js';
-import { validate } from './validate.js';
+import { tooLarge } from '../util/errors.js';
+import { validate } from '../util/validate.js';
 
 const MAX_NAME_BYTES = 512;
 

@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import { invalid } from '../model/validate.js';
+import { invalid } from '../util/validate.js';
 import type { ServerFacts } from './servers.js';
 
 /** What has a write before it is acknowledged: the primary's memory, a replica's too, or the primary's disk. */

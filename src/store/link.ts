@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
-import { BatonError, messageOf } from '../model/errors.js';
+import { BatonError, messageOf } from '../util/errors.js';
 import { Connections } from './connections.js';
 import type { Barrier } from './durability.js';
 import { callScript, type ScriptCall, scriptCall } from './script-call.js';

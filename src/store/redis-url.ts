@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import type { RedisOptions as AnyOptions } from 'ioredis';
-import { messageOf } from '../model/errors.js';
-import { invalid } from '../model/validate.js';
+import { messageOf } from '../util/errors.js';
+import { invalid } from '../util/validate.js';
 
 /** With the reply shapes of RESP2, which the store expects. */
 export type RedisOptions = Omit<AnyOptions, 'replyMapping'> & { replyMapping?: 'legacy' };

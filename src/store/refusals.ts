@@ -1,5 +1,5 @@
-import { BatonError, type ErrorCode } from '../model/errors.js';
 import { isoOf } from '../model/record.js';
+import { BatonError, type ErrorCode } from '../util/errors.js';
 
 /** A script's answer when it has written nothing. */
 export interface Refusal {

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import type { Batch } from '../model/batch.js';
-import { forEachConcurrently, groupBy } from '../model/concurrent.js';
 import { parseSid } from '../model/names.js';
 import type { Fields } from '../model/record.js';
+import { forEachConcurrently, groupBy } from '../util/concurrent.js';
 import { Doorbell } from './doorbell.js';
 import { barrierFor, type Durability } from './durability.js';
 import { GroupCommit } from './group-commit.js';

@@ -1,5 +1,5 @@
 import { Cluster, Redis } from 'ioredis';
-import { BatonError, messageOf } from '../model/errors.js';
+import { BatonError, messageOf } from '../util/errors.js';
 import { parseRedisUrl, type RedisOptions } from './redis-url.js';
 
 /** A URL, or an ioredis client. Baton copies a client's settings, and neither uses nor closes the client itself. */

@@ -1,4 +1,4 @@
-import { type Fields, stringOf } from './values.js';
+import { type Fields, stringOf } from '../util/objects.js';
 
 /** The ways in which a log reports a call. One call may come in all three. */
 export type Report = 'block' | 'tool_use' | 'tool_call_start';

@@ -1,11 +1,11 @@
 import { type Content, isEvent, type SessionEvent, type SessionRecord } from '../model/events.js';
 import { isOwnEvent } from '../model/own-events.js';
+import { defined, type Fields, fieldsOf } from '../util/objects.js';
 import { callBlock } from './import/format.js';
 import { type Acknowledgement, acknowledgementIn, inputPlaces } from './messages/order.js';
 import { render } from './messages/render.js';
 import { type Entry, Turns } from './messages/turns.js';
 import type { MessageFormat, MessageOptions, Messages, Recovery } from './messages/types.js';
-import { defined, type Fields, fieldsOf } from './values.js';
 
 export type {
   AnthropicMessage,

@@ -1,5 +1,5 @@
-import { invalid } from '../model/validate.js';
-import { type Fields, mapStrings } from './values.js';
+import { type Fields, mapStrings } from '../util/objects.js';
+import { invalid } from '../util/validate.js';
 
 /** What to redact beside the built-in kinds of secret. */
 export interface RedactOptions {

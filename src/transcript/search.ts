@@ -1,8 +1,8 @@
 import { type Context, createContext, Script } from 'node:vm';
-import { BatonError, messageOf, tooLarge } from '../model/errors.js';
 import type { SessionEvent, SessionRecord } from '../model/events.js';
-import { invalid } from '../model/validate.js';
-import { type Fields, isFields } from './values.js';
+import { BatonError, messageOf, tooLarge } from '../util/errors.js';
+import { type Fields, isFields } from '../util/objects.js';
+import { invalid } from '../util/validate.js';
 
 const MAX_QUERY_LENGTH = 1000;
 /** How long a regular expression may run on one page of records. */

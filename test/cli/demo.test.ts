@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { compare } from '../../src/cli/demo/compare.js';
-import { linesIn, segmentsOf } from '../behaviour/shorthand.js';
+import { linesIn, segmentsOf } from '../core/shorthand.js';
 import { scratchFolder, slowTests, startStandalone } from '../support/servers.js';
 import { needTranscripts } from '../support/shared.js';
 import { until } from '../support/until.js';

@@ -1,7 +1,7 @@
 import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { codeOf, range } from '../behaviour/shorthand.js';
+import { codeOf, range } from '../core/shorthand.js';
 import { eventsOf } from '../support/deployment.js';
 import { startStandalone } from '../support/servers.js';
 import { until } from '../support/until.js';

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { type ConnectOptions, connect } from '../../src/index.js';
 import { workOnce } from '../../workers/index.js';
-import { linesIn, note, range, segmentsOf } from '../behaviour/shorthand.js';
+import { linesIn, note, range, segmentsOf } from '../core/shorthand.js';
 import { eventsOf } from '../support/deployment.js';
 import { type RedisNode, scratchFolder, startStandalone } from '../support/servers.js';
 import { until } from '../support/until.js';

@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { codeOf, input } from '../behaviour/shorthand.js';
+import { codeOf, input } from '../core/shorthand.js';
 import { eventsOf } from '../support/deployment.js';
 import { until } from '../support/until.js';
 import { baton as command, failure, fixture, terminal } from './support.js';

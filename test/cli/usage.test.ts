@@ -5,7 +5,7 @@ import type { Command } from 'commander';
 import { expect, test } from 'vitest';
 import { duration, spellDuration } from '../../src/cli/arguments.js';
 import { createProgram } from '../../src/cli/program.js';
-import { note, range } from '../behaviour/shorthand.js';
+import { note, range } from '../core/shorthand.js';
 import { scratchFolder, startStandalone } from '../support/servers.js';
 import { baton, failure, terminal } from './support.js';
 

@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { Timeline } from '../../src/transcript/checkpoints.js';
+import { Timeline } from '../../src/features/history/timeline.js';
 import { Conversation } from '../../web/data/conversation.js';
 import { Rates } from '../../web/data/rates.js';
 import { Tenures } from '../../web/data/tenures.js';

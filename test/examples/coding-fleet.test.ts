@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { git, refs } from '../features/workspaces/hosts.js';
 import { scratchFolder } from '../support/cleanup.js';
 import { collect, deploy } from '../support/deployment.js';
 import { forkFixture } from '../support/processes.js';
-import { git, refs } from '../workspace/hosts.js';
 
 test('the work of three hosts reaches main, through a kill and a restart of them all', {
   timeout: 120_000,

@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { workOnce } from '../../workers/index.js';
-import { note, range, recordsOnDisk, segmentsOf, treeOf } from '../behaviour/shorthand.js';
+import { note, range, recordsOnDisk, segmentsOf, treeOf } from '../core/shorthand.js';
 import { collect, eventsOf } from '../support/deployment.js';
 import { scratchFolder } from '../support/servers.js';
 import { useRig } from './rig.js';

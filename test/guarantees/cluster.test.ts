@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { startWorkers } from '../../workers/index.js';
-import { input, note, range } from '../behaviour/shorthand.js';
+import { input, note, range } from '../core/shorthand.js';
 import { collect, deploy, eventsOf } from '../support/deployment.js';
 import { startCluster } from '../support/servers.js';
 import { until } from '../support/until.js';

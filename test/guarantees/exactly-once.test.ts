@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { workOnce } from '../../workers/index.js';
-import { codeOf, input, note, range, refusal, typesOf } from '../behaviour/shorthand.js';
+import { codeOf, input, note, range, refusal, typesOf } from '../core/shorthand.js';
 import { collect, eventsOf } from '../support/deployment.js';
 import { callOf, useRig } from './rig.js';
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { workOnce } from '../../workers/index.js';
-import { linesIn, note, range, segmentsOf } from '../behaviour/shorthand.js';
+import { linesIn, note, range, segmentsOf } from '../core/shorthand.js';
 import { useRig } from './rig.js';
 
 // Redis serves nobody else while a script runs, so its work must follow the size of what was asked.

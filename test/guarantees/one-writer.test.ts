@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { codeOf, input, mortalLease, note, range } from '../behaviour/shorthand.js';
+import { codeOf, input, mortalLease, note, range } from '../core/shorthand.js';
 import { collect, eventsOf } from '../support/deployment.js';
 import { until } from '../support/until.js';
 import { answerAs, useRig } from './rig.js';

@@ -2,7 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { inspect } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startWorkers } from '../../workers/index.js';
-import { codeOf, input, note, range, refusal } from '../behaviour/shorthand.js';
+import { codeOf, input, note, range, refusal } from '../core/shorthand.js';
 import { collect, deploy, eventsOf } from '../support/deployment.js';
 import { startStandalone } from '../support/servers.js';
 import { until } from '../support/until.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { input } from '../behaviour/shorthand.js';
+import { input } from '../core/shorthand.js';
 import { collect, eventsOf } from '../support/deployment.js';
 import { until } from '../support/until.js';
 import { answerAs, callOf, useRig } from './rig.js';

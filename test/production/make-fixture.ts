@@ -3,9 +3,9 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { FORMAT } from '../../src/core/upkeep/deployment.js';
 import { createToken } from '../../src/gateway/index.js';
 import { connect } from '../../src/index.js';
-import { FORMAT } from '../../src/sessions/upkeep/deployment.js';
 import { startStandalone, stopAll } from '../support/servers.js';
 import { dumpKeys } from './dump.js';
 import { archiveAll, pictureOf, populate } from './world.js';

@@ -3,23 +3,31 @@ import { posix } from 'node:path';
 import { expect, test } from 'vitest';
 
 const root = new URL('../../', import.meta.url);
-const LOWER = ['store', 'archive', 'transcript', 'workspace'];
+const BASE = ['util', 'model'];
+const CORE = [...BASE, 'store', 'archive', 'transcript', 'core'];
 /** What each part may import, beside itself. `index` is the public API. */
 const ALLOWED = {
-  model: [],
-  ...Object.fromEntries(LOWER.map((part) => [part, ['model']])),
-  sessions: [...LOWER, 'model'],
-  index: ['sessions', ...LOWER, 'model'],
-  workers: ['sessions', ...LOWER, 'model'],
-  adapters: ['index'],
-  gateway: ['index'],
-  cli: ['gateway', 'workers', 'index', 'sessions', ...LOWER, 'model'],
+  util: [],
+  model: ['util'],
+  store: BASE,
+  archive: BASE,
+  transcript: BASE,
+  core: CORE,
+  features: CORE,
+  api: [...CORE, 'features'],
+  index: [...CORE, 'features', 'api'],
+  workers: [...CORE, 'features', 'api'],
+  adapters: ['index', 'util'],
+  gateway: ['index', 'util'],
+  cli: [...BASE, 'transcript', 'features', 'api', 'index', 'gateway', 'workers'],
+  web: ['index', 'util', 'transcript'],
+  examples: [],
 };
 
 const partOf = (path: string) => /^(?:src\/)?([^/.]+)/.exec(path)?.[1] ?? path;
-const sources = ['src', 'workers'].flatMap((folder) =>
+const sources = ['src', 'workers', 'web', 'examples'].flatMap((folder) =>
   (readdirSync(new URL(folder, root), { recursive: true }) as string[])
-    .filter((file) => file.endsWith('.ts'))
+    .filter((file) => /\.(tsx?|mjs)$/.test(file))
     .map((file) => `${folder}/${file.replaceAll('\\', '/')}`),
 );
 
@@ -28,21 +36,69 @@ function importsOf(path: string) {
   const found = text.matchAll(/^(?:import|export)( type)?\b[^;'=]*?from '([^']+)';|\b(import)\('([^']+)'\)/gm);
   return [...found].map(([, typeOnly, fixed, dynamic, lazy]) => {
     const name = fixed ?? lazy;
-    const target = name.startsWith('.') ? posix.join(posix.dirname(path), name).replace(/\.js$/, '.ts') : undefined;
-    return { name, target, loaded: !typeOnly && !dynamic, typeOnly };
+    const named = name.startsWith('.') ? posix.join(posix.dirname(path), name) : undefined;
+    const target = named && (sources.find((file) => file.replace(/\.tsx?$/, '.js') === named) ?? named);
+    return { path, name, target, loaded: !typeOnly && !dynamic, typeOnly };
   });
 }
 
+const edges = sources.flatMap(importsOf).filter(({ target }) => target !== undefined);
+
+/** The shortest cycle through each of `starts` that is on one. */
+function cyclesThrough(starts: string[], pairs: string[][]) {
+  return starts.flatMap((start) => {
+    const ways = new Map([[start, [start]]]);
+    for (const [node, way] of ways) {
+      for (const [, next] of pairs.filter(([from]) => from === node)) {
+        if (next === start) return [[...way, start].join(' -> ')];
+        if (!ways.has(next)) ways.set(next, [...way, next]);
+      }
+    }
+    return [];
+  });
+}
+
+/** The two entries, files or folders, of the deepest folder that has both paths. */
+function neighbours(...paths: string[]) {
+  const [from, to] = paths.map((path) => path.split('/'));
+  const depth = from.findIndex((name, at) => name !== to[at]) + 1;
+  return [from, to].map((names) => names.slice(0, depth).join('/'));
+}
+
 test('imports point one way', () => {
-  const edges = sources.flatMap((path) => importsOf(path).flatMap(({ target }) => (target ? [{ path, target }] : [])));
   const wrong = edges.filter(({ path, target }) => ![partOf(path), ...ALLOWED[partOf(path)]].includes(partOf(target)));
   expect(edges.length).toBeGreaterThan(500);
-  expect(wrong).toEqual([]);
+  expect(wrong.map(({ path, target }) => `${path} -> ${target}`)).toEqual([]);
+});
+
+test('no folder, at any depth, is on a cycle of imports, even of types', () => {
+  // The command line is in `src` and above `workers`, so those two are compared by their parts.
+  const pairs = edges.map(({ path, target }) =>
+    neighbours(...[path, target].map((each) => each.replace(/^src\//, ''))),
+  );
+  const folders = [...new Set(pairs.flat())].filter((entry) => !entry.includes('.'));
+  expect(folders).toEqual(expect.arrayContaining(['core', 'core/log', 'features/workspaces/git', 'web/views']));
+  expect(cyclesThrough(folders, pairs)).toEqual([]);
+});
+
+test('no file is on a cycle of imports that run', () => {
+  const pairs = edges.filter(({ typeOnly }) => !typeOnly).map(({ path, target }) => [path, target]);
+  expect(cyclesThrough(sources, pairs)).toEqual([]);
+});
+
+test('cycles are found', () => {
+  const pairs = [neighbours('a/x/1.ts', 'a/y/1.ts'), neighbours('a/y/2.ts', 'a/x/2.ts')];
+  expect(cyclesThrough(['a/x'], pairs)).toEqual(['a/x -> a/y -> a/x']);
+});
+
+test('the examples use the package as its users do', () => {
+  const examples = sources.filter((path) => partOf(path) === 'examples');
+  expect(examples.filter((path) => /\b(dist|src)\//.test(readFileSync(new URL(path, root), 'utf8')))).toEqual([]);
 });
 
 test('only the store talks to Redis', () => {
-  const users = sources.filter((path) => importsOf(path).some(({ name, typeOnly }) => name === 'ioredis' && !typeOnly));
-  expect([...new Set(users.map(partOf))]).toEqual(['store']);
+  const users = sources.flatMap(importsOf).filter(({ name, typeOnly }) => name === 'ioredis' && !typeOnly);
+  expect([...new Set(users.map(({ path }) => partOf(path)))]).toEqual(['store']);
 });
 
 test('importing the library loads no package but ioredis and zod', () => {

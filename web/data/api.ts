@@ -3,6 +3,7 @@ import type {
   ExportFormat,
   HandedOff,
   HostInfo,
+  Plan,
   Recipient,
   SearchHit,
   SessionInfo,
@@ -10,7 +11,6 @@ import type {
   SessionTree,
   WaitingOffer,
 } from '../../src/index.js';
-import type { Plan } from '../../src/transcript/plan/plan.js';
 import { json, type RequestOptions, request } from './client.js';
 
 /** What the token stands for. */

@@ -1,6 +1,6 @@
 import type { Checkpoint, KnownEvent, SessionRecord } from '../../src/index.js';
 import { type Call, isCallBlock, OpenCalls, type Report } from '../../src/transcript/calls.js';
-import { type Fields, fieldsOf, stringOf } from '../../src/transcript/values.js';
+import { type Fields, fieldsOf, stringOf } from '../../src/util/objects.js';
 import { actorName, type Note, noteOf } from './notes.js';
 
 type Body =

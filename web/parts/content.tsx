@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { fieldsOf, isFields, stringOf } from '../../src/transcript/values.js';
+import { fieldsOf, isFields, stringOf } from '../../src/util/objects.js';
 import { show } from '../data/notes.js';
 import { count } from './format.js';
 import { Markdown } from './markdown.js';

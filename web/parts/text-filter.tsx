@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
-import { route, setQuery } from '../shell/router.js';
+import { route, setQuery } from '../data/router.js';
 import { Icon } from './icon.js';
 
 const TYPING_PAUSE_MS = 250;

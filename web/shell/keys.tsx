@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { useEffect } from 'preact/hooks';
+import { hrefOf } from '../data/router.js';
 import { Dialog } from '../parts/dialog.js';
-import { hrefOf } from './router.js';
 import { toggleTheme } from './theme.js';
 
 const SHORTCUTS = [

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { BatonError } from '../../model/errors.js';
+import { BatonError } from '../../util/errors.js';
 import { json } from '../arguments.js';
 import { action } from '../context.js';
 import { examples, oneLine } from '../output.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { BatonError } from '../../model/errors.js';
+import { BatonError } from '../../util/errors.js';
 import { action } from '../context.js';
 import { count, examples, table } from '../output.js';
 
@@ -14,7 +14,7 @@ export function addDoctor(program: Command): void {
     .addHelpText('after', examples('baton doctor', 'baton doctor --strict --json'))
     .action(
       action(async (context, { strict }: { strict?: boolean }) => {
-        const { examine } = await import('../../sessions/upkeep/doctor.js');
+        const { examine } = await import('../../api/operations.js');
         const findings = await examine(await context.settings());
         await context.result(findings, () =>
           table(

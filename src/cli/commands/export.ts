@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { ExportFormat } from '../../index.js';
-import { forTerminal } from '../../transcript/terminal.js';
+import { forTerminal } from '../../util/terminal.js';
 import { action } from '../context.js';
 import { examples, write } from '../output.js';
 

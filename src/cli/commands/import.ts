@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { BatonError, hasCode } from '../../model/errors.js';
+import { BatonError, hasCode } from '../../util/errors.js';
 import { action } from '../context.js';
 import { usage } from '../failure.js';
 import type { Imported } from '../importing.js';

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
+import type { PlanStamp } from '../../features/plans/files.js';
 import type { Plan, PlanChange, Session } from '../../index.js';
-import { BatonError } from '../../model/errors.js';
-import type { PlanStamp } from '../../transcript/plan/files.js';
+import { BatonError } from '../../util/errors.js';
 import { action, type Context } from '../context.js';
 import { examples, oneLine } from '../output.js';
 
@@ -25,7 +25,7 @@ function describe({ progress, state, cursor, cursorStale, resume }: Plan): strin
 
 /** When each part was last written, which only the log says. */
 async function stampOf(session: Session): Promise<PlanStamp> {
-  const { PLAN_VALUES } = await import('../../sessions/state/plan.js');
+  const { PLAN_VALUES } = await import('../../features/plans/calls.js');
   const times = new Map<unknown, string>();
   for await (const { ts, event } of session.read({ types: ['baton.value'] })) times.set(event.name, ts);
   const [state, cursor] = [times.get(PLAN_VALUES.state), times.get(PLAN_VALUES.cursor)];
@@ -39,13 +39,10 @@ async function replace(
   id: string,
   plan: (PlanChange & { markdown: string }) | null,
 ): Promise<Session> {
-  const [{ Baton }, { replacePlan }] = await Promise.all([
-    import('../../sessions/baton.js'),
-    import('../../sessions/state/plan.js'),
-  ]);
+  const { importPlan } = await import('../../api/operations.js');
   const baton = await context.connect();
-  const [session, runtime] = [baton.session(id), Baton.runtimeOf(baton)];
-  await replacePlan({ runtime, ref: runtime.store.keys.session(session.tenant, id) }, plan);
+  const session = baton.session(id);
+  await importPlan(baton, id, plan);
   return session;
 }
 
@@ -76,7 +73,7 @@ export function addPlan(program: Command): void {
     .argument('<path>', 'a folder, or a Markdown file')
     .action(
       action(async (context, id: string, path: string) => {
-        const { writePlanFiles } = await import('../../transcript/plan/files.js');
+        const { writePlanFiles } = await import('../../features/plans/files.js');
         const session = await context.session(id);
         await writePlanFiles(path, await planOf(session), await stampOf(session));
         await context.result({ path }, `Wrote the plan to ${path}`);
@@ -90,7 +87,7 @@ export function addPlan(program: Command): void {
     .argument('<path>', 'a folder, or a Markdown file')
     .action(
       action(async (context, id: string, path: string) => {
-        const { isFolder, readPlanFiles } = await import('../../transcript/plan/files.js');
+        const { isFolder, readPlanFiles } = await import('../../features/plans/files.js');
         const parts = await readPlanFiles(path);
         const whole = await isFolder(path);
         if (!whole && parts.markdown.trim() === '')

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { Restored, RestoreOptions } from '../../../workers/index.js';
 import type { Baton } from '../../index.js';
-import { BatonError } from '../../model/errors.js';
+import { BatonError } from '../../util/errors.js';
 import { action } from '../context.js';
 import { count, examples, progress } from '../output.js';
 

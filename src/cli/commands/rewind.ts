@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { RewindOptions, Rewound } from '../../index.js';
-import { BatonError } from '../../model/errors.js';
+import { BatonError } from '../../util/errors.js';
 import { wholeNumber } from '../arguments.js';
 import { action } from '../context.js';
 import { usage } from '../failure.js';

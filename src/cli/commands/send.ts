@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { NewEvent, SendOptions } from '../../index.js';
-import { hasCode, tooLarge } from '../../model/errors.js';
+import { hasCode, tooLarge } from '../../util/errors.js';
 import { action } from '../context.js';
 import { usage } from '../failure.js';
 import { examples } from '../output.js';
@@ -24,7 +24,7 @@ async function readStdin(): Promise<string> {
 
 /** Checked here too, so that --create makes no session for input that is then refused. */
 async function parseEvents(text: string): Promise<NewEvent[]> {
-  const { checkInput } = await import('../../sessions/log/write.js');
+  const { checkInput } = await import('../../api/operations.js');
   try {
     return checkInput(JSON.parse(text));
   } catch (error) {

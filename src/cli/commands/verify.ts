@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { Baton, Verified } from '../../index.js';
-import { BatonError } from '../../model/errors.js';
+import { BatonError } from '../../util/errors.js';
 import { action, type Context } from '../context.js';
 import { usage } from '../failure.js';
 import { count, examples, progress, table } from '../output.js';
@@ -37,7 +37,7 @@ function verifyTenant(baton: Baton): Promise<Verified> {
 
 async function verifyAll(context: Context, baton: Baton): Promise<void> {
   const results: (Verified & { tenant: string })[] = [];
-  for (const tenant of await (await import('../tenants.js')).archivedTenants(baton))
+  for (const tenant of await (await import('../../api/operations.js')).listTenants(baton))
     results.push({ tenant, ...(await verifyTenant(baton.tenant(tenant))) });
   const text = results.map((each) => `Tenant ${each.tenant}\n${describeVerified(each)}`).join('\n\n');
   await context.result(results, text || 'Nothing is archived yet.');

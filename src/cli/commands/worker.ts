@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { Duty, RetentionAction, WorkReport } from '../../../workers/index.js';
-import { BatonError } from '../../model/errors.js';
+import { BatonError } from '../../util/errors.js';
 import { list, port, wholeNumber } from '../arguments.js';
 import { action, type Context } from '../context.js';
 import { count, examples, table } from '../output.js';

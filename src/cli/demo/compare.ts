@@ -3,8 +3,8 @@ import { createReadStream } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { auditTrail } from '../../features/history/audit.js';
 import type { SessionRecord } from '../../index.js';
-import { auditTrail } from '../../transcript/audit.js';
 import { digestOf, type Write } from './protocol.js';
 
 /** What one session's files must hold. */

@@ -1,8 +1,8 @@
 // One host process of the demo. It uses the public API, as any host would, and reports each write to its parent.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Baton, connect, type Lease, type Offer } from '../../index.js';
-import { Bell } from '../../model/bell.js';
-import { BatonError, hasCode, messageOf } from '../../model/errors.js';
+import { Bell } from '../../util/bell.js';
+import { BatonError, hasCode, messageOf } from '../../util/errors.js';
 import { agentSteps } from './agent.js';
 import { digestOf, type Job, type News, type Order, POOL, type Setup, STAGES, type Step } from './protocol.js';
 import { replaySteps } from './replay.js';

@@ -1,7 +1,7 @@
 import type { KeyObject } from 'node:crypto';
 import type { FastifyRequest } from 'fastify';
 import type { Baton } from '../../index.js';
-import { Refusal } from '../http/problems.js';
+import { Refusal } from '../problems.js';
 import { idOf, publicKeyOf, TOKEN_PATTERN } from './secrets.js';
 import { claimOf } from './session-tokens.js';
 import { findToken, SCOPES, type Scope } from './tokens.js';

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { FastifyReply } from 'fastify';
 import { BatonError } from '../../index.js';
-import { logFault } from './logs.js';
-import { STATUS_OF } from './problems.js';
+import { logFault } from '../logs.js';
+import { STATUS_OF } from '../problems.js';
 import { within } from './waits.js';
 
 /** A client that takes nothing for this long is cut off. */

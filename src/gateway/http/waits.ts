@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import type { Caller, Callers } from '../access/callers.js';
-import { Refusal } from './problems.js';
+import { Refusal } from '../problems.js';
 
 const CONFIRM_MS = 1_000;
 

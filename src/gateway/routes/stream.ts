@@ -2,10 +2,10 @@ import { z } from 'zod';
 import { BatonError, type Session } from '../../index.js';
 import { check } from '../check.js';
 import { pour, respond } from '../http/outlet.js';
-import { Refusal } from '../http/problems.js';
 import { within } from '../http/waits.js';
 import { nextCursor, offsetOf } from '../live/offsets.js';
 import { sendEvents } from '../live/sse.js';
+import { Refusal } from '../problems.js';
 import { type Route, route, SESSION } from '../route.js';
 import { queryNumber, seq } from '../schemas.js';
 

@@ -1,5 +1,5 @@
 import { truncate } from '../../model/names.js';
-import { forTerminal } from '../terminal.js';
+import { forTerminal } from '../../util/terminal.js';
 import { type Layout, oneLine, type Passage } from './passages.js';
 
 const STYLE = `

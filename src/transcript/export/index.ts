@@ -1,6 +1,6 @@
 import type { SessionEvent, SessionRecord } from '../../model/events.js';
 import type { SessionInfo } from '../../model/info.js';
-import { invalid } from '../../model/validate.js';
+import { invalid } from '../../util/validate.js';
 import { originalFile, withoutMark } from '../import/original.js';
 import { createHtml } from './html.js';
 import { markdown } from './markdown.js';

@@ -1,4 +1,4 @@
-import { forTerminal } from '../terminal.js';
+import { forTerminal } from '../../util/terminal.js';
 import { type Layout, oneLine } from './passages.js';
 
 /** What a renderer might run or fetch: HTML, an image, a link definition, or a link that is not to the web. */

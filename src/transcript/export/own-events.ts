@@ -1,6 +1,6 @@
 import type { Actor } from '../../model/actor.js';
 import type { OwnEvent } from '../../model/own-events.js';
-import { stringOf } from '../values.js';
+import { stringOf } from '../../util/objects.js';
 
 function nameOf(actor: Actor): string {
   if (typeof actor === 'string') return actor;

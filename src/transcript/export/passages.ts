@@ -2,8 +2,8 @@ import { titleOf } from '../../model/effects.js';
 import { isEvent, isOwnType, type SessionEvent, type SessionRecord } from '../../model/events.js';
 import type { SessionInfo } from '../../model/info.js';
 import type { OwnEvent } from '../../model/own-events.js';
+import { type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
 import { isCallBlock, OpenCalls, type Report } from '../calls.js';
-import { type Fields, fieldsOf, isFields, stringOf } from '../values.js';
 import { describeOwnEvent } from './own-events.js';
 
 /** One thing for a person to read. Every string in it is the users' text, and is each layout's to escape. */

@@ -1,4 +1,4 @@
-import { forTerminal } from '../terminal.js';
+import { forTerminal } from '../../util/terminal.js';
 import { type Layout, oneLine } from './passages.js';
 
 /** Content is indented, so it cannot pass for a heading. */

@@ -1,6 +1,6 @@
 import type { ContentBlock, SessionEvent } from '../../model/events.js';
-import { invalid } from '../../model/validate.js';
-import { type Fields, fieldsOf, isFields, stringOf } from '../values.js';
+import { type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
+import { invalid } from '../../util/validate.js';
 import { blocksOf, callBlock, contentOf, type Format } from './format.js';
 
 const ROLES = ['system', 'developer', 'user', 'assistant', 'tool', 'function'];

@@ -1,6 +1,6 @@
 import { type ContentBlock, isKnownType, type SessionEvent } from '../../model/events.js';
-import { invalid } from '../../model/validate.js';
-import { defined, type Fields, fieldsOf, isFields, stringOf } from '../values.js';
+import { defined, type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
+import { invalid } from '../../util/validate.js';
 import { countOf, type Format, growth, type Usage } from './format.js';
 
 /** The lines of one response lie close together, so only recent responses need remembering. */

@@ -1,6 +1,6 @@
 import { type ContentBlock, type SessionEvent, textOf } from '../../model/events.js';
-import { invalid } from '../../model/validate.js';
-import { defined, type Fields, fieldsOf, isFields, stringOf } from '../values.js';
+import { defined, type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
+import { invalid } from '../../util/validate.js';
 import { blocksOf, callBlock, contentOf, countOf, type Format, growth, type Usage } from './format.js';
 
 const LINE_TYPES = ['session_meta', 'response_item', 'event_msg', 'turn_context', 'compacted'];

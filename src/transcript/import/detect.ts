@@ -1,6 +1,6 @@
-import { BatonError } from '../../model/errors.js';
-import { invalid } from '../../model/validate.js';
-import { type Fields, isFields } from '../values.js';
+import { BatonError } from '../../util/errors.js';
+import { type Fields, isFields } from '../../util/objects.js';
+import { invalid } from '../../util/validate.js';
 import { chat } from './chat.js';
 import { claudeCode } from './claude-code.js';
 import { codex } from './codex.js';

@@ -1,5 +1,5 @@
-import { BatonError } from '../../model/errors.js';
-import { type Fields, fieldsOf, stringOf } from '../values.js';
+import { BatonError } from '../../util/errors.js';
+import { type Fields, fieldsOf, stringOf } from '../../util/objects.js';
 import { readLines } from './lines.js';
 import type { Wrapper } from './original.js';
 

@@ -1,6 +1,6 @@
 import { isKnownType, isOwnType, type SessionEvent } from '../../model/events.js';
-import { invalid } from '../../model/validate.js';
-import { defined, type Fields, isFields } from '../values.js';
+import { defined, type Fields, isFields } from '../../util/objects.js';
+import { invalid } from '../../util/validate.js';
 import type { Format } from './format.js';
 
 /** A line of `baton cat` or of an archive segment. */

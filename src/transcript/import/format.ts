@@ -1,5 +1,5 @@
 import type { ContentBlock, SessionEvent } from '../../model/events.js';
-import { defined, type Fields, fieldsOf, isFields, stringOf } from '../values.js';
+import { defined, type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
 
 export type TranscriptFormat = 'claude-code' | 'codex' | 'chat' | 'flat';
 

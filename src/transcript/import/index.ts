@@ -1,9 +1,9 @@
 import { stat } from 'node:fs/promises';
-import { BatonError, type ErrorFacts } from '../../model/errors.js';
 import { EVENT_SCHEMAS, isKnownType, type SessionEvent } from '../../model/events.js';
-import { assertJson } from '../../model/json.js';
-import { invalid, validate } from '../../model/validate.js';
-import { defined, type Fields, isFields } from '../values.js';
+import { BatonError, type ErrorFacts } from '../../util/errors.js';
+import { assertJson } from '../../util/json.js';
+import { defined, type Fields, isFields } from '../../util/objects.js';
+import { invalid, validate } from '../../util/validate.js';
 import { chat } from './chat.js';
 import { detect } from './detect.js';
 import { type ChatDocument, readDocument } from './document.js';

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
-import { BatonError, messageOf } from '../../model/errors.js';
+import { BatonError, messageOf } from '../../util/errors.js';
 
 export const MAX_LINE_BYTES = 16 * 1024 * 1024;
 const LINE_FEED = 0x0a;

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { BatonError } from '../../model/errors.js';
 import type { SessionEvent } from '../../model/events.js';
-import { defined, type Fields, fieldsOf } from '../values.js';
+import { BatonError } from '../../util/errors.js';
+import { defined, type Fields, fieldsOf } from '../../util/objects.js';
 import type { TranscriptFormat } from './format.js';
 
 /** A shorter string costs less than a reference to it. */

@@ -1,5 +1,5 @@
 import type { Content, ContentBlock } from '../../model/events.js';
-import { fieldsOf, isFields, stringOf } from '../values.js';
+import { fieldsOf, isFields, stringOf } from '../../util/objects.js';
 import type { Turn } from './turns.js';
 import type { AnthropicBlock, AnthropicMessage } from './types.js';
 

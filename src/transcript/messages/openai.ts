@@ -1,5 +1,5 @@
 import type { Content, ContentBlock } from '../../model/events.js';
-import { fieldsOf, stringOf } from '../values.js';
+import { fieldsOf, stringOf } from '../../util/objects.js';
 import type { Turn } from './turns.js';
 import type { OpenAIMessage, OpenAIPart, Repair } from './types.js';
 

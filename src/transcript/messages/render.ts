@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { validate } from '../../model/validate.js';
-import { mapStrings } from '../values.js';
+import { mapStrings } from '../../util/objects.js';
+import { validate } from '../../util/validate.js';
 import { toAnthropic } from './anthropic.js';
 import { toOpenAI } from './openai.js';
 import type { Turn, Turns } from './turns.js';

@@ -1,6 +1,6 @@
 import { type Content, type ContentBlock, isEvent, type SessionEvent } from '../../model/events.js';
+import { type Fields, fieldsOf } from '../../util/objects.js';
 import { type Call, isCallBlock, OpenCalls, type Report } from '../calls.js';
-import { type Fields, fieldsOf } from '../values.js';
 import type { Repair } from './types.js';
 
 /** An event that bears on the messages. */

@@ -2,10 +2,10 @@ import type { JSX } from 'preact';
 import { useContext, useState } from 'preact/hooks';
 import type { ExportFormat, SessionInfo } from '../../../src/index.js';
 import { api } from '../../data/api.js';
+import { mayWrite, Viewer } from '../../data/context.js';
 import { ActionDialog, type FormFields } from '../../parts/dialog.js';
 import { Icon, type IconName } from '../../parts/icon.js';
 import { Host, Segmented } from '../../parts/labels.js';
-import { mayWrite, Viewer } from '../../shell/context.js';
 
 interface Props {
   /** As it was when the dialog opened: a handoff must fail if the session has changed hands since. */

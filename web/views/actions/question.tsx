@@ -2,12 +2,12 @@ import type { JSX } from 'preact';
 import { useContext } from 'preact/hooks';
 import type { Question } from '../../../src/index.js';
 import { api } from '../../data/api.js';
+import { mayWrite, Viewer } from '../../data/context.js';
 import { useNow } from '../../data/poll.js';
 import { Content } from '../../parts/content.js';
 import { useSubmit } from '../../parts/dialog.js';
 import { duration, moment } from '../../parts/format.js';
 import { Problem } from '../../parts/states.js';
-import { mayWrite, Viewer } from '../../shell/context.js';
 
 function Deadline({ at }: { at: string }): JSX.Element {
   const left = Date.parse(at) - useNow();

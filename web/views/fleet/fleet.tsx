@@ -3,11 +3,11 @@ import type { HostInfo } from '../../../src/index.js';
 import type { Fleet } from '../../data/api.js';
 import type { Loaded } from '../../data/poll.js';
 import type { Rates } from '../../data/rates.js';
+import { sessionHref } from '../../data/router.js';
 import { bytes, count, duration, plural } from '../../parts/format.js';
 import { Ago, Host, Meter, Nothing } from '../../parts/labels.js';
 import { Await, Empty, useTitle } from '../../parts/states.js';
 import { Table } from '../../parts/table.js';
-import { sessionHref } from '../../shell/router.js';
 import { Plot } from './plot.js';
 
 const SESSIONS_NAMED = 3;

@@ -2,15 +2,15 @@ import type { ComponentChildren, JSX } from 'preact';
 import { useContext, useState } from 'preact/hooks';
 import type { Checkpoint, SessionInfo, SessionTree, Task, Todo } from '../../../src/index.js';
 import { api } from '../../data/api.js';
+import { Viewer } from '../../data/context.js';
 import type { SessionLog } from '../../data/log.js';
 import { actorName } from '../../data/notes.js';
 import { usePolled } from '../../data/poll.js';
+import { hrefOf, sessionHref } from '../../data/router.js';
 import { Content } from '../../parts/content.js';
 import { Dialog } from '../../parts/dialog.js';
 import { compact, count, moment, plural } from '../../parts/format.js';
 import { Ago, Host, Meter, STATUS_LABELS } from '../../parts/labels.js';
-import { Viewer } from '../../shell/context.js';
-import { hrefOf, sessionHref } from '../../shell/router.js';
 
 const CHECKPOINTS_SHOWN = 8;
 const TOOLS_SHOWN = 6;

@@ -1,12 +1,12 @@
 import { Component, type ComponentChildren, type JSX } from 'preact';
 import type { SessionRecord } from '../../../src/index.js';
-import { fieldsOf, isFields } from '../../../src/transcript/values.js';
+import { fieldsOf, isFields } from '../../../src/util/objects.js';
 import type { Row } from '../../data/conversation.js';
 import { show } from '../../data/notes.js';
+import { sessionHref } from '../../data/router.js';
 import { Content, textOf } from '../../parts/content.js';
 import { clock, duration, moment, oneLine } from '../../parts/format.js';
 import { Icon, type IconName } from '../../parts/icon.js';
-import { sessionHref } from '../../shell/router.js';
 
 interface Props<Item> {
   item: Item;

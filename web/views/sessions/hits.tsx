@@ -1,9 +1,9 @@
 import type { JSX } from 'preact';
 import type { SearchHit } from '../../../src/index.js';
 import type { Found } from '../../data/api.js';
+import { type Query, sessionHref } from '../../data/router.js';
 import { plural } from '../../parts/format.js';
 import { Empty } from '../../parts/states.js';
-import { type Query, sessionHref } from '../../shell/router.js';
 
 /** How much is kept before a match, so that it shows in a narrow list. */
 const LEAD = 40;

@@ -1,9 +1,9 @@
 import type { JSX } from 'preact';
 import type { SessionInfo } from '../../../src/index.js';
+import { sessionHref } from '../../data/router.js';
 import { compact, count } from '../../parts/format.js';
 import { Ago, Host, Nothing, StatusLabel, titleOf } from '../../parts/labels.js';
 import { Table } from '../../parts/table.js';
-import { sessionHref } from '../../shell/router.js';
 
 const COLUMNS = ['Session', 'Status', 'Holder', 'Project', 'Model', '>Events', '>Tokens', '>Updated'];
 

@@ -1,6 +1,6 @@
 import { Argument, type Command, Option } from 'commander';
+import { ATTEMPT_OUTCOMES, GOAL_STATUSES } from '../../../features/projects/choices.js';
 import type { Goal, GoalAttempt, GoalChange, Project } from '../../../index.js';
-import { ATTEMPT_OUTCOMES, GOAL_STATUSES } from '../../../transcript/project/choices.js';
 import { wholeNumber } from '../../arguments.js';
 import { usage } from '../../failure.js';
 import { count, table } from '../../output.js';

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
+import { MEMORY_PRIORITIES, MEMORY_SCOPES, MEMORY_TYPES } from '../../../features/projects/choices.js';
 import type { Memory, MemoryFilter, NewMemory } from '../../../index.js';
-import { MEMORY_PRIORITIES, MEMORY_SCOPES, MEMORY_TYPES } from '../../../transcript/project/choices.js';
 import { list, wholeNumber } from '../../arguments.js';
 import type { Context } from '../../context.js';
 import { usage } from '../../failure.js';

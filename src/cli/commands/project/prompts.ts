@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { BatonError } from '../../../model/errors.js';
+import { BatonError } from '../../../util/errors.js';
 import { list } from '../../arguments.js';
 import { usage } from '../../failure.js';
 import { oneLine, table } from '../../output.js';
@@ -7,7 +7,7 @@ import { onProject, projectOption } from './on-project.js';
 
 async function textOf(text: string | undefined, file: string | undefined): Promise<string> {
   if ((text === undefined) === (file === undefined)) throw usage('Give either a text or --file.');
-  const found = text ?? (await (await import('../../../transcript/text-files.js')).readText(file ?? ''));
+  const found = text ?? (await (await import('../../../util/text-files.js')).readText(file ?? ''));
   if (found === undefined) throw new BatonError('NOT_FOUND', `There is no file ${file}.`, { path: file });
   return found;
 }

@@ -1,0 +1,142 @@
+import type { ConnectOptions } from '../core/connect-options.js';
+import { type CreateOptions, createSession, openSession } from '../core/log/create.js';
+import { type ListOptions, listSessions, type SessionFilter, type SessionPage } from '../core/log/list.js';
+import { callable } from '../core/options.js';
+import { type ClaimOptions, claimOne } from '../core/ownership/detached.js';
+import { type HostInfo, listHosts, listOffers, type WaitingOffer } from '../core/ownership/fleet.js';
+import { type Offer, offerOf, type ServeOptions, Server } from '../core/ownership/server.js';
+import type { ArchiverLag } from '../core/upkeep/lag.js';
+import { measureLag } from '../core/upkeep/lag.js';
+import type { Verified } from '../core/upkeep/verify.js';
+import { type SearchHit, type SearchOptions, searchTenant } from '../features/history/search.js';
+import { Project } from '../features/projects/project.js';
+import { projectLog } from '../features/projects/settings.js';
+import { validateName } from '../model/names.js';
+import type { TranscriptOptions } from '../transcript/import/index.js';
+import { validate } from '../util/validate.js';
+import { Lease } from './lease.js';
+import { Runtime } from './runtime.js';
+import { handleOf, Session } from './session.js';
+
+/** Works on one session. Returning releases the lease, and throwing requeues the session. */
+export type Handler = (lease: Lease, offer: Offer) => unknown;
+
+/** For `baton.import`. */
+export type ImportOptions = Omit<CreateOptions, 'events'> & TranscriptOptions;
+
+/** One tenant's view of a deployment. */
+export class Baton {
+  /** This process's name: the `holder` of its sessions, and what `to.host` names. */
+  readonly host: string;
+  readonly tenantName: string;
+  readonly #runtime: Runtime;
+
+  /** @internal */
+  constructor(runtime: Runtime, tenant: string) {
+    this.host = runtime.host;
+    this.tenantName = tenant;
+    this.#runtime = runtime;
+  }
+
+  /** @internal For the workers and the command line. */
+  static runtimeOf(baton: Baton): Runtime {
+    return baton.#runtime;
+  }
+
+  async create(options: CreateOptions = {}): Promise<Session> {
+    return new Session(await createSession(this.#runtime, this.tenantName, options));
+  }
+
+  /** The session of this id, created if there is none. */
+  async open(options: CreateOptions & { id: string }): Promise<Session> {
+    return new Session(await openSession(this.#runtime, this.tenantName, options));
+  }
+
+  /** Makes a session of a transcript file. It appears whole or not at all. */
+  async import(
+    path: string,
+    { skipBadLines, onProblem, onProgress, ...options }: ImportOptions = {},
+  ): Promise<Session> {
+    const { openTranscript } = await import('../transcript/import/index.js');
+    const { events } = await openTranscript(path, { skipBadLines, onProblem, onProgress });
+    return this.create({ ...options, events });
+  }
+
+  /** A handle, without I/O. */
+  session(id: string): Session {
+    return new Session({
+      runtime: this.#runtime,
+      ref: this.#runtime.store.keys.session(this.tenantName, validateName(id, 'id')),
+    });
+  }
+
+  /** Another tenant over the same connections, without I/O. */
+  tenant(name: string): Baton {
+    return new Baton(this.#runtime, validateName(name, 'tenant'));
+  }
+
+  /** A handle, without I/O. */
+  project(name = 'default'): Project {
+    return new Project(projectLog(this.#runtime, this.tenantName, validateName(name, 'project')));
+  }
+
+  /** Newest first. */
+  list(options: ListOptions = {}): Promise<SessionPage> {
+    return listSessions(this.#runtime, this.tenantName, options);
+  }
+
+  /** Searches the sessions that pass the filter, newest first. */
+  search(options: (SearchOptions & SessionFilter) | string): AsyncGenerator<SearchHit> {
+    return searchTenant(this.#runtime, this.tenantName, options);
+  }
+
+  /** Takes the offers to a pool, and those made to this host by name. */
+  serve(options: ServeOptions, handler: Handler): Server {
+    validate(callable(), handler, 'handler');
+    return new Server(this.#runtime, this.tenantName, options, (tenure, offer) =>
+      handler(new Lease(tenure, handleOf), offer),
+    );
+  }
+
+  /** Waits for one offer on behalf of another program, and takes it. Resolves undefined when none came. */
+  async claim(options: ClaimOptions): Promise<{ lease: Lease; offer: Offer } | undefined> {
+    const tenure = await claimOne(this.#runtime, this.tenantName, options);
+    return tenure && { lease: new Lease(tenure, handleOf), offer: offerOf(tenure.grant) };
+  }
+
+  /** The live hosts, with their pools and sessions. */
+  hosts(): Promise<HostInfo[]> {
+    return listHosts(this.#runtime, this.tenantName);
+  }
+
+  /** The sessions that wait for a host, oldest first. */
+  offers(): Promise<WaitingOffer[]> {
+    return listOffers(this.#runtime, this.tenantName);
+  }
+
+  /** How far the archive is behind. */
+  lag(): Promise<ArchiverLag> {
+    return measureLag(this.#runtime, this.tenantName);
+  }
+
+  /** Checks all the tenant's archived records against their hash chains, and looks for branches left by a failover. */
+  async verify(options: { onProgress?(soFar: Verified): void } = {}): Promise<Verified> {
+    const { verifyTenant } = await import('../core/upkeep/verify.js');
+    return verifyTenant(this.#runtime, this.tenantName, options.onProgress);
+  }
+
+  /** Finishes appends, gives up leases and closes the connections, for every tenant of this `connect`. */
+  close(): Promise<void> {
+    return this.#runtime.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
+
+/** Connects to Redis and the archive, and checks that they belong together. */
+export async function connect(options: ConnectOptions = {}): Promise<Baton> {
+  const { runtime, tenant } = await Runtime.open(options);
+  return new Baton(runtime, tenant);
+}

@@ -1,0 +1,168 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
+import { type Actor, actorSchema } from '../../model/actor.js';
+import { type Batch, checkEvent, encodeBatch, extendBatch, MAX_BATCH_EVENTS } from '../../model/batch.js';
+import type { NewEvent, SessionEvent } from '../../model/events.js';
+import { type Lifecycle, lifecycleTable } from '../../model/lifecycle.js';
+import { nameSchema, validateName } from '../../model/names.js';
+import type { OwnEvent } from '../../model/own-events.js';
+import { hasCode, ignoring, tooLarge } from '../../util/errors.js';
+import { assertJson } from '../../util/json.js';
+import { validate } from '../../util/validate.js';
+import { keySchema, type WriteOptions } from '../options.js';
+import { deleteLog } from './delete.js';
+import type { Log, Writer } from './log.js';
+
+/** For `baton.create` and `baton.open`. */
+export interface CreateOptions extends WriteOptions {
+  /** The default is a UUIDv7. */
+  id?: string;
+  /** The default is `default`. */
+  project?: string;
+  /** Who owns it at first. */
+  actor?: Actor;
+  /** Any JSON object of up to 64 KiB. It never changes. */
+  metadata?: Record<string, unknown>;
+  /** The pool that its input wakes. */
+  pool?: string;
+  lifecycle?: Lifecycle | 'coder';
+  /** A history to begin with, of any length. The session appears with all of it, or not at all. */
+  events?: Iterable<NewEvent> | AsyncIterable<NewEvent>;
+}
+
+/** What is said of a new session, but for its name. */
+export type Birth = Omit<OwnEvent<'baton.created'>, 'type' | 'tenant' | 'id' | 'kind'>;
+
+const MAX_METADATA_BYTES = 64 * 1024;
+const FILL_CHARACTERS = 256 * 1024;
+const DRAFT_POLL_MS = 50;
+
+export const birthShape = {
+  actor: actorSchema.optional(),
+  pool: nameSchema.optional(),
+  metadata: z
+    .custom<Record<string, unknown>>(
+      (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
+      'expected an object',
+    )
+    .refine((metadata) => {
+      assertJson(metadata, 'metadata');
+      const bytes = Buffer.byteLength(JSON.stringify(metadata));
+      if (bytes > MAX_METADATA_BYTES)
+        throw tooLarge('The size of metadata in bytes', bytes, MAX_METADATA_BYTES, 'Put it in an event.');
+      return true;
+    })
+    .optional(),
+  lifecycle: z.custom<Lifecycle | 'coder'>().transform(lifecycleTable).optional(),
+};
+
+const createSchema = z.strictObject({
+  ...birthShape,
+  id: nameSchema.optional(),
+  project: nameSchema.default('default'),
+  idempotencyKey: keySchema,
+  events: z
+    .custom<CreateOptions['events']>(
+      (value) => value instanceof Object && (Symbol.iterator in value || Symbol.asyncIterator in value),
+      'expected events to iterate',
+    )
+    .optional(),
+});
+
+/** A UUIDv7, or with an idempotency key a UUIDv8 made from it, so that a retry names the same session. */
+export function newId(idempotencyKey?: string): string {
+  const bytes = idempotencyKey ? createHash('sha256').update(idempotencyKey).digest() : randomBytes(16);
+  if (!idempotencyKey) bytes.writeUIntBE(Date.now(), 0, 6);
+  bytes.writeUInt8((bytes.readUInt8(6) & 0x0f) | (idempotencyKey ? 0x80 : 0x70), 6);
+  bytes.writeUInt8((bytes.readUInt8(8) & 0x3f) | 0x80, 8);
+  return bytes.toString('hex', 0, 16).replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
+}
+
+/** What the script needs to start a log. The nonce and the time make its incarnation. */
+export function birthOf({ runtime, ref }: Log<Writer>, birth: Birth): { nonce: string; created: Batch } {
+  const { tenant, id, kind } = ref;
+  const created = encodeBatch([{ type: 'baton.created', tenant, id, kind, ...birth }], runtime.rules);
+  return { nonce: randomBytes(4).toString('hex'), created };
+}
+
+export async function createLog(
+  log: Log<Writer>,
+  birth: Birth,
+  idempotencyKey?: string,
+): Promise<{ incarnation: string; repeated?: true }> {
+  const { nonce, created } = birthOf(log, birth);
+  return log.runtime.store.run('create', log.ref, { nonce, draft: birth.draft }, { batch: created, idempotencyKey });
+}
+
+/** Creates a log that nobody sees until it has all of `history`, whose events have been checked. */
+export async function createWithHistory(
+  log: Log<Writer>,
+  birth: Birth,
+  history: (incarnation: string) => AsyncIterable<SessionEvent>,
+  idempotencyKey?: string,
+): Promise<void> {
+  const { runtime, ref } = log;
+  // The key goes on the step that makes the session: a retry starts a draft anew unless that one was stored.
+  const published = (request: object, batch?: Batch): Promise<object> =>
+    runtime.store.run('fill', ref, { ...request, publish: true }, { batch, idempotencyKey });
+  if (idempotencyKey && (await published({}).catch(ignoring('ALREADY_EXISTS')))) return;
+
+  const { incarnation } = await createLog(log, { ...birth, draft: true });
+  try {
+    let batch: Batch | undefined;
+    for await (const event of history(incarnation)) {
+      const next = encodeBatch([event], runtime.rules);
+      if (batch && batch.count < MAX_BATCH_EVENTS && batch.events.length + next.events.length <= FILL_CHARACTERS) {
+        extendBatch(batch, next);
+        continue;
+      }
+      if (batch) await runtime.store.run('fill', ref, { incarnation }, { batch });
+      batch = next;
+    }
+    if (batch) await runtime.store.run('fill', ref, { incarnation }, { batch });
+  } catch (error) {
+    // Nobody sees a draft, and the reaper discards one that this cannot.
+    await deleteLog(log, { incarnation }).catch(() => undefined);
+    throw error;
+  }
+  await published({ incarnation }, encodeBatch([{ type: 'baton.published' }], runtime.rules));
+}
+
+export async function createSession<Uses extends Writer>(
+  runtime: Uses,
+  tenant: string,
+  options: CreateOptions,
+): Promise<Log<Uses>> {
+  const { id, events, idempotencyKey, ...birth } = validate(createSchema, options, 'options');
+  const log = { runtime, ref: runtime.store.keys.session(tenant, id ?? newId(idempotencyKey)) };
+  async function* checked(): AsyncGenerator<SessionEvent> {
+    let index = 0;
+    for await (const event of events ?? []) yield checkEvent(event, `events[${index++}]`);
+  }
+  await (events ? createWithHistory(log, birth, checked, idempotencyKey) : createLog(log, birth, idempotencyKey));
+  return log;
+}
+
+/** As `createSession`, but a session that someone else has made, or is making, is as good. */
+export async function openSession<Uses extends Writer>(
+  runtime: Uses,
+  tenant: string,
+  options: CreateOptions & { id: string },
+): Promise<Log<Uses>> {
+  const ref = runtime.store.keys.session(tenant, validateName(options?.id, 'id'));
+  await createSession(runtime, tenant, options).catch(async (error: unknown) => {
+    if (!hasCode(error, 'ALREADY_EXISTS')) throw error;
+    if (error.reason === 'draft_lost' && !(await isPublished({ runtime, ref }))) throw error;
+  });
+  return { runtime, ref };
+}
+
+/** Waits while someone is filling a draft of the log, and resolves whether it then exists. */
+async function isPublished({ runtime, ref }: Log): Promise<boolean> {
+  for (; ; await sleep(DRAFT_POLL_MS)) {
+    const [{ fields, row, now = 0 } = {}] = await runtime.store.inspect([ref], ['draftUntil']);
+    if (!fields?.draftUntil) return (fields ?? row) !== undefined;
+    if (Number(fields.draftUntil) <= now) return false;
+  }
+}

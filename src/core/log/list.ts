@@ -1,0 +1,186 @@
+import { z } from 'zod';
+import { type SessionInfo, STATUSES, type Status } from '../../model/info.js';
+import { nameSchema, unescapeName } from '../../model/names.js';
+import { INFO_FIELDS, infoOf } from '../../model/record.js';
+import type { ColdRow } from '../../store/tail.js';
+import { hasCode } from '../../util/errors.js';
+import { validate } from '../../util/validate.js';
+import { fieldsOfRow } from './cold.js';
+import { resolveReading } from './info.js';
+import type { Reader } from './log.js';
+
+/** Which sessions are meant. All the conditions that are given must hold. */
+export interface SessionFilter {
+  project?: string;
+  status?: Status;
+  /** Created at or after. */
+  since?: Date | string | number;
+  /** Created at or before. */
+  until?: Date | string | number;
+  provider?: string;
+  model?: string;
+  minTokens?: number;
+  /** In any case. */
+  titleContains?: string;
+  /** Only those with an open question. */
+  waiting?: boolean;
+}
+
+/** For `baton.list`. */
+export interface ListOptions extends SessionFilter {
+  /** From 1 to 10,000. The default is 50. */
+  limit?: number;
+  /** From the page before. */
+  cursor?: string;
+}
+
+/** One page of `baton.list`. */
+export interface SessionPage {
+  sessions: SessionInfo[];
+  /** Set when there may be more. */
+  cursor?: string;
+}
+
+const FIRST_STEP = 8;
+const MAX_STEP = 256;
+const READ_AT_ONCE = 100;
+
+const time = z
+  .union([z.date(), z.string(), z.number()])
+  .transform((value) => new Date(value).getTime())
+  .refine((ms) => !Number.isNaN(ms), 'expected a date, such as 2026-01-31 or 2026-01-31T12:00:00Z');
+
+export const filterShape = {
+  project: nameSchema.optional(),
+  status: z.enum(STATUSES).optional(),
+  since: time.optional(),
+  until: time.optional(),
+  provider: z.string().optional(),
+  model: z.string().optional(),
+  minTokens: z.number().optional(),
+  titleContains: z.string().optional(),
+  waiting: z.boolean().optional(),
+};
+
+const listSchema = z.strictObject({
+  ...filterShape,
+  limit: z.int().min(1).max(10_000).default(50),
+  cursor: z
+    .string()
+    .transform((cursor) => Buffer.from(cursor, 'base64url').toString())
+    .refine((position) => /^[0-9a-f]{13} ./s.test(position), 'is not one that `list` gave')
+    .nullish(),
+});
+
+type Filter = z.output<z.ZodObject<typeof filterShape>>;
+
+/** Where a time stands among positions, which begin with the microsecond of creation in hex. */
+const positionAt = (ms: number): string =>
+  Math.min(Math.max(0, ms * 1000), 2 ** 52 - 1)
+    .toString(16)
+    .padStart(13, '0');
+const idAt = (position: string): string => unescapeName(position.slice(14));
+/** Newest first, in the order of Redis, which compares bytes. */
+const newestFirst = (a: string, b: string): number =>
+  a.startsWith(b.slice(0, 13)) ? Buffer.compare(Buffer.from(b), Buffer.from(a)) : a < b ? 1 : -1;
+
+/** Merges the partitions' indexes. Only what is newer than the end of every unfinished one is surely in order. */
+async function* positions(
+  { store }: Reader,
+  tenant: string,
+  filter: Filter,
+  cursor?: string,
+): AsyncGenerator<string[]> {
+  const waiting = filter.waiting === true || filter.status === 'awaiting_hitl';
+  const oldest = positionAt(filter.since ?? 0);
+  let before = cursor ?? (filter.until === undefined ? undefined : positionAt(filter.until + 1));
+  for (let step = FIRST_STEP; ; step = Math.min(2 * step, MAX_STEP)) {
+    const found = await store.indexes.listing(store.keys.partitions, { tenant, waiting }, before, step);
+    const [frontier] = found.flatMap((entries) => entries.slice(step - 1)).sort(newestFirst);
+    const sorted = found.flat().sort(newestFirst);
+    const sure = frontier === undefined ? sorted : sorted.slice(0, sorted.indexOf(frontier) + 1);
+    yield sure.filter((position) => position >= oldest);
+    if (frontier === undefined || frontier < oldest) return;
+    before = frontier;
+  }
+}
+
+function mayMatch(row: string, { project, status, minTokens = 0 }: Filter): boolean {
+  const [, , , ownProject, ownStatus, tokenTotal] = JSON.parse(row) as ColdRow;
+  return (project ?? ownProject) === ownProject && (status ?? ownStatus) === ownStatus && tokenTotal >= minTokens;
+}
+
+function matches({ project, status, question, summary }: SessionInfo, filter: Filter): boolean {
+  const fold = (text: string): string => text.normalize().toLowerCase();
+  return (
+    (filter.project ?? project) === project &&
+    (filter.status ?? status) === status &&
+    (filter.provider ?? summary.provider) === summary.provider &&
+    (filter.model ?? summary.model) === summary.model &&
+    summary.tokenTotal >= (filter.minTokens ?? 0) &&
+    (!filter.waiting || question !== undefined) &&
+    (filter.titleContains === undefined || fold(summary.title).includes(fold(filter.titleContains)))
+  );
+}
+
+async function describe(
+  runtime: Reader,
+  tenant: string,
+  some: string[],
+  filter: Filter,
+): Promise<(SessionInfo | undefined)[]> {
+  const refs = some.map((position) => runtime.store.keys.session(tenant, idAt(position)));
+  const inspected = await runtime.store.inspect(refs, INFO_FIELDS);
+  return Promise.all(
+    refs.map(async (ref, index) => {
+      const found = inspected[index];
+      if (!found || (found.row !== undefined && !mayMatch(found.row, filter))) return undefined;
+      const reading = await resolveReading({ runtime, ref }, found, INFO_FIELDS).catch((error: unknown) => {
+        // One session's lost files must not hide the others, nor itself from whoever would delete it.
+        if (!hasCode(error, 'ARCHIVE_DAMAGED') || found.row === undefined) throw error;
+        return { fields: fieldsOfRow(ref, found.row), now: found.now, cold: true };
+      });
+      const info = reading && infoOf(reading.fields, reading.now, reading.cold);
+      return info && matches(info, filter) ? info : undefined;
+    }),
+  );
+}
+
+export async function listSessions(runtime: Reader, tenant: string, options: ListOptions): Promise<SessionPage> {
+  const { limit, cursor, ...filter } = validate(listSchema, options, 'options');
+  const sessions: SessionInfo[] = [];
+  let last = '';
+  let size = Math.min(limit, READ_AT_ONCE);
+  for await (const page of positions(runtime, tenant, filter, cursor ?? undefined)) {
+    for (let at = 0; at < page.length; at += size, size = READ_AT_ONCE) {
+      const some = page.slice(at, at + size);
+      const infos = sessions.length < limit ? await describe(runtime, tenant, some, filter) : [];
+      for (const [index, position] of some.entries()) {
+        if (sessions.length === limit) return { sessions, cursor: Buffer.from(last).toString('base64url') };
+        const info = infos[index];
+        if (info) sessions.push(info);
+        last = position;
+      }
+    }
+  }
+  return { sessions };
+}
+
+/** Every session that passes the filter, newest first. */
+export async function* eachSession(
+  runtime: Reader,
+  tenant: string,
+  filter: SessionFilter = {},
+): AsyncGenerator<SessionInfo> {
+  let cursor: string | undefined;
+  do {
+    const page = await listSessions(runtime, tenant, { ...filter, limit: 200, cursor });
+    yield* page.sessions;
+    cursor = page.cursor;
+  } while (cursor);
+}
+
+/** The ids of all a tenant's sessions, some at a time, from the index alone. */
+export async function* eachId(runtime: Reader, tenant: string): AsyncGenerator<string[]> {
+  for await (const page of positions(runtime, tenant, {})) yield page.map(idAt);
+}

@@ -1,0 +1,109 @@
+import { z } from 'zod';
+import type { SessionRecord } from '../../model/events.js';
+import type { Page } from '../../model/lines.js';
+import { sessionChannel } from '../../store/keys.js';
+import { parsePush } from '../../store/tail.js';
+import { Bell } from '../../util/bell.js';
+import { hasCode } from '../../util/errors.js';
+import { validate } from '../../util/validate.js';
+import { seqSchema, signalSchema } from '../options.js';
+import { Cursor, readPages } from './cursor.js';
+import type { Log } from './log.js';
+import { parsePage } from './pages.js';
+
+/** For `session.read`. */
+export interface ReadOptions {
+  /** Start after this seq. The default is 0. */
+  after?: number;
+  /** Wait for new records instead of ending. */
+  follow?: boolean;
+  /** Only events of these types. */
+  types?: string[];
+  limit?: number;
+  /** Ends the read, without an error. */
+  signal?: AbortSignal;
+}
+
+const FOLLOW_POLL_MS = 5_000;
+const MAX_PUSHED_CHARACTERS = 256 * 1024;
+
+const readSchema = z.strictObject({
+  after: seqSchema.default(0),
+  follow: z.boolean().default(false),
+  types: z.array(z.string()).optional(),
+  limit: seqSchema.optional(),
+  signal: signalSchema,
+});
+
+/** New batches are pushed. Whatever is missed, dropped or too large is read, so pushes only save time. */
+async function* followPages(log: Log, after: number, signal: AbortSignal | undefined): AsyncGenerator<Page> {
+  const { store, closing } = log.runtime;
+  const cursor = new Cursor(log, after);
+  const bell = new Bell();
+  let pushed: string[] = [];
+  let pushedCharacters = 0;
+  let pollAt = 0;
+  const stop = store.doorbell.listen(sessionChannel(log.ref, 'log'), (message) => {
+    pushedCharacters += message?.length ?? 0;
+    if (message && pushedCharacters <= MAX_PUSHED_CHARACTERS) pushed.push(message);
+    else pollAt = 0;
+    bell.ring();
+  });
+  try {
+    while (!signal?.aborted && !closing.aborted) {
+      const messages = pushed;
+      [pushed, pushedCharacters] = [[], 0];
+      for (const message of messages) {
+        const page = parsePush(message, cursor.incarnation);
+        const fresh = page && !cursor.mayHaveFailedOver && cursor.take(page, Infinity);
+        if (fresh) yield fresh;
+        else pollAt = 0;
+      }
+      if (performance.now() >= pollAt) {
+        pollAt = performance.now() + FOLLOW_POLL_MS;
+        try {
+          yield* cursor.catchUp(Infinity, true);
+        } catch (error) {
+          // A follower that has begun outlasts an outage.
+          if (!hasCode(error, 'UNAVAILABLE') || (cursor.incarnation === undefined && !closing.aborted)) throw error;
+          pollAt = Math.min(pollAt, performance.now() + FOLLOW_POLL_MS / 10);
+        }
+      }
+      await bell.wait(pollAt - performance.now(), signal, closing);
+    }
+  } finally {
+    stop();
+  }
+}
+
+export async function* readRecords(log: Log, options: ReadOptions = {}): AsyncGenerator<SessionRecord> {
+  const { after, follow, types, limit = Infinity, signal } = validate(readSchema, options, 'options');
+  if (limit === 0 || signal?.aborted) return;
+  let left = limit;
+  for await (const page of follow
+    ? followPages(log, after, signal)
+    : readPages(log, after, types ? Infinity : after + limit)) {
+    for (const record of parsePage(log, page, types)) {
+      if (signal?.aborted) return;
+      yield record;
+      if (--left === 0) return;
+    }
+    if (signal?.aborted) return;
+  }
+}
+
+/** Calls `visit` with each record in a range: the fast way to fold a log. */
+export async function foldRecords(
+  log: Log,
+  { after = 0, through, types }: { after?: number; through?: number; types?: string[] },
+  visit: (record: SessionRecord) => void,
+): Promise<void> {
+  for await (const page of readPages(log, after, through)) {
+    for (const record of parsePage(log, page, types)) visit(record);
+  }
+}
+
+export async function readRecord(log: Log, seq: number): Promise<SessionRecord | undefined> {
+  for await (const page of readPages(log, seq - 1, seq)) return parsePage(log, page)[0];
+  return undefined;
+}

@@ -1,0 +1,85 @@
+import { z } from 'zod';
+import { nameSchema } from '../../model/names.js';
+import { Bell } from '../../util/bell.js';
+import { invalid, validate } from '../../util/validate.js';
+import type { Log } from '../log/log.js';
+import { durationSchema, seqSchema, signalSchema } from '../options.js';
+import type { Holder } from './holder.js';
+import { OfferFinder } from './offers.js';
+import { renewLeases } from './renewals.js';
+import { appetiteShape, type ServeOptions } from './server.js';
+import { beginTenure, Tenure } from './tenure.js';
+
+// A lease taken on behalf of another program lives in a token, so any process can serve that program's next call.
+
+/** For `baton.claim`. */
+export interface ClaimOptions extends Pick<ServeOptions, 'pool' | 'ttlMs' | 'maxAttempts'> {
+  /** The host name of the program. Handoffs to that name are taken too. */
+  onBehalfOf: string;
+  /** The default is 0: only what is already waiting. */
+  waitMs?: number;
+  /** Ends the wait early. */
+  signal?: AbortSignal;
+}
+
+const claimSchema = z.strictObject({
+  ...appetiteShape,
+  onBehalfOf: nameSchema,
+  waitMs: durationSchema.default(0),
+  signal: signalSchema,
+});
+const tokenSchema = z.tuple([
+  seqSchema,
+  seqSchema,
+  durationSchema.min(1),
+  seqSchema,
+  seqSchema,
+  z.string().regex(/^[0-9a-f]{20,40}$/),
+]);
+
+export function tokenOf({ fence, ackedTurn, ttlMs, ownerVersion, grant }: Tenure): string {
+  return [fence, ackedTurn, ttlMs, ownerVersion, grant.strikes, grant.incarnation].join('.');
+}
+
+export function tenureOf(log: Log<Holder>, token: string): Tenure {
+  const parts = String(token).split('.');
+  const parsed = tokenSchema.safeParse(parts.map((part, index) => (index < 5 ? Number(part) : part))).data;
+  if (!parsed) throw invalid('token', 'is not the token of a lease');
+  const [fence, turn, ttlMs, ownerVersion, strikes, incarnation] = parsed;
+  return new Tenure(
+    log,
+    { reason: 'acquire', fence, turn, ownerVersion, strikes, incarnation, lastSeq: 0, cancelSeq: 0 },
+    ttlMs,
+  );
+}
+
+export async function renewNow(tenure: Tenure): Promise<{ cancelSeq: number }> {
+  tenure.signal.throwIfAborted();
+  tenure.heard((await renewLeases(tenure.runtime.store, [tenure]))[0] ?? {});
+  tenure.signal.throwIfAborted();
+  return { cancelSeq: tenure.cancelSeq };
+}
+
+export async function claimOne(runtime: Holder, tenant: string, options: ClaimOptions): Promise<Tenure | undefined> {
+  const { onBehalfOf, waitMs, signal, ...terms } = validate(claimSchema, options, 'options');
+  const bell = new Bell();
+  let tenure: Tenure | undefined;
+  const finder = new OfferFinder(
+    runtime,
+    { ...terms, tenants: [tenant] },
+    {
+      room: () => (tenure ? 0 : 1),
+      take(ref, grant): void {
+        tenure = beginTenure({ runtime, ref }, grant, terms.ttlMs, undefined);
+        bell.ring();
+      },
+    },
+    onBehalfOf,
+  );
+  try {
+    await Promise.all([finder.firstLook, bell.wait(waitMs, signal, runtime.closing)]);
+  } finally {
+    await finder.stop();
+  }
+  return tenure;
+}

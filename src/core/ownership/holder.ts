@@ -1,0 +1,16 @@
+import type { Writer } from '../log/log.js';
+import type { Presence } from './presence.js';
+import type { Renewals } from './renewals.js';
+import type { Server } from './server.js';
+import type { Tenure } from './tenure.js';
+
+/** What holding leases takes. */
+export interface Holder extends Writer {
+  readonly renewals: Renewals;
+  readonly presence: Presence;
+  /** The leases that this process renews. */
+  readonly tenures: Set<Tenure>;
+  readonly servers: Set<Server>;
+  /** Refuses what would outlive a `close` that has begun. */
+  requireOpen(): void;
+}

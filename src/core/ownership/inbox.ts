@@ -1,0 +1,57 @@
+import { z } from 'zod';
+import type { SessionRecord } from '../../model/events.js';
+import { isInput } from '../../model/own-events.js';
+import { numberOf } from '../../model/record.js';
+import { Bell } from '../../util/bell.js';
+import { validate } from '../../util/validate.js';
+import { readPages } from '../log/cursor.js';
+import { readFields } from '../log/info.js';
+import type { Log } from '../log/log.js';
+import { parsePage } from '../log/pages.js';
+import { signalSchema } from '../options.js';
+import type { Tenure } from './tenure.js';
+
+export interface InboxOptions {
+  /** Wait for more input instead of ending when there is none. */
+  follow?: boolean;
+  /** Ends the inbox, without an error. */
+  signal?: AbortSignal;
+}
+
+const POLL_MS = 2_000;
+const schema = z.strictObject({ follow: z.boolean().default(false), signal: signalSchema });
+
+/** The input after `after` that nobody has acknowledged, as of now. */
+export async function* pendingInput(log: Log, after = 0): AsyncGenerator<SessionRecord> {
+  const fields = await readFields(log, ['inboxFrom', 'inputSeq', 'ackedSeq']);
+  const start = Math.max(after, numberOf(fields.inboxFrom) - 1, numberOf(fields.ackedSeq));
+  if (start >= numberOf(fields.inputSeq)) return;
+  for await (const page of readPages(log, start, numberOf(fields.inputSeq)))
+    yield* parsePage(log, page).filter(isInput);
+}
+
+/** Each input once, oldest first. It ends when the lease does. */
+export async function* readInbox(tenure: Tenure, options: InboxOptions): AsyncGenerator<SessionRecord> {
+  const { follow, signal } = validate(schema, options, 'options');
+  const bell = new Bell();
+  const over = (): boolean => tenure.signal.aborted || signal?.aborted === true;
+  if (follow) tenure.watch();
+  tenure.listeners.add(bell.ring);
+  try {
+    for (let position = 0; !over(); ) {
+      const before = position;
+      await tenure.settled();
+      for await (const record of pendingInput(tenure, position)) {
+        if (over()) return;
+        tenure.inHand = position = record.seq;
+        tenure.knownSeq = Math.max(tenure.knownSeq, position);
+        yield record;
+      }
+      if (position > before) continue;
+      if (!follow) return;
+      await bell.wait(POLL_MS, tenure.signal, signal);
+    }
+  } finally {
+    tenure.listeners.delete(bell.ring);
+  }
+}

@@ -1,0 +1,145 @@
+import { offerChannel, offerTarget, type Ref } from '../../store/keys.js';
+import { Bell } from '../../util/bell.js';
+import { describeFailure } from '../telemetry.js';
+import type { Holder } from './holder.js';
+import type { Grant } from './tenure.js';
+
+const POLL_MS = 500;
+const MAX_OFFERS_A_PARTITION = 64;
+
+/** Which offers a host takes, and on what terms. */
+export interface Appetite {
+  pool?: string;
+  tenants: string[] | 'all';
+  ttlMs: number;
+  maxAttempts: number;
+}
+
+/** Whoever wants sessions. */
+export interface Claimant {
+  /** How many more it can take now. */
+  room(): number;
+  /** `sentAt` is when the claim left, by the monotonic clock. */
+  take(ref: Ref, grant: Grant, sentAt: number): void;
+}
+
+/** Finds the offers to a pool and to this host, by doorbell and by a slow poll, and claims as many as there is room for. */
+export class OfferFinder {
+  readonly #runtime: Holder;
+  readonly #appetite: Appetite;
+  readonly #claimant: Claimant;
+  readonly #host: string;
+  readonly #targets: string[];
+  readonly #bell = new Bell();
+  readonly #claims = new Map<string, Promise<boolean>>();
+  readonly #stopListening: (() => void)[];
+  /** Resolves when the offers that were already waiting have been looked at. */
+  readonly firstLook: Promise<unknown>;
+  #stopped = false;
+  /** Whether an offer may have been passed over, so that the next poll should not wait. */
+  #backlog = false;
+
+  constructor(runtime: Holder, appetite: Appetite, claimant: Claimant, host: string = runtime.host) {
+    runtime.requireOpen();
+    this.#runtime = runtime;
+    this.#appetite = appetite;
+    this.#claimant = claimant;
+    this.#host = host;
+    this.#targets = [
+      offerTarget('host', host),
+      ...(appetite.pool === undefined ? [] : [offerTarget('pool', appetite.pool)]),
+    ];
+    const { doorbell, keys } = runtime.store;
+    this.#stopListening = keys.partitions.flatMap((partition) =>
+      this.#targets.map((target) => doorbell.listen(offerChannel(partition, target), (sid) => this.#hear(sid))),
+    );
+    const first = this.#poll();
+    this.firstLook = first;
+    void this.#pollUntilStopped(first);
+  }
+
+  /** Says that the claimant has more room than before. */
+  wake(): void {
+    if (this.#backlog) this.#bell.ring();
+  }
+
+  /** Resolves when no claim is under way. */
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    for (const stop of this.#stopListening) stop();
+    this.#bell.ring();
+    await Promise.all(this.#claims.values());
+  }
+
+  #room(): number {
+    return this.#stopped ? 0 : this.#claimant.room() - this.#claims.size;
+  }
+
+  #hear(sid: string | undefined): void {
+    if (sid === undefined) {
+      this.#bell.ring();
+      return;
+    }
+    const ref = this.#runtime.store.keys.fromSid(sid);
+    const { tenants } = this.#appetite;
+    if (tenants !== 'all' && !tenants.includes(ref.tenant)) return;
+    if (this.#room() > 0 && !this.#claims.has(sid)) void this.#claim(ref);
+    else this.#backlog = true;
+  }
+
+  async #pollUntilStopped(first: Promise<number>): Promise<void> {
+    for (let poll = first; ; poll = this.#poll()) {
+      const pauseMs = await poll.catch((error: unknown) => {
+        if (!this.#stopped) this.#runtime.telemetry.logger?.warn(describeFailure(error), 'could not look for offers');
+        return POLL_MS;
+      });
+      await this.#bell.wait(pauseMs);
+      if (this.#stopped) return;
+    }
+  }
+
+  /** Resolves how long to wait before the next. A lease that will expire is an offer that is not yet due. */
+  async #poll(): Promise<number> {
+    const { indexes } = this.#runtime.store;
+    this.#backlog = this.#room() <= 0;
+    if (this.#backlog) return POLL_MS;
+    const limit = Math.min(MAX_OFFERS_A_PARTITION, this.#room() + 1);
+    const offers = await indexes.offers(this.#targets, this.#appetite.tenants, (await indexes.now()) + POLL_MS, limit);
+    const now = await indexes.now();
+    const due = offers.filter(({ at }) => at <= now);
+    let granted = false;
+    while (due.length > 0 && this.#room() > 0) {
+      const some = due.splice(0, this.#room()).filter(({ ref }) => !this.#claims.has(ref.sid));
+      granted = (await Promise.all(some.map(({ ref }) => this.#claim(ref)))).includes(true) || granted;
+    }
+    this.#backlog ||= due.length > 0;
+    const next = offers.find(({ at }) => at > now)?.at ?? Infinity;
+    return granted ? 0 : Math.min(POLL_MS, next + 1 - (await indexes.now()));
+  }
+
+  #claim(ref: Ref): Promise<boolean> {
+    const { store, telemetry } = this.#runtime;
+    const { pool, ttlMs, maxAttempts } = this.#appetite;
+    const sentAt = performance.now();
+    const claim = store
+      .run<Grant | { pendingMs?: number }>(
+        'claim',
+        ref,
+        { host: this.#host, pool, ttlMs, maxAttempts },
+        { urgent: true },
+      )
+      .catch((error: unknown) => {
+        telemetry.log('warn', ref, 'could not claim an offer', describeFailure(error));
+        return {};
+      })
+      .then((answer) => {
+        this.#claims.delete(ref.sid);
+        if ('fence' in answer) this.#claimant.take(ref, answer as Grant, sentAt);
+        else if ('pendingMs' in answer) this.#bell.ring();
+        else this.wake();
+        return 'fence' in answer;
+      });
+    this.#claims.set(ref.sid, claim);
+    return claim;
+  }
+}

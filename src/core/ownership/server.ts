@@ -1,0 +1,142 @@
+import { z } from 'zod';
+import { failureText } from '../../model/batch.js';
+import { nameSchema } from '../../model/names.js';
+import type { OfferReason } from '../../model/own-events.js';
+import { Bell } from '../../util/bell.js';
+import { hasCode } from '../../util/errors.js';
+import { validate } from '../../util/validate.js';
+import { durationSchema } from '../options.js';
+import { describeFailure } from '../telemetry.js';
+import { ttlSchema } from './acquire.js';
+import type { Holder } from './holder.js';
+import { OfferFinder } from './offers.js';
+import type { Announcement } from './presence.js';
+import { beginTenure, type Grant, type Tenure } from './tenure.js';
+
+/** For `baton.serve`. */
+export interface ServeOptions {
+  /** Without one, only handoffs to this host by name are served. */
+  pool?: string;
+  /** How many sessions at once. The default is 8. */
+  concurrency?: number;
+  /** The time of each lease. The default is 15,000. */
+  ttlMs?: number;
+  /** Whose sessions to serve. The default is this handle's tenant. */
+  tenants?: string[] | 'all';
+  /** How many crashes or throws in a row, without progress, mark a session failed. The default is 5. */
+  maxAttempts?: number;
+}
+
+/** Why a handler has been given a session. */
+export interface Offer {
+  reason: OfferReason;
+  /** The host that handed it over, or that died holding it. */
+  fromHost?: string;
+  /** The handoff's note. */
+  note?: string;
+}
+
+/** Failures of the store, not of the session. It is requeued for as long as they last. */
+const PASSING = ['STORE_FULL', 'UNAVAILABLE', 'OUTCOME_UNKNOWN', 'SESSION_LOCKED'] as const;
+
+export const appetiteShape = {
+  pool: nameSchema.optional(),
+  ttlMs: ttlSchema,
+  maxAttempts: z.int().min(1).default(5),
+};
+const serveSchema = z.strictObject({
+  ...appetiteShape,
+  concurrency: z.int().min(1).default(8),
+  tenants: z.union([z.literal('all'), z.array(nameSchema).min(1)]).optional(),
+});
+const closeSchema = z.strictObject({ graceMs: durationSchema.default(20_000) });
+
+export function offerOf({ reason, fromHost, note }: Grant): Offer {
+  return {
+    reason: reason as OfferReason,
+    ...(fromHost !== undefined && { fromHost }),
+    ...(note !== undefined && { note }),
+  };
+}
+
+/** A host's part in a pool. */
+export class Server {
+  /** @internal */
+  readonly role: Announcement['serving'][number];
+  readonly #runtime: Holder;
+  readonly #finder: OfferFinder;
+  readonly #serving = new Set<Tenure>();
+  readonly #left = new Bell();
+  #graceEnds = Infinity;
+  #closed: Promise<void> | undefined;
+
+  /** @internal */
+  constructor(
+    runtime: Holder,
+    tenant: string,
+    options: ServeOptions,
+    handle: (tenure: Tenure, offer: Offer) => unknown,
+  ) {
+    const { concurrency, tenants = [tenant], ...terms } = validate(serveSchema, options, 'options');
+    this.role = { pool: terms.pool, concurrency, tenants };
+    this.#runtime = runtime;
+    this.#finder = new OfferFinder(
+      runtime,
+      { ...terms, tenants },
+      {
+        room: () => concurrency - this.#serving.size,
+        take: (ref, grant, sentAt) =>
+          void this.#serve(beginTenure({ runtime, ref }, grant, terms.ttlMs, sentAt), handle, terms.maxAttempts),
+      },
+    );
+    runtime.servers.add(this);
+    runtime.presence.beat();
+  }
+
+  /** Stops claiming, waits up to `graceMs` (20,000) for the handlers, then aborts the rest and requeues their sessions. */
+  async close(options: { graceMs?: number } = {}): Promise<void> {
+    this.#graceEnds = Math.min(this.#graceEnds, performance.now() + validate(closeSchema, options, 'options').graceMs);
+    this.#left.ring();
+    this.#closed ??= this.#drain();
+    return this.#closed;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #drain(): Promise<void> {
+    await this.#finder.stop();
+    while (this.#serving.size > 0 && performance.now() < this.#graceEnds)
+      await this.#left.wait(this.#graceEnds - performance.now());
+    // A lease that cannot be given up expires, and is taken over.
+    await Promise.allSettled([...this.#serving].map((tenure) => tenure.end('drain')));
+    this.#runtime.servers.delete(this);
+    this.#runtime.presence.beat();
+  }
+
+  async #serve(tenure: Tenure, handle: (tenure: Tenure, offer: Offer) => unknown, maxAttempts: number): Promise<void> {
+    const { telemetry, rules } = this.#runtime;
+    const { ref, grant } = tenure;
+    this.#serving.add(tenure);
+    let failure: { error: string; maxAttempts?: number } | undefined;
+    try {
+      await telemetry.span('serve', ref, async () => handle(tenure, offerOf(grant)), grant.trace);
+    } catch (error) {
+      if (!tenure.signal.aborted && !hasCode(error, 'CANCELLED')) {
+        failure = {
+          error: JSON.stringify(failureText(error, rules)),
+          maxAttempts: hasCode(error, ...PASSING) ? undefined : maxAttempts,
+        };
+        telemetry.count('handler_failures');
+        telemetry.log('error', ref, 'the handler threw', describeFailure(error));
+      }
+    }
+    await tenure
+      .end(failure ? 'error' : 'done', failure)
+      .catch((error: unknown) => telemetry.log('warn', ref, 'could not release', describeFailure(error)));
+    this.#serving.delete(tenure);
+    this.#left.ring();
+    this.#finder.wake();
+  }
+}

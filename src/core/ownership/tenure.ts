@@ -1,0 +1,239 @@
+import { setMaxListeners } from 'node:events';
+import { type Batch, encodeBatch } from '../../model/batch.js';
+import type { SessionEvent } from '../../model/events.js';
+import type { OfferReason } from '../../model/own-events.js';
+import type { LeaseProof } from '../../store/group-commit.js';
+import type { Ref } from '../../store/keys.js';
+import { leaseLost } from '../../store/refusals.js';
+import { type BatonError, hasCode } from '../../util/errors.js';
+import type { Log } from '../log/log.js';
+import { type Appended, type Expectations, keyScopeOf } from '../log/write.js';
+import { describeFailure } from '../telemetry.js';
+import { Heartbeat } from './heartbeat.js';
+import type { Holder } from './holder.js';
+import type { Totals } from './presence.js';
+import type { Renewed } from './renewals.js';
+import { WriteQueue } from './write-queue.js';
+
+/** What lua/lib/grant.lua answers. */
+export interface Grant {
+  reason: OfferReason | 'acquire';
+  fence: number;
+  ownerVersion: number;
+  incarnation: string;
+  lastSeq: number;
+  cancelSeq: number;
+  strikes: number;
+  fromHost?: string;
+  note?: string;
+  trace?: string;
+  /** Set when the lease has been written under before. */
+  turn?: number;
+}
+
+export interface Conditions {
+  idempotencyKey?: string;
+  expect?: Expectations;
+  expectedSeq?: number;
+  /** Acknowledges the input up to this seq, in the same batch. */
+  ack?: number;
+}
+
+/** Beginning and failing are not progress: a handler that brings down its host does both every time. */
+const NOT_PROGRESS =
+  /^(in_flight_(start|end)|tool_(use|call_start)|checkpoint|session_(start|resumed)|(provider_)?error|baton\.step_(started|failed))$/;
+
+const NO_CONDITIONS: Conditions = {};
+
+/** An acknowledgement leads its batch, and says how many events go with it. */
+export function withAck(events: SessionEvent[], ack: number | undefined): SessionEvent[] {
+  return ack === undefined
+    ? events
+    : [{ type: 'baton.acked', seq: ack, followedBy: events.length || undefined }, ...events];
+}
+
+/** The inside of a `Lease`: one host's time as a session's owner, from the grant to its end. */
+export class Tenure implements Log<Holder> {
+  readonly runtime: Holder;
+  readonly ref: Ref;
+  readonly grant: Grant;
+  readonly fence: number;
+  readonly ttlMs: number;
+  readonly signal: AbortSignal;
+  /** They put into the log what this host has outside it, such as a workspace. See `save`. */
+  readonly savers = new Set<() => Promise<unknown>>();
+  /** Called when the session may have new input, or has been cancelled. */
+  readonly listeners = new Set<() => void>();
+  ownerVersion: number;
+  cancelSeq: number;
+  /** Set while its own handoff holds the lock, when the end of the lease is no loss. */
+  handingOff = false;
+  /** The input that the inbox gave last. */
+  inHand: number | undefined;
+  /** A seq that is known to exist. */
+  knownSeq: number;
+  readonly #abort = new AbortController();
+  readonly #queue: WriteQueue;
+  readonly #totals: Totals;
+  readonly #heartbeat: Heartbeat | undefined;
+  #owesProgress: boolean;
+  #ended: Promise<void> | undefined;
+
+  /**
+   * `sentAt` is when the request for the lease left, by the monotonic clock. Without it the lease is detached:
+   * whoever has its token renews it, and this process keeps nothing.
+   */
+  constructor({ runtime, ref }: Log<Holder>, grant: Grant, ttlMs: number, sentAt?: number) {
+    this.runtime = runtime;
+    this.ref = ref;
+    this.grant = grant;
+    this.fence = grant.fence;
+    this.ttlMs = ttlMs;
+    this.signal = this.#abort.signal;
+    this.ownerVersion = grant.ownerVersion;
+    this.cancelSeq = grant.cancelSeq;
+    this.knownSeq = grant.lastSeq;
+    this.#owesProgress = grant.strikes > 0;
+    this.#totals = runtime.presence.totalsOf(ref.tenant);
+    this.#queue = new WriteQueue(this, grant, sentAt === undefined, (error) => {
+      runtime.telemetry.refused(error);
+      if (hasCode(error, 'LEASE_LOST')) this.#lose(error);
+    });
+    setMaxListeners(0, this.signal);
+    if (sentAt === undefined) return;
+    runtime.tenures.add(this);
+    this.#heartbeat = new Heartbeat(this, sentAt);
+  }
+
+  get ackedTurn(): number {
+    return this.#queue.ackedTurn;
+  }
+
+  /** Appends events that have been checked. The seqs are theirs, without the acknowledgement's. */
+  write(events: SessionEvent[], conditions: Conditions = NO_CONDITIONS): Promise<Appended> {
+    const { idempotencyKey, expect, expectedSeq, ack } = conditions;
+    // A key's receipt is worth asking for even when the lease is gone.
+    if (idempotencyKey === undefined) this.signal.throwIfAborted();
+    const batch = encodeBatch(withAck(events, ack), this.runtime.rules);
+    const progress = this.#owesProgress && (ack !== undefined || events.some(({ type }) => !NOT_PROGRESS.test(type)));
+    if (progress) batch.effects.push(['clear', 'strikes']);
+    this.#totals.appends += events.length;
+
+    const plain = (idempotencyKey ?? expect ?? expectedSeq) === undefined && (ack ?? 0) <= this.knownSeq;
+    const stored = plain
+      ? this.#queue.append(batch)
+      : this.#writeAlone(batch, conditions, keyScopeOf('holder', events));
+    const stopTimer = this.runtime.telemetry.timeAppend();
+    if (ack === undefined && !progress && !stopTimer) return stored;
+    return stored.then(({ firstSeq, lastSeq }) => {
+      stopTimer?.();
+      this.runtime.telemetry.count('appended_events', undefined, events.length);
+      if (progress) this.#owesProgress = false;
+      return { firstSeq: plain && ack !== undefined ? firstSeq + 1 : firstSeq, lastSeq };
+    });
+  }
+
+  /** Runs a task in its place among the appends. It must call one script that takes the proof. */
+  inTurn<Answer extends object>(task: (lease: LeaseProof) => Promise<Answer>, keyed = false): Promise<Answer> {
+    if (!keyed) this.signal.throwIfAborted();
+    return this.#queue.run(task, false);
+  }
+
+  /** Resolves when every write so far has been answered, so that a read sees them. */
+  settled(): Promise<void> {
+    return this.#queue.idle();
+  }
+
+  /** Runs before another host may need the work: at a release, a handoff, a spawn and a report. */
+  async save(): Promise<void> {
+    for (const saver of this.signal.aborted ? [] : this.savers) await saver();
+  }
+
+  /** From now on, hears at once of input, a cancellation or the loss of the lease. */
+  watch(): void {
+    this.#heartbeat?.watch();
+  }
+
+  /** Takes what Redis said to a renewal. */
+  heard({ lost, holder, cancelSeq = 0 }: Renewed): void {
+    if (lost && this.handingOff) this.handedOff();
+    else if (lost) this.#lose(leaseLost(this.ref.id, lost, holder));
+    if (cancelSeq <= this.cancelSeq) return;
+    this.cancelSeq = cancelSeq;
+    this.changed();
+  }
+
+  /** This process could not renew in time, so Redis may be letting another in. */
+  lapsed(): void {
+    this.#lose(leaseLost(this.ref.id, 'expired'));
+  }
+
+  changed(): void {
+    for (const listener of this.listeners) listener();
+  }
+
+  /** Finishes the writes under way and gives the lease up. See lua/release.lua. */
+  end(reason: 'done' | 'drain' | 'error', failure?: { error: string; maxAttempts?: number }): Promise<void> {
+    this.#ended ??= this.#end(reason, failure);
+    return this.#ended;
+  }
+
+  handedOff(): void {
+    this.#stop(leaseLost(this.ref.id, 'handed_off'));
+    this.runtime.tenures.delete(this);
+  }
+
+  async #end(reason: 'done' | 'drain' | 'error', failure: object | undefined): Promise<void> {
+    const { store, telemetry, tenures } = this.runtime;
+    try {
+      await this.save().catch((error: unknown) =>
+        telemetry.log('error', this.ref, 'could not save before leaving', describeFailure(error)),
+      );
+      if (reason !== 'drain') await this.#queue.idle();
+      if (this.signal.aborted) return;
+      this.#stop(leaseLost(this.ref.id, reason === 'drain' ? 'drained' : 'released'));
+      await this.#queue.idle();
+      await store.run('release', this.ref, { fence: this.fence, reason, ...failure }, { urgent: true });
+    } finally {
+      tenures.delete(this);
+    }
+  }
+
+  #writeAlone(batch: Batch, { idempotencyKey, ...conditions }: Conditions, keyScope: string): Promise<Appended> {
+    const task = (lease: LeaseProof): Promise<Appended> =>
+      this.runtime.store.run<Appended>(
+        'write',
+        this.ref,
+        { lease, ...conditions },
+        { batch, idempotencyKey, keyScope },
+      );
+    return this.#queue
+      .run(task, conditions.expect === undefined)
+      .then(({ firstSeq, lastSeq }) => ({ firstSeq, lastSeq }));
+  }
+
+  #lose(error: BatonError): void {
+    if (this.signal.aborted) return;
+    this.#stop(error);
+    this.runtime.tenures.delete(this);
+    this.runtime.telemetry.count('leases_lost', error.reason);
+    this.runtime.telemetry.log('warn', this.ref, 'lease lost', { reason: error.reason, fence: this.fence });
+  }
+
+  #stop(reason: BatonError): void {
+    this.#heartbeat?.stop();
+    this.#abort.abort(reason);
+  }
+}
+
+/** Starts a tenure that Redis has just granted. */
+export function beginTenure(log: Log<Holder>, grant: Grant, ttlMs: number, sentAt: number | undefined): Tenure {
+  const { telemetry, presence } = log.runtime;
+  const { reason, fence, fromHost } = grant;
+  if (reason === 'takeover') {
+    presence.totalsOf(log.ref.tenant).takeovers++;
+    telemetry.count('takeovers');
+  }
+  telemetry.log(reason === 'takeover' ? 'info' : 'debug', log.ref, 'lease granted', { reason, fence, fromHost });
+  return new Tenure(log, grant, ttlMs, sentAt);
+}

@@ -1,0 +1,141 @@
+import { type Batch, extendBatch, MAX_BATCH_EVENTS } from '../../model/batch.js';
+import { appendKeys, type LeaseProof } from '../../store/group-commit.js';
+import { BatonError, hasCode } from '../../util/errors.js';
+import type { Log } from '../log/log.js';
+import type { Appended } from '../log/write.js';
+
+const MAX_JOINED_CHARACTERS = 256 * 1024;
+
+interface Waiter<Result> {
+  resolve(result: Result): void;
+  reject(error: unknown): void;
+}
+
+type Append = Waiter<Appended> & { batch: Batch; count: number; task?: undefined };
+type Task = Waiter<never> & { task(lease: LeaseProof): Promise<object>; isAppend: boolean; batch?: undefined };
+
+/** A lease's writes, in call order. One is in flight at a time, and the appends that wait behind it go as one. */
+export class WriteQueue {
+  /** The last turn that Redis said it had stored. */
+  ackedTurn = 0;
+  readonly #log: Log;
+  readonly #keys: string;
+  readonly #fence: number;
+  /** Whether other processes write under the lease too. Then Redis numbers the turns. */
+  readonly #shared: boolean;
+  readonly #onError: (error: unknown) => void;
+  #waiting: (Append | Task)[] = [];
+  #next = 0;
+  #turn: number;
+  #busy = false;
+  #whenIdle: (() => void)[] = [];
+
+  constructor(
+    log: Log,
+    { fence, turn = 0 }: { fence: number; turn?: number },
+    shared: boolean,
+    onError: (error: unknown) => void,
+  ) {
+    this.#log = log;
+    this.#keys = appendKeys(log.ref);
+    this.#fence = fence;
+    this.ackedTurn = this.#turn = turn;
+    this.#shared = shared;
+    this.#onError = onError;
+  }
+
+  append(batch: Batch): Promise<Appended> {
+    return new Promise((resolve, reject) => this.#add({ batch, count: batch.count, resolve, reject }));
+  }
+
+  /** Runs a task that calls one script with the proof. A failure refuses what waits behind it only if it `isAppend`. */
+  run<Answer extends object>(task: (lease: LeaseProof) => Promise<Answer>, isAppend: boolean): Promise<Answer> {
+    return new Promise((resolve, reject) => this.#add({ task, isAppend, resolve, reject }));
+  }
+
+  idle(): Promise<void> {
+    return this.#busy ? new Promise((resolve) => this.#whenIdle.push(resolve)) : Promise.resolve();
+  }
+
+  #add(write: Append | Task): void {
+    if (this.#busy) this.#waiting.push(write);
+    else this.#start(write);
+  }
+
+  #advance(): void {
+    const next = this.#waiting[this.#next];
+    if (next) this.#next++;
+    if (this.#next > 0 && 2 * this.#next >= this.#waiting.length)
+      [this.#waiting, this.#next] = [this.#waiting.slice(this.#next), 0];
+    this.#busy = false;
+    if (next) this.#start(next);
+    else while (this.#whenIdle.length > 0) this.#whenIdle.pop()?.();
+  }
+
+  #start(write: Append | Task): void {
+    this.#busy = true;
+    const lease = { fence: this.#fence, acked: this.ackedTurn, turn: this.#shared ? 0 : ++this.#turn };
+    if (write.task) this.#runTask(write, lease);
+    else this.#sendAppends(write, lease);
+  }
+
+  #runTask(write: Task, lease: LeaseProof): void {
+    write.task(lease).then(
+      (answer) => {
+        // A repeated idempotency key is answered from its receipt, and uses no turn.
+        const { repeated, turn = 0 } = answer as { repeated?: true; turn?: number };
+        this.ackedTurn = repeated ? Math.max(lease.acked, turn) : lease.turn || lease.acked + 1;
+        write.resolve(answer as never);
+        this.#advance();
+      },
+      (error: unknown) => this.#fail([write], error, write.isAppend),
+    );
+  }
+
+  #sendAppends(first: Append, lease: LeaseProof): void {
+    const { batch } = first;
+    const appends = [first];
+    for (let next = this.#waiting[this.#next]; next?.batch; next = this.#waiting[++this.#next]) {
+      if (
+        batch.count + next.count > MAX_BATCH_EVENTS ||
+        batch.events.length + next.batch.events.length > MAX_JOINED_CHARACTERS
+      )
+        break;
+      extendBatch(batch, next.batch);
+      appends.push(next);
+    }
+    this.#log.runtime.store.appends.add({
+      ref: this.#log.ref,
+      keys: this.#keys,
+      lease,
+      batch,
+      stored: (seq) => {
+        this.ackedTurn = lease.turn || lease.acked + 1;
+        let firstSeq = seq;
+        for (const { count, resolve } of appends) {
+          resolve({ firstSeq, lastSeq: firstSeq + count - 1 });
+          firstSeq += count;
+        }
+        this.#advance();
+      },
+      failed: (error) => this.#fail(appends, error, true),
+    });
+  }
+
+  /** What was appended after a refused append would leave a hole in the conversation, so it is refused too. */
+  #fail(writes: (Append | Task)[], error: unknown, refuseTheRest: boolean): void {
+    this.#onError(error);
+    for (const { reject } of writes) reject(error);
+    if (refuseTheRest) {
+      const unsent = hasCode(error, 'OUTCOME_UNKNOWN')
+        ? new BatonError(
+            'UNAVAILABLE',
+            'This was not stored, because the write before it has an unknown outcome. Settle that one first.',
+            { cause: error },
+          )
+        : error;
+      for (const { reject } of this.#waiting.splice(this.#next)) reject(unsent);
+    }
+    this.#advance();
+  }
+}

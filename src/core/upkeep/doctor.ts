@@ -1,0 +1,116 @@
+import { randomUUID } from 'node:crypto';
+import { Archive } from '../../archive/archive.js';
+import type { ServerFacts } from '../../store/servers.js';
+import { Store } from '../../store/store.js';
+import { messageOf } from '../../util/errors.js';
+import { validate } from '../../util/validate.js';
+import type { ConnectOptions } from '../connect-options.js';
+import { connectSchema } from '../connect-options.js';
+import { readMarkers } from './deployment.js';
+import { measureLag } from './lag.js';
+
+export interface Finding {
+  check: 'redis' | 'eviction' | 'persistence' | 'memory' | 'archive' | 'archiver';
+  level: 'ok' | 'warning' | 'error';
+  message: string;
+}
+
+/** The archiver is late when a record has waited this many flush intervals. */
+const LATE_FLUSHES = 2;
+const NEARLY_FULL = 0.8;
+
+const finding = (check: Finding['check'], level: Finding['level'], message: string): Finding => ({
+  check,
+  level,
+  message,
+});
+
+function examineServer(server: ServerFacts): Finding[] {
+  const { address, version, evictionPolicy, maxMemory, usedMemory } = server;
+  const megabytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)} MiB`;
+  const evicts = evictionPolicy.startsWith('allkeys')
+    ? 'sessions that are not yet archived'
+    : 'the receipts that make retries safe';
+  const loss =
+    server.snapshots === false ? 'all that is not archived, and need `baton restore`' : 'all since its last snapshot';
+  const full = maxMemory > 0 && usedMemory > NEARLY_FULL * maxMemory;
+  return [
+    server.supported
+      ? finding('redis', 'ok', `${address} is version ${version}.`)
+      : finding('redis', 'error', `${address} is version ${version}. Baton needs 7.0 or later.`),
+    evictionPolicy === 'noeviction'
+      ? finding('eviction', 'ok', `${address} never evicts.`)
+      : finding(
+          'eviction',
+          'error',
+          `${address} has maxmemory-policy ${evictionPolicy}, so when full it would evict ${evicts}. Set it to noeviction.`,
+        ),
+    server.appendOnly
+      ? finding(
+          'persistence',
+          'ok',
+          `${address} has an append-only file${server.appendFsync ? ` (appendfsync ${server.appendFsync})` : ''}.`,
+        )
+      : finding(
+          'persistence',
+          'warning',
+          `${address} has no append-only file, so without that persistence a restart would lose ${loss}. Set appendonly yes.`,
+        ),
+    full
+      ? finding(
+          'memory',
+          'warning',
+          `${address} uses ${megabytes(usedMemory)} of ${megabytes(maxMemory)}, and refuses appends when full. Run a worker, set coldAfterMs, or raise maxmemory.`,
+        )
+      : finding(
+          'memory',
+          'ok',
+          `${address} uses ${megabytes(usedMemory)}${maxMemory > 0 ? ` of ${megabytes(maxMemory)}` : ''}.`,
+        ),
+  ];
+}
+
+async function examineArchive(store: Store, archive: Archive): Promise<Finding> {
+  const { storage } = archive;
+  const { inArchive } = await readMarkers(store, archive);
+  if (!inArchive)
+    return finding('archive', 'ok', `${storage.location} is unused. The first host or worker will set it up.`);
+  if ((await store.namespace.unready()).length > 0 && (await archive.isUsed())) {
+    return finding(
+      'archive',
+      'error',
+      `${storage.location} has sessions that Redis has lost, so writes are refused. If the Redis URL and the namespace are right, run \`baton restore\`.`,
+    );
+  }
+  const probe = `probe-${randomUUID()}`;
+  await storage.write(probe, Buffer.from('\n'));
+  await storage.remove(probe);
+  return finding('archive', 'ok', `${storage.location} belongs to this Redis, and can be written to.`);
+}
+
+async function examineArchiver(store: Store, archive: Archive): Promise<Finding> {
+  const { sessions, bytes, seconds } = await measureLag({ store });
+  if (sessions === 0) return finding('archiver', 'ok', 'Everything is archived.');
+  const waiting = `${bytes} bytes of ${sessions} session(s) wait for the archiver, the oldest for ${seconds.toFixed(1)} s`;
+  return seconds * 1000 > LATE_FLUSHES * archive.storage.defaultFlushMs
+    ? finding('archiver', 'warning', `The archiver lags: ${waiting}. Start \`baton worker\`, or read its log.`)
+    : finding('archiver', 'ok', `${waiting}.`);
+}
+
+/** Examines a deployment without joining it, so that it can explain one that `connect` refuses. */
+export async function examine(given: ConnectOptions): Promise<Finding[]> {
+  const options = validate(connectSchema, given, 'options');
+  const failed = (check: Finding['check']) => (error: unknown) => finding(check, 'error', messageOf(error));
+  const archive = await Archive.open(options.archive);
+  const store = await Store.open(options).catch(failed('redis'));
+  if (!(store instanceof Store)) return [store];
+  try {
+    return [
+      ...(await store.servers()).flatMap(examineServer),
+      await examineArchive(store, archive).catch(failed('archive')),
+      await examineArchiver(store, archive).catch(failed('archiver')),
+    ];
+  } finally {
+    store.close();
+  }
+}

@@ -1,0 +1,104 @@
+import { z } from 'zod';
+import { readFields, tryReadFields } from '../../core/log/info.js';
+import type { Log } from '../../core/log/log.js';
+import { sibling } from '../../core/log/log.js';
+import { type WriteOptions, writeSchema } from '../../core/options.js';
+import type { Tenure } from '../../core/ownership/tenure.js';
+import type { DeliverableRef, Lineage } from '../../model/info.js';
+import { nameSchema } from '../../model/names.js';
+import { jsonOf } from '../../model/record.js';
+import { type Deliverable, type Report, reportSchema } from '../../model/report.js';
+import { BatonError } from '../../util/errors.js';
+import { invalid, validate } from '../../util/validate.js';
+import { projectLog, readSettings } from '../projects/settings.js';
+import type { ProjectSettings } from '../projects/settings-schema.js';
+
+const refSchema = z.strictObject({ session: nameSchema, index: z.int().nonnegative() });
+
+/** Sealing the same report again does nothing, so it is safe to repeat. */
+export async function sealReport(tenure: Tenure, given: Partial<Report>, options: WriteOptions): Promise<void> {
+  const { runtime, ref } = tenure;
+  const { idempotencyKey } = validate(writeSchema, options, 'options');
+  const report = validate(reportSchema, given, 'report');
+  const request = {
+    report: JSON.stringify(runtime.rules.redact?.(report) ?? report),
+    failed: report.outcome === 'failed',
+    // Input that came later stays, for a follow-up.
+    ack: tenure.knownSeq,
+  };
+  const parent = ref.id.includes('~') ? [sibling(tenure, ref.id.slice(0, ref.id.lastIndexOf('~'))).ref.sid] : [];
+  await tenure.save();
+  await tenure.inTurn(
+    (lease) => runtime.store.run('report', ref, { ...request, lease }, { sids: parent, idempotencyKey }),
+    idempotencyKey !== undefined,
+  );
+}
+
+export async function readReport(log: Log): Promise<Report | undefined> {
+  return jsonOf((await readFields(log, ['report'])).report);
+}
+
+/** A deliverable that the viewer may not see does not exist for it. */
+export async function readDeliverable(viewer: Log, given: DeliverableRef): Promise<Deliverable> {
+  const { session, index } = validate(refSchema, given, 'deliverable');
+  const own = await readFields(viewer, ['project', 'lineage']);
+  const theirs = (await tryReadFields(sibling(viewer, session), ['project', 'lineage', 'report']))?.fields;
+  const deliverable = jsonOf<Report>(theirs?.report)?.deliverables[index];
+  const sameTree = jsonOf<Lineage>(theirs?.lineage)?.root === (jsonOf<Lineage>(own.lineage)?.root ?? viewer.ref.id);
+  const shared = async (): Promise<boolean> =>
+    theirs?.project === own.project &&
+    (await readSettings(projectLog(viewer.runtime, viewer.ref.tenant, own.project ?? ''))).sharedDeliverables;
+  if (deliverable && (sameTree || (await shared()))) return deliverable;
+  const message = `Session ${JSON.stringify(session)} has no deliverable ${index} that is visible here. They are visible within their tree, or within the project under sharedDeliverables.`;
+  throw new BatonError('NOT_FOUND', message, { session });
+}
+
+/** The deliverables that a chain of interventions points at, nearest first. It stops where one has been deleted. */
+async function chainFrom(
+  log: Log,
+  path: string[],
+  first: DeliverableRef | undefined,
+  limit: number,
+): Promise<DeliverableRef[]> {
+  const chain: DeliverableRef[] = [];
+  for (let next = first; next; ) {
+    const cycle = path.includes(next.session);
+    path.push(next.session);
+    if (cycle)
+      throw invalid(
+        'intervenes',
+        `the interventions would form a cycle: ${path.map((id) => JSON.stringify(id)).join(' -> ')}`,
+      );
+    chain.push(next);
+    if (chain.length > limit) {
+      const message = `The chain of interventions would be ${chain.length} long, over the limit of ${limit}. Start afresh, or raise the project's maxInterventionDepth.`;
+      throw new BatonError('CAPACITY_EXCEEDED', message, {
+        session: path[0],
+        dimension: 'intervention_depth',
+        value: chain.length,
+        limit,
+      });
+    }
+    next = jsonOf<Lineage>((await tryReadFields(sibling(log, next.session), ['lineage']))?.fields.lineage)?.intervenes;
+  }
+  return chain;
+}
+
+/** What an intervention points at never changes, so this needs no script to be safe from races. */
+export async function checkIntervention(
+  parent: Log,
+  child: string,
+  target: DeliverableRef,
+  settings: ProjectSettings,
+): Promise<void> {
+  const existing = await tryReadFields(sibling(parent, child), ['lineage']);
+  // A repeated spawn, whose target may have been checked long ago.
+  if (jsonOf<Lineage>(existing?.fields.lineage)?.intervenes?.session === target.session) return;
+  await chainFrom(parent, [child], target, settings.maxInterventionDepth);
+  await readDeliverable(parent, target);
+}
+
+export async function readAncestors(log: Log): Promise<DeliverableRef[]> {
+  const lineage = jsonOf<Lineage>((await readFields(log, ['lineage'])).lineage);
+  return chainFrom(log, [log.ref.id], lineage?.intervenes, Infinity);
+}

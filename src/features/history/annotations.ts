@@ -1,0 +1,68 @@
+import { z } from 'zod';
+import { newId } from '../../core/log/create.js';
+import { readFields } from '../../core/log/info.js';
+import type { Log, Writer } from '../../core/log/log.js';
+import { readRecords } from '../../core/log/read.js';
+import { writeFrom } from '../../core/log/write.js';
+import { keySchema, type WriteOptions } from '../../core/options.js';
+import { type Actor, actorSchema } from '../../model/actor.js';
+import { validateName } from '../../model/names.js';
+import { numberOf } from '../../model/record.js';
+import { BatonError, hasCode } from '../../util/errors.js';
+import { invalid, validate } from '../../util/validate.js';
+import { type Annotation, foldAnnotations } from './annotation-fold.js';
+
+/** A note to put on a record. */
+export interface AnnotateOptions extends WriteOptions {
+  /** The record that it is about. */
+  seq: number;
+  /** 1 to 2,000 characters. */
+  text: string;
+  author: Actor;
+}
+
+const annotateSchema = z.strictObject({
+  seq: z.int().positive(),
+  text: z
+    .string()
+    .refine(
+      (text) => text.length > 0 && text.length <= 4_000 && [...text].length <= 2_000,
+      'expected 1 to 2,000 characters',
+    ),
+  author: actorSchema,
+  idempotencyKey: keySchema,
+});
+
+export async function annotate(log: Log<Writer>, options: AnnotateOptions): Promise<{ id: string }> {
+  const { idempotencyKey, ...annotation } = validate(annotateSchema, options, 'options');
+  const lastSeq = numberOf((await readFields(log, ['lastSeq'])).lastSeq);
+  if (annotation.seq > lastSeq) throw invalid('options.seq', `the session ends at seq ${lastSeq}`);
+  const id = newId(idempotencyKey);
+  await writeFrom(log, [{ type: 'baton.annotated', id, ...annotation }], { idempotencyKey });
+  return { id };
+}
+
+/** The first resolution stands, so it is safe to repeat, and needs no receipt for a key. */
+export async function resolveAnnotation(
+  log: Log<Writer>,
+  id: string,
+  options: WriteOptions & { by: Actor },
+): Promise<void> {
+  const { by } = validate(z.strictObject({ by: actorSchema, idempotencyKey: keySchema }), options, 'options');
+  const field = `annotation:${validateName(id, 'id')}`;
+  await writeFrom(log, [{ type: 'baton.annotation_resolved', id, by }], { expect: { [field]: 'open' } }).catch(
+    async (error: unknown) => {
+      if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
+      if ((await readFields(log, [field]))[field]) return;
+      throw new BatonError(
+        'NOT_FOUND',
+        `Session ${JSON.stringify(log.ref.id)} has no annotation ${JSON.stringify(id)}.`,
+        { session: log.ref.id },
+      );
+    },
+  );
+}
+
+export function readAnnotations(log: Log): Promise<Annotation[]> {
+  return foldAnnotations(readRecords(log, { types: ['baton.annotated', 'baton.annotation_resolved'] }));
+}

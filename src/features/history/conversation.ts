@@ -1,0 +1,30 @@
+import { readFields } from '../../core/log/info.js';
+import type { Log } from '../../core/log/log.js';
+import { foldRecords, readRecord } from '../../core/log/read.js';
+import { unescapeName } from '../../model/names.js';
+import { numberOf } from '../../model/record.js';
+import { Conversation } from '../../transcript/messages.js';
+
+/**
+ * Folds the live context: the log from the last compaction that carries messages. `withWork` also feeds in the
+ * run and the steps that were open from before it. Only a rewind past that compaction takes the whole history.
+ */
+export async function readConversation(log: Log, withWork: boolean): Promise<Conversation> {
+  const fields = await readFields(log, ['contextSeq', 'runSeq', 'runEndSeq', 'openSteps']);
+  const after = Math.max(0, numberOf(fields.contextSeq) - 1);
+  if (after > 0) {
+    const recent = new Conversation({ partial: true });
+    const steps = withWork ? (fields.openSteps?.split(' ').map((key) => `step:${unescapeName(key)}`) ?? []) : [];
+    const marks = steps.length > 0 ? await readFields(log, steps) : {};
+    const seqs = withWork ? [fields.runSeq, fields.runEndSeq, ...steps.map((step) => marks[step])].map(numberOf) : [];
+    for (const seq of new Set(seqs.filter((each) => each > 0 && each <= after).sort((a, b) => a - b))) {
+      const record = await readRecord(log, seq);
+      if (record) recent.add(record);
+    }
+    await foldRecords(log, { after }, (record) => recent.add(record));
+    if (!recent.needsEarlier) return recent;
+  }
+  const whole = new Conversation({ partial: false });
+  await foldRecords(log, {}, (record) => whole.add(record));
+  return whole;
+}

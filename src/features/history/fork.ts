@@ -1,0 +1,135 @@
+import { z } from 'zod';
+import type { SessionFolder } from '../../archive/folder.js';
+import { birthShape, createWithHistory, newId } from '../../core/log/create.js';
+import { readPages } from '../../core/log/cursor.js';
+import { readInfo } from '../../core/log/info.js';
+import type { Log, Writer } from '../../core/log/log.js';
+import { sibling } from '../../core/log/log.js';
+import { parsePage } from '../../core/log/pages.js';
+import { keySchema, type WriteOptions } from '../../core/options.js';
+import { branchPages } from '../../core/upkeep/branches.js';
+import type { Actor } from '../../model/actor.js';
+import { isOwnType, type SessionEvent } from '../../model/events.js';
+import type { Page } from '../../model/lines.js';
+import { nameSchema } from '../../model/names.js';
+import { isOwnEvent } from '../../model/own-events.js';
+import { type Acknowledgement, acknowledgementIn, inputPlaces } from '../../transcript/messages/order.js';
+import { invalid, validate } from '../../util/validate.js';
+import { attachmentIn, folderOf } from '../attachments/attachments.js';
+import { copyBlob } from '../attachments/blobs.js';
+import { readTimeline } from './rewind.js';
+
+/** Where to fork, and what the new session is to be. */
+export interface ForkOptions extends WriteOptions {
+  /** The last seq to take, or a checkpoint. The default is the end. */
+  at?: number | { checkpoint: number };
+  /** The default is a UUIDv7. */
+  id?: string;
+  /** These default to the source's. */
+  project?: string;
+  actor?: Actor;
+  metadata?: Record<string, unknown>;
+}
+
+const forkSchema = z.strictObject({
+  at: z.union([z.int().positive(), z.strictObject({ checkpoint: z.int().nonnegative() })]).optional(),
+  id: nameSchema.optional(),
+  project: nameSchema.optional(),
+  actor: birthShape.actor,
+  metadata: birthShape.metadata,
+  idempotencyKey: keySchema,
+});
+
+/** What an agent has said and done goes along. Who held the session, and its children and questions, do not. */
+function isInherited(event: SessionEvent): boolean {
+  if (event.type === 'baton.value') return !String(event.name).startsWith('baton.workspace');
+  return !isOwnType(event.type) || event.type.startsWith('baton.step');
+}
+
+/** What takes earlier messages away. Input must stay on its own side of it. */
+const cutsHistory = (event: SessionEvent): boolean =>
+  event.type === 'rewound' ||
+  event.type === 'retracted' ||
+  (event.type === 'compaction' && event.messages !== undefined);
+
+/** A copy has no inbox, so input that waited for its turn moves to where the source's messages have it. */
+async function* inTurnOrder(source: Log, pages: () => AsyncIterable<Page>): AsyncGenerator<SessionEvent> {
+  const acknowledgements: Acknowledgement[] = [];
+  for await (const page of pages()) {
+    acknowledgements.push(
+      ...parsePage(source, page, ['baton.acked']).flatMap((record) => acknowledgementIn(record) ?? []),
+    );
+  }
+  const placeOf = inputPlaces(acknowledgements);
+  const waiting: { event: SessionEvent; place: number }[] = [];
+  for await (const page of pages()) {
+    for (const { seq, event, from } of parsePage(source, page)) {
+      for (; waiting[0] && (waiting[0].place < seq || cutsHistory(event)); waiting.shift()) yield waiting[0].event;
+      if (from && event.type === 'user_input') waiting.push({ event, place: placeOf(seq) });
+      else yield event;
+    }
+  }
+  for (const { event } of waiting) yield event;
+}
+
+/** The events of a copy, whose attachments are copied as they pass. A run that was under way at its end is closed. */
+async function* inherit(
+  source: Log,
+  pages: () => AsyncIterable<Page>,
+  into: SessionFolder,
+): AsyncGenerator<SessionEvent> {
+  let running = false;
+  for await (const event of inTurnOrder(source, pages)) {
+    if (event.type === 'in_flight_start' || event.type === 'in_flight_end') running = event.type === 'in_flight_start';
+    const attachment = attachmentIn(event);
+    if (attachment) await copyBlob(await folderOf(source), into, attachment);
+    if (isInherited(event)) yield event;
+  }
+  if (running) yield { type: 'in_flight_end', reason: 'interrupted' };
+}
+
+/** A fork is a copy, so it outlives its source. */
+export async function fork<Uses extends Writer>(source: Log<Uses>, options: ForkOptions): Promise<Log<Uses>> {
+  const { at, id, idempotencyKey, ...given } = validate(forkSchema, options, 'options');
+  const info = await readInfo(source);
+  const seq =
+    typeof at === 'object'
+      ? (await readTimeline(source)).plan({ to: at.checkpoint }).keepThroughSeq
+      : (at ?? info.lastSeq);
+  if (seq > info.lastSeq) throw invalid('at', `the session ends at seq ${info.lastSeq}`);
+  const copy = sibling(source, id ?? newId(idempotencyKey && `${source.ref.sid} ${idempotencyKey}`));
+  const birth = {
+    project: given.project ?? info.project,
+    actor: given.actor ?? info.currentActor ?? undefined,
+    metadata: given.metadata ?? info.metadata,
+    forkedFrom: { session: source.ref.id, seq },
+  };
+  await createWithHistory(
+    copy,
+    birth,
+    (incarnation) =>
+      inherit(source, () => readPages(source, 0, seq), source.runtime.archive.folder(copy.ref, incarnation)),
+    idempotencyKey,
+  );
+  return copy;
+}
+
+/** Makes a session of a branch that a failover left in the archive. */
+export async function recoverBranch<Uses extends Writer>(
+  source: Log<Uses>,
+  branch: string,
+  options: { id?: string },
+): Promise<Log<Uses>> {
+  const { id = newId() } = validate(z.strictObject({ id: nameSchema.optional() }), options, 'options');
+  const copy = sibling(source, id);
+  for await (const page of branchPages(source, branch)) {
+    const [first] = parsePage(source, page);
+    if (!first || !isOwnEvent(first.event, 'baton.created')) continue;
+    const { project, actor, metadata } = first.event;
+    await createWithHistory(copy, { project, actor, metadata }, (incarnation) =>
+      inherit(source, () => branchPages(source, branch), source.runtime.archive.folder(copy.ref, incarnation)),
+    );
+    break;
+  }
+  return copy;
+}

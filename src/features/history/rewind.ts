@@ -1,0 +1,131 @@
+import { z } from 'zod';
+import { newId } from '../../core/log/create.js';
+import type { Log } from '../../core/log/log.js';
+import { foldRecords, readRecord, readRecords } from '../../core/log/read.js';
+import { valueEvent } from '../../core/log/values.js';
+import { keySchema, type WriteOptions } from '../../core/options.js';
+import { renewNow } from '../../core/ownership/detached.js';
+import type { Tenure } from '../../core/ownership/tenure.js';
+import { update } from '../../core/ownership/update.js';
+import { type FileChange, isEvent, type SessionEvent } from '../../model/events.js';
+import { truncate } from '../../model/names.js';
+import { isOwnEvent } from '../../model/own-events.js';
+import { numberOf } from '../../model/record.js';
+import { validate } from '../../util/validate.js';
+import { RECORDING } from '../steps/steps.js';
+import { type RewindTarget, Timeline } from './timeline.js';
+
+/** What to keep with a checkpoint. */
+export interface CheckpointOptions extends WriteOptions {
+  /** How to recognise it in a list, such as the prompt. The first 80 characters are kept. */
+  preview?: string;
+}
+
+/** How far to rewind, and what to do about files. */
+export type RewindOptions = RewindTarget &
+  WriteOptions & {
+    /** The project's folder. With it, the files in later snapshots are put back too. */
+    folder?: string;
+    /** Put back even a file that has changed since its snapshot. */
+    force?: boolean;
+    /** Only say what would happen. */
+    dryRun?: boolean;
+  };
+
+/** What a rewind did, or in a dry run would do. */
+export interface Rewound {
+  /** The checkpoint's index, or -1 for the start. */
+  toPromptIndex: number;
+  revertedFiles: string[];
+  /** The files that were left as they are, and why. */
+  errors: { path: string; reason: string }[];
+}
+
+const PREVIEW_CHARACTERS = 80;
+/** Values that stand for things outside the log, which a rewind cannot take back. */
+const LASTING_VALUES = /^baton\.(workspace|attachment)/;
+
+const checkpointSchema = z.strictObject({ preview: z.string().default(''), idempotencyKey: keySchema });
+const rewindSchema = z
+  .strictObject({
+    to: z.union([z.int().nonnegative(), z.literal('start')]).optional(),
+    prompts: z.int().positive().optional(),
+    folder: z.string().min(1).optional(),
+    force: z.boolean().optional(),
+    dryRun: z.boolean().optional(),
+    idempotencyKey: keySchema,
+  })
+  .refine(({ to, prompts }) => (to === undefined) !== (prompts === undefined), 'give either "to" or "prompts"');
+
+export async function readTimeline(log: Log): Promise<Timeline> {
+  const timeline = new Timeline();
+  await foldRecords(log, { types: ['checkpoint', 'file_snapshot', 'rewound', 'llm_response'] }, (record) =>
+    timeline.add(record),
+  );
+  return timeline;
+}
+
+export async function checkpoint(tenure: Tenure, options: CheckpointOptions): Promise<{ index: number; seq: number }> {
+  const { preview, idempotencyKey } = validate(checkpointSchema, options, 'options');
+  const promptPreview = truncate(tenure.runtime.rules.redact?.(preview) ?? preview, PREVIEW_CHARACTERS);
+  let index = 0;
+  const decide = (next: string | undefined): SessionEvent[] => {
+    index = numberOf(next);
+    return [{ type: 'checkpoint', promptIndex: index, promptPreview }];
+  };
+  const { lastSeq: seq } = await update(tenure, 'nextCheckpoint', decide, { idempotencyKey, progress: false });
+  // A repeated key stored nothing, and gets the index of the first time.
+  const stored = idempotencyKey === undefined ? undefined : (await readRecord(tenure, seq))?.event;
+  return { index: stored && isEvent(stored, 'checkpoint') ? stored.promptIndex : index, seq };
+}
+
+/** The file changes to undo, and the events that take values and steps back to how they were at `keptSeq`. */
+async function undoing(
+  log: Log,
+  keptSeq: number,
+  snapshotSeqs: Set<number>,
+): Promise<{ changes: FileChange[]; events: SessionEvent[] }> {
+  const [values, changed, steps] = [new Map<string, unknown>(), new Set<string>(), new Set<string>()];
+  const changes: FileChange[] = [];
+  await foldRecords(log, { types: ['baton.value', 'baton.step_started', 'file_snapshot'] }, ({ seq, event }) => {
+    if (isEvent(event, 'file_snapshot') && snapshotSeqs.has(seq)) changes.push(...event.files);
+    if (isOwnEvent(event, 'baton.step_started') && seq > keptSeq && !event.key.startsWith(RECORDING))
+      steps.add(event.key);
+    if (!isOwnEvent(event, 'baton.value') || LASTING_VALUES.test(event.name)) return;
+    if (seq <= keptSeq) values.set(event.name, event.value);
+    else changed.add(event.name);
+  });
+  const events: SessionEvent[] = [...changed].map((name) => valueEvent(name, values.get(name)));
+  if (steps.size > 0) events.push({ type: 'baton.steps_undone', keys: [...steps] });
+  return { changes, events };
+}
+
+/** What the rewind with this id answered, if it was stored. */
+async function earlierAnswer(log: Log, id: string): Promise<Rewound | undefined> {
+  for await (const { event } of readRecords(log, { types: ['rewound'] })) {
+    const { toPromptIndex, revertedFiles, errors = [] } = event as SessionEvent & Rewound;
+    if (event.id === id) return { toPromptIndex, revertedFiles, errors };
+  }
+  return undefined;
+}
+
+export async function rewind(tenure: Tenure, options: RewindOptions): Promise<Rewound> {
+  const { to, prompts, folder, force, dryRun, idempotencyKey } = validate(rewindSchema, options, 'options');
+  await tenure.settled();
+  // A receipt would come too late: by then a retry of `prompts` has planned anew, and put more files back.
+  const id = idempotencyKey && newId(`${tenure.grant.incarnation} ${idempotencyKey}`);
+  const earlier = id && (await earlierAnswer(tenure, id));
+  if (earlier) return earlier;
+
+  const plan = (await readTimeline(tenure)).plan(to === undefined ? { prompts: prompts ?? 1 } : { to });
+  const { changes, events } = await undoing(tenure, plan.keepThroughSeq, new Set(folder ? plan.snapshotSeqs : []));
+  // The fence does not protect files, so Redis is asked first whether this is still the owner.
+  await renewNow(tenure);
+  // Files first: putting them back is safe to repeat, and after the marker their snapshots no longer count.
+  const files = folder && (await (await import('./revert-files.js')).revertFiles(folder, changes, { dryRun, force }));
+  const { reverted: revertedFiles = [], errors = [] } = files || {};
+  const { toPromptIndex } = plan;
+  const marker = { type: 'rewound', id, toPromptIndex, revertedFiles, ...(errors.length > 0 && { errors }) };
+  if (!dryRun) await tenure.write([marker, ...events], { idempotencyKey });
+  return { toPromptIndex, revertedFiles, errors };
+}

@@ -1,0 +1,70 @@
+import { createLog } from '../../core/log/create.js';
+import { tryReadFields } from '../../core/log/info.js';
+import type { Log, Reader, Writer } from '../../core/log/log.js';
+import { type Appended, writeFree } from '../../core/log/write.js';
+import { type WriteOptions, writeSchema } from '../../core/options.js';
+import type { SessionEvent } from '../../model/events.js';
+import { jsonOf } from '../../model/record.js';
+import { hasCode, ignoring } from '../../util/errors.js';
+import { validate } from '../../util/validate.js';
+import {
+  changeSettings,
+  DEFAULT_SETTINGS,
+  type ProjectSettings,
+  type SettingsChange,
+  settingsChangeSchema,
+} from './settings-schema.js';
+
+/** A project keeps what it has in a log of its own, which is stored, archived and restored like a session's. */
+export function projectLog<Uses extends Reader>(runtime: Uses, tenant: string, project: string): Log<Uses> {
+  return { runtime, ref: runtime.store.keys.ref({ tenant, id: project, kind: 'project' }) };
+}
+
+/** Appends to a project's log, which the first write creates. */
+export async function writeProject(
+  log: Log<Writer>,
+  events: SessionEvent[],
+  options?: Parameters<typeof writeFree>[2],
+): Promise<Appended> {
+  const written = await writeFree(log, events, options).catch(ignoring('NOT_FOUND'));
+  if (written) return written;
+  await createLog(log, { project: log.ref.id }).catch(ignoring('ALREADY_EXISTS'));
+  return writeFree(log, events, options);
+}
+
+async function storedSettings(log: Log): Promise<string | undefined> {
+  return (await tryReadFields(log, ['settings']))?.fields.settings;
+}
+
+const settingsOf = (stored: string | undefined): ProjectSettings => ({
+  ...structuredClone(DEFAULT_SETTINGS),
+  ...jsonOf<object>(stored),
+});
+
+export async function readSettings(log: Log): Promise<ProjectSettings> {
+  return settingsOf(await storedSettings(log));
+}
+
+/** By compare-and-set, so that changes to different settings from two hosts both stand. */
+export async function configure(
+  log: Log<Writer>,
+  given: SettingsChange,
+  options: WriteOptions = {},
+): Promise<ProjectSettings> {
+  const change = validate(settingsChangeSchema, given, 'settings');
+  const { idempotencyKey } = validate(writeSchema, options, 'options');
+  for (;;) {
+    const stored = await storedSettings(log);
+    const settings = changeSettings(settingsOf(stored), change);
+    try {
+      await writeProject(log, [{ type: 'baton.settings', settings }], {
+        expect: { settings: stored ?? false },
+        idempotencyKey,
+      });
+      // A repeated key has changed nothing.
+      return idempotencyKey === undefined ? settings : await readSettings(log);
+    } catch (error) {
+      if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
+    }
+  }
+}

@@ -1,0 +1,121 @@
+import { createHash } from 'node:crypto';
+import { z } from 'zod';
+import { readFields } from '../../core/log/info.js';
+import type { Log } from '../../core/log/log.js';
+import { readRecord } from '../../core/log/read.js';
+import { callable } from '../../core/options.js';
+import type { Tenure } from '../../core/ownership/tenure.js';
+import { failureText } from '../../model/batch.js';
+import type { SessionEvent } from '../../model/events.js';
+import { validateName } from '../../model/names.js';
+import { BatonError, ignoring } from '../../util/errors.js';
+import { assertJson } from '../../util/json.js';
+import { invalid, validate } from '../../util/validate.js';
+import { type WorkContext, workSignal } from '../supervision/runs.js';
+
+/** How `lease.step` treats a step that was cut off. */
+export interface StepOptions {
+  /** Run it again if an earlier owner began it and never finished. Only for work that is safe to repeat. */
+  repeatable?: boolean;
+}
+
+/** The function of a run, a step or a recorded call. */
+export type Work<Result> = (context: WorkContext) => Result | Promise<Result>;
+
+/** Begins the key of a model's response. A rewind leaves these, since the first recording wins. */
+export const RECORDING = 'baton.model:';
+/** Fields of a request that do not change what the model says. */
+const TRANSPORT_FIELDS = ['stream', 'stream_options', 'metadata', 'user', 'signal'];
+
+const schema = z.strictObject({ repeatable: z.boolean().default(false) });
+const underWay = new WeakMap<Tenure, Map<string, Promise<unknown>>>();
+
+/** A step's latest event, and the record's mark of it. */
+async function readStep(log: Log, key: string): Promise<{ last?: SessionEvent; mark?: string }> {
+  const mark = (await readFields(log, [`step:${key}`]))[`step:${key}`];
+  return mark === undefined ? {} : { last: (await readRecord(log, Number(mark)))?.event, mark };
+}
+
+async function runStep<Result>(tenure: Tenure, key: string, work: Work<Result>, repeatable: boolean): Promise<Result> {
+  await tenure.settled();
+  const { last, mark } = await readStep(tenure, key);
+  tenure.signal.throwIfAborted();
+  if (last?.type === 'baton.step_finished') return last.result as Result;
+  if (last?.type === 'baton.step_started' && !repeatable) {
+    const message = `Step ${JSON.stringify(key)} began and never finished, so it may have had its effect. Find out, and pass { repeatable: true } to run it again.`;
+    throw new BatonError('STEP_INTERRUPTED', message, { session: tenure.ref.id });
+  }
+
+  // Storing the start is also the check of the lease, and of others who write under its token.
+  const started = await tenure
+    .write([{ type: 'baton.step_started', key }], { expect: { [`step:${key}`]: mark ?? false } })
+    .catch(ignoring('INVALID_TRANSITION'));
+  if (!started) return runStep(tenure, key, work, repeatable);
+
+  const signal = workSignal(tenure);
+  const abortedBefore = signal.aborted;
+  let result: Result;
+  try {
+    signal.throwIfAborted();
+    result = await work({ signal, fence: tenure.fence });
+  } catch (error) {
+    // Work that was aborted midway may have had its effect, so it stays interrupted, as it does if this write fails.
+    if (abortedBefore || !signal.aborted) {
+      const failed = { type: 'baton.step_failed', key, error: failureText(error, tenure.runtime.rules) };
+      await (async () => tenure.write([failed]))().catch(() => undefined);
+    }
+    throw error;
+  }
+  if (result !== undefined) assertJson(result, 'result');
+  await tenure.write([{ type: 'baton.step_finished', key, result }]);
+  return result;
+}
+
+/** Calls with one key that overlap share one run. */
+function once<Result>(tenure: Tenure, key: string, work: Work<Result>, repeatable: boolean): Promise<Result> {
+  validate(callable(), work, 'fn');
+  const steps = underWay.get(tenure) ?? new Map<string, Promise<unknown>>();
+  underWay.set(tenure, steps);
+  const step = steps.get(key) ?? runStep(tenure, key, work, repeatable).finally(() => steps.delete(key));
+  steps.set(key, step);
+  return step as Promise<Result>;
+}
+
+export async function step<Result>(
+  tenure: Tenure,
+  key: string,
+  work: Work<Result>,
+  options: StepOptions,
+): Promise<Result> {
+  if (validateName(key, 'key').startsWith('baton.')) throw invalid('key', 'keys that begin with "baton." are reserved');
+  return once(tenure, key, work, validate(schema, options, 'options').repeatable);
+}
+
+/** The SHA-256 of the request with its keys sorted. */
+function recordingKey(request: object): string {
+  const relevant = Object.fromEntries(
+    Object.entries(validate(z.looseObject({}), request, 'request')).filter(
+      ([field]) => !TRANSPORT_FIELDS.includes(field),
+    ),
+  );
+  assertJson(relevant, 'request');
+  const sorted = JSON.stringify(relevant, (_, value: unknown) =>
+    typeof value === 'object' && value !== null && !Array.isArray(value)
+      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : value,
+  );
+  return RECORDING + createHash('sha256').update(sorted).digest('hex');
+}
+
+export async function recordResponse<Response>(
+  tenure: Tenure,
+  request: object,
+  call: Work<Response>,
+): Promise<Response> {
+  return once(tenure, recordingKey(request), call, true);
+}
+
+export async function replayResponse(log: Log, request: object): Promise<unknown> {
+  const { last } = await readStep(log, recordingKey(request));
+  return last?.type === 'baton.step_finished' ? (last.result ?? null) : null;
+}

@@ -1,0 +1,84 @@
+import { z } from 'zod';
+import { newId } from '../../core/log/create.js';
+import { readFields } from '../../core/log/info.js';
+import type { Log, Writer } from '../../core/log/log.js';
+import { type ActorOptions, actorShape, senderOf, writeFrom } from '../../core/log/write.js';
+import { keySchema, type WriteOptions } from '../../core/options.js';
+import type { Tenure } from '../../core/ownership/tenure.js';
+import type { Question } from '../../model/info.js';
+import { nameSchema, validateName } from '../../model/names.js';
+import { jsonOf } from '../../model/record.js';
+import { BatonError, hasCode } from '../../util/errors.js';
+import { assertJson } from '../../util/json.js';
+import { invalid, validate } from '../../util/validate.js';
+
+/** A question for a person. */
+export interface AskOptions extends WriteOptions {
+  prompt: string;
+  /** The default is a UUID. */
+  id?: string;
+  /** When given, the only answers that are accepted. */
+  choices?: string[];
+  /** Any JSON, for whoever shows the question. */
+  data?: unknown;
+  /** After this long without an answer it closes, and the inbox gets `baton.question_expired`. */
+  timeoutMs?: number;
+}
+
+/** Who cancels, and why. */
+export interface CancelOptions extends ActorOptions {
+  reason?: string;
+}
+
+const askSchema = z.strictObject({
+  prompt: z.string().min(1).max(16_000),
+  id: nameSchema.optional(),
+  choices: z.array(z.string().max(500)).min(1).max(100).optional(),
+  data: z.unknown().optional(),
+  timeoutMs: z.int().positive().max(1e12).optional(),
+  idempotencyKey: keySchema,
+});
+const cancelSchema = z.strictObject({ ...actorShape, reason: z.string().max(500).default('Cancelled.') });
+
+export async function ask(tenure: Tenure, options: AskOptions | string): Promise<{ id: string }> {
+  const {
+    idempotencyKey,
+    id = newId(idempotencyKey),
+    ...question
+  } = validate(askSchema, typeof options === 'string' ? { prompt: options } : options, 'options');
+  assertJson(question, 'options');
+  // With a condition, even an empty one, the write goes by the script that also updates the indexes.
+  await tenure.write([{ type: 'baton.asked', id, ...question }], { idempotencyKey, expect: {} });
+  return { id };
+}
+
+export async function answer(
+  log: Log<Writer>,
+  question: string,
+  given: unknown,
+  options: ActorOptions,
+): Promise<{ seq: number }> {
+  const checked = validate(z.strictObject(actorShape), options, 'options');
+  validateName(question, 'question');
+  assertJson(given, 'answer');
+  const open = jsonOf<Question>((await readFields(log, ['questionText'])).questionText);
+  if (open?.id === question && open.choices && !open.choices.includes(given as string)) {
+    throw invalid('answer', `expected one of ${open.choices.map((choice) => JSON.stringify(choice)).join(', ')}`);
+  }
+  try {
+    const event = { type: 'baton.answered', question, answer: given };
+    return { seq: (await writeFrom(log, [event], { ...checked, expect: { question } })).lastSeq };
+  } catch (error) {
+    if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
+    const session = log.ref.id;
+    const message = `Question ${JSON.stringify(question)} is not open in session ${JSON.stringify(session)}: it was answered, replaced, cancelled or has expired. Read the session's info for the open one.`;
+    throw new BatonError('INVALID_TRANSITION', message, { session, reason: 'question_not_open' });
+  }
+}
+
+export async function cancel({ runtime, ref }: Log<Writer>, options: CancelOptions): Promise<{ seq: number }> {
+  const { reason, actor, idempotencyKey } = validate(cancelSchema, options, 'options');
+  const request = { ...senderOf(runtime, actor), reason: JSON.stringify(runtime.rules.redact?.(reason) ?? reason) };
+  const { seq } = await runtime.store.run<{ seq: number }>('cancel', ref, request, { idempotencyKey });
+  return { seq };
+}
