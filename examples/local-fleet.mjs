@@ -1,11 +1,36 @@
 // Host processes on this machine, for the examples that kill them. None of this is needed in a real deployment.
-import { fork } from 'node:child_process';
+import { fork, spawn } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
-import { basename, join } from 'node:path';
+import { basename, join, resolve } from 'node:path';
+import { createInterface } from 'node:readline';
 import { connect } from 'agent-baton';
-import { startRedis } from '../dist/src/cli/local-redis/index.js';
+
+const require = createRequire(import.meta.url);
+/** The file that `npx baton` runs. */
+export const BATON = join(
+  require.resolve('agent-baton/package.json'),
+  '..',
+  require('agent-baton/package.json').bin.baton,
+);
+
+/** Runs `baton up` in the folder, which starts a Redis and the workers. */
+async function batonUp(cwd, settings) {
+  const args = [BATON, 'up', '--no-gateway', '--redis-port', '0', '--json'];
+  const env = { ...process.env, ...settings };
+  const child = spawn(process.execPath, args, { cwd, env, stdio: ['ignore', 'pipe', 'inherit'] });
+  const exited = once(child, 'exit');
+  const stop = () => child.kill() && exited;
+  process.once('exit', stop);
+  let json = '';
+  for await (const line of createInterface(child.stdout)) {
+    json += line;
+    if (line === '}') return { url: JSON.parse(json).redis, stop };
+  }
+  throw new Error('`baton up` ended before it had started Redis');
+}
 
 /** In a host process: connects, and gives a way to tell the person watching what happens. */
 export async function joinFleet() {
@@ -18,8 +43,13 @@ export async function joinFleet() {
 /** Runs `story` with a Redis (yours, if BATON_REDIS_URL is set) and a folder, and cleans up after it. */
 export async function withFleet(story) {
   const folder = mkdtempSync(join(tmpdir(), 'baton-example-'));
-  const redis = await startRedis({ url: process.env.BATON_REDIS_URL, log: console.error });
-  const { BATON_ARCHIVE = join(folder, 'archive'), BATON_NAMESPACE = basename(folder) } = process.env;
+  const {
+    BATON_REDIS_URL: url,
+    BATON_ARCHIVE = join(folder, 'archive'),
+    BATON_NAMESPACE = basename(folder),
+  } = process.env;
+  const archive = BATON_ARCHIVE.includes('://') ? BATON_ARCHIVE : resolve(BATON_ARCHIVE);
+  const redis = url ? { url } : await batonUp(folder, { BATON_ARCHIVE: archive, BATON_NAMESPACE });
   const env = { BATON_REDIS_URL: redis.url, BATON_ARCHIVE, BATON_NAMESPACE };
   const baton = await connect({ redis: redis.url, archive: BATON_ARCHIVE, namespace: BATON_NAMESPACE });
   const hosts = new Map();
@@ -62,7 +92,7 @@ export async function withFleet(story) {
   } finally {
     await stopAll();
     await baton.close();
-    await redis.stop();
+    await redis.stop?.();
     rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
   }
 }

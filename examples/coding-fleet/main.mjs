@@ -2,13 +2,11 @@ import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
-import { withFleet } from '../local-fleet.mjs';
+import { BATON, withFleet } from '../local-fleet.mjs';
 import { README } from './script.mjs';
 
 const HOST = new URL('host.mjs', import.meta.url);
-const BATON = fileURLToPath(new URL('../../dist/src/cli/main.js', import.meta.url));
 const HOSTS = ['host-1', 'host-2', 'host-3'];
 const { values: flags } = parseArgs({ options: { manual: { type: 'boolean' }, keep: { type: 'string' } } });
 
