@@ -1,7 +1,8 @@
 import { readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { messageOf } from '../util/errors.js';
+import { decodeText } from '../util/decode.js';
+import { hasCode, messageOf } from '../util/errors.js';
 import { usage } from './failure.js';
 
 const text = z.string().min(1, 'expected text that is not empty');
@@ -40,20 +41,15 @@ function check(given: unknown, nameOf: (key: string) => string): Settings {
   throw usage(`${nameOf(String(issue?.path[0] ?? ''))}: ${issue?.message}${known}.`);
 }
 
-function decode(bytes: Buffer): string {
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
-  return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-}
-
 export async function readSettingsFile(path: string): Promise<Settings> {
   let content: string;
   try {
     const file = await stat(path);
     if (!file.isFile() || file.size > MAX_FILE_BYTES) throw new Error('it is not a file of at most 64 KiB');
-    content = decode(await readFile(path));
+    content = await decodeText(await readFile(path), path);
   } catch (error) {
     if (['ENOENT', 'ENOTDIR'].includes((error as NodeJS.ErrnoException).code ?? '')) return {};
-    throw usage(`Cannot read ${path}: ${messageOf(error)}.`);
+    throw usage(hasCode(error, 'INVALID_INPUT') ? error.message : `Cannot read ${path}: ${messageOf(error)}.`);
   }
   let parsed: unknown;
   try {

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, open, readFile, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
+import { decodeText } from './decode.js';
 import { BatonError, messageOf, tooLarge } from './errors.js';
 import { invalid, validate } from './validate.js';
 
@@ -21,7 +22,7 @@ async function onPath<Result>(verb: string, path: string, action: () => Promise<
   }
 }
 
-/** A file's text, or undefined when there is no such file. UTF-16 is known by its byte order mark. */
+/** A file's text, or undefined when there is no such file. */
 export function readText(path: string): Promise<string | undefined> {
   return onPath('read', path, async () => {
     const status = await stat(path).catch((error) => {
@@ -29,13 +30,7 @@ export function readText(path: string): Promise<string | undefined> {
     });
     if (!status) return undefined;
     if (status.size > MAX_FILE_BYTES) throw tooLarge(`The size of ${path}`, status.size, MAX_FILE_BYTES, 'Shorten it.');
-    const bytes = await readFile(path);
-    const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
-    try {
-      return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-    } catch {
-      throw invalid(path, 'is not UTF-8 text. Save it as UTF-8.');
-    }
+    return decodeText(await readFile(path), path);
   });
 }
 

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { NewEvent, SendOptions } from '../../index.js';
-import { hasCode, tooLarge } from '../../util/errors.js';
+import { decodeText } from '../../util/decode.js';
+import { hasCode, messageOf, tooLarge } from '../../util/errors.js';
 import { action } from '../context.js';
 import { usage } from '../failure.js';
 import { examples } from '../output.js';
@@ -15,11 +16,10 @@ async function readStdin(): Promise<string> {
     if (bytes > MAX_INPUT_BYTES) throw tooLarge('The input so far in bytes', bytes, MAX_INPUT_BYTES, 'Send less.');
     chunks.push(chunk);
   }
-  try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks)).replace(/\r?\n$/, '');
-  } catch {
-    throw usage('The input is not UTF-8 text.');
-  }
+  const text = await decodeText(Buffer.concat(chunks), 'stdin').catch((error: unknown) => {
+    throw usage(messageOf(error));
+  });
+  return text.replace(/\r?\n$/, '');
 }
 
 /** Checked here too, so that --create makes no session for input that is then refused. */

@@ -1,3 +1,4 @@
+import { HAS_NUL } from '../../util/decode.js';
 import { BatonError } from '../../util/errors.js';
 import { type Fields, isFields } from '../../util/objects.js';
 import { invalid } from '../../util/validate.js';
@@ -55,6 +56,7 @@ export async function detect(path: string): Promise<'document' | { format: Forma
   }
   const format = formatOf(head);
   if (format) return { format, head };
+  if (opening.includes('\0')) throw invalid(path, HAS_NUL);
   if (opening.includes('}\r{')) throw invalid(path, 'its lines end in CR alone. Save it with LF or CRLF.');
   if (head.length === 0 && opening.startsWith('{')) return 'document';
   throw notATranscript(path);

@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
+import { decoderFor } from '../../util/decode.js';
 import { BatonError, messageOf } from '../../util/errors.js';
 
 export const MAX_LINE_BYTES = 16 * 1024 * 1024;
@@ -23,23 +24,15 @@ export function unreadable(path: string, cause: unknown): BatonError {
   return new BatonError('INVALID_INPUT', `${path} cannot be read: ${messageOf(cause)}`, { path, cause });
 }
 
-/** JSON opens with an ASCII character, so UTF-16 shows with or without its byte order mark. */
-function utf16Of([first, second]: Buffer): string | undefined {
-  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return 'utf-16be';
-  return undefined;
-}
-
-/** The file's bytes, with UTF-16 turned into UTF-8. */
+/** The file's bytes, as UTF-8. Those that already are pass unchecked, so that one bad line can be named or skipped. */
 async function* readUtf8(path: string, onRead?: (bytes: number) => void): AsyncIterable<Buffer> {
   let decoder: InstanceType<typeof TextDecoder> | undefined;
   let read = 0;
   try {
     for await (const chunk of createReadStream(path, { highWaterMark: 256 * 1024 }) as AsyncIterable<Buffer>) {
-      const encoding = read === 0 ? utf16Of(chunk) : undefined;
-      if (encoding) decoder = new TextDecoder(encoding, { fatal: true });
+      decoder ??= await decoderFor(chunk);
       read += chunk.length;
-      yield decoder ? Buffer.from(decoder.decode(chunk, { stream: true })) : chunk;
+      yield decoder.encoding === 'utf-8' ? chunk : Buffer.from(decoder.decode(chunk, { stream: true }));
       onRead?.(read);
     }
   } catch (error) {
