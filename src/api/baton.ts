@@ -119,6 +119,11 @@ export class Baton {
     return measureLag(this.#runtime, this.tenantName);
   }
 
+  /** @internal For `/readyz`. False while any part of Redis awaits a restore, and rejects while Redis is away. */
+  async ready(): Promise<boolean> {
+    return (await this.#runtime.store.namespace.unready()).length === 0;
+  }
+
   /** Checks all the tenant's archived records against their hash chains, and looks for branches left by a failover. */
   async verify(options: { onProgress?(soFar: Verified): void } = {}): Promise<Verified> {
     const { verifyTenant } = await import('../core/upkeep/verify.js');

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Registry } from 'prom-client';
-import { Baton } from '../api/baton.js';
+import type { Baton } from '../index.js';
 import { BatonError, messageOf } from '../util/errors.js';
 
 type Answer = [status: number, body: string, type?: string];
@@ -11,8 +11,7 @@ async function answer(path: string, baton: Baton, metrics: Registry): Promise<An
   if (path === '/healthz') return [200, 'ok\n'];
   if (path === '/metrics') return [200, await metrics.metrics(), metrics.contentType];
   if (path !== '/readyz') return [404, 'Try /metrics, /healthz or /readyz.\n'];
-  const lost = await Baton.runtimeOf(baton).store.namespace.unready();
-  return lost.length === 0 ? [200, 'ok\n'] : [503, 'Redis has lost its data. Run `baton restore`.\n'];
+  return (await baton.ready()) ? [200, 'ok\n'] : [503, 'Redis has lost its data. Run `baton restore`.\n'];
 }
 
 /** Serves a worker's /metrics, /healthz (the process is alive) and /readyz (Redis takes writes). */

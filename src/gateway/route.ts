@@ -2,8 +2,9 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { Registry } from 'prom-client';
 import { z } from 'zod';
 import { type Baton, BatonError, type Lease, type Session } from '../index.js';
+import { invalid } from '../util/validate.js';
 import { type Caller, type Level, requireScope } from './access/callers.js';
-import { check, invalid } from './check.js';
+import { check } from './check.js';
 import type { Waits } from './http/waits.js';
 import { Refusal } from './problems.js';
 

@@ -24,8 +24,9 @@ export function validate<Schema extends z.ZodType>(
   value: unknown,
   name: string,
   spell: (name: string, path: string) => string = asProperty,
+  context?: z.core.ParseContext<z.core.$ZodIssue>,
 ): z.output<Schema> {
-  const result = schema.safeParse(value);
+  const result = schema.safeParse(value, context);
   if (result.success) return result.data;
   const issue = result.error.issues[0];
   throw invalid(spell(name, formatPath(issue?.path ?? [])), issue?.message ?? 'invalid');

@@ -1,7 +1,7 @@
 import type { SessionStoreEntry } from '@anthropic-ai/claude-agent-sdk';
 import type { SessionEvent } from '../../index.js';
+import { countOf, type Fields, fieldsOf, stringOf } from '../../util/objects.js';
 import { isContent } from '../shared/content.js';
-import { countOf, type Fields, fieldsOf, stringOf } from '../shared/json.js';
 import { remainder } from '../shared/remainder.js';
 
 /** The event that an entry is stored as. With its `rest`, it gives the entry back. */

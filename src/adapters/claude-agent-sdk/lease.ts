@@ -10,8 +10,8 @@ import type {
   SessionStoreEntry,
 } from '@anthropic-ai/claude-agent-sdk';
 import type { Lease } from '../../index.js';
-import { badInput } from '../shared/errors.js';
-import { fieldsOf } from '../shared/json.js';
+import { fieldsOf } from '../../util/objects.js';
+import { invalid } from '../../util/validate.js';
 import { Mirror } from '../shared/mirror.js';
 import { Transcripts } from './transcripts.js';
 
@@ -44,7 +44,7 @@ class LeasedStore implements SessionStore {
   async append(key: SessionKey, entries: SessionStoreEntry[]): Promise<void> {
     try {
       if (key.sessionId !== this.#sessionId)
-        throw badInput('sessionId', 'the query has begun another session, which needs its own lease');
+        throw invalid('sessionId', 'the query has begun another session, which needs its own lease');
       await this.#mirror.write({ lease: this.#lease }, (transcripts) => transcripts.appending(key, entries));
       if (this.#failures < APPEND_ATTEMPTS) this.#failures = 0;
       for (const block of entries.flatMap(({ message }) => fieldsOf(message).content))
@@ -112,7 +112,7 @@ function recheckingAfter(canUseTool: CanUseTool, lease: Lease): CanUseTool {
  */
 export async function leased(lease: Lease, options: Options = {}): Promise<Options> {
   const taken = TAKEN_OPTIONS.find((name) => options[name]);
-  if (taken) throw badInput(`options.${taken}`, "leave it out: the lease's session is begun or resumed by itself");
+  if (taken) throw invalid(`options.${taken}`, "leave it out: the lease's session is begun or resumed by itself");
   const mirror = new Mirror(lease.session, () => new Transcripts());
   const [known, resumable] = await mirror.read(
     (transcripts) =>

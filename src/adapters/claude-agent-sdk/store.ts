@@ -65,7 +65,7 @@ export class BatonSessionStore implements SessionStore {
 
   async delete(key: SessionKey): Promise<void> {
     const { subpath } = key;
-    if (subpath === undefined) await this.#mirror(key).inTurn(() => ifFound(this.session(key).delete()));
+    if (subpath === undefined) await this.#mirror(key).inOrder(() => ifFound(this.session(key).delete()));
     else await this.#mirror(key).write(this.#writer(key), (transcripts) => transcripts.deleting(subpath));
   }
 

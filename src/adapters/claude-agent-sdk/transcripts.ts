@@ -5,7 +5,7 @@ import {
   type SessionSummaryEntry,
 } from '@anthropic-ai/claude-agent-sdk';
 import type { SessionRecord } from '../../index.js';
-import { badInput } from '../shared/errors.js';
+import { invalid } from '../../util/validate.js';
 import type { Change, Fold } from '../shared/mirror.js';
 import { rebuild } from '../shared/remainder.js';
 import { type EntryEvent, eventOf, Tally } from './events.js';
@@ -56,7 +56,7 @@ export class Transcripts implements Fold {
   /** The batch that adds the entries, but for those whose `uuid` the transcript has. */
   appending(key: SessionKey, entries: SessionStoreEntry[]): Change {
     const { subpath } = key;
-    if (subpath === '') throw badInput('key.subpath', 'leave it out for the main transcript');
+    if (subpath === '') throw invalid('key.subpath', 'leave it out for the main transcript');
     const known = this.#bySubpath.get(subpath)?.uuids;
     const seen = new Set<string>();
     const fresh = entries.filter(({ uuid }) => !uuid || (!known?.has(uuid) && !seen.has(uuid) && seen.add(uuid)));

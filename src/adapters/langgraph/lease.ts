@@ -1,6 +1,6 @@
 import { mergeConfigs, type RunnableConfig } from '@langchain/core/runnables';
 import type { Lease } from '../../index.js';
-import { badInput } from '../shared/errors.js';
+import { invalid } from '../../util/validate.js';
 import { LeaseGuard } from './guard.js';
 
 /** What `leased` adds to a config. As an alias it needs no name in a user's declarations. */
@@ -32,7 +32,7 @@ export function leaseOf({ configurable }: RunnableConfig): Lease | undefined {
   const lease: Lease | undefined = configurable?.baton_lease;
   if (lease && lease.session.id !== String(configurable?.thread_id)) {
     const problem = `the lease is on session ${JSON.stringify(lease.session.id)}. Leave the thread out, or take its own lease`;
-    throw badInput('configurable.thread_id', problem);
+    throw invalid('configurable.thread_id', problem);
   }
   return lease;
 }

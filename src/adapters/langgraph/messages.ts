@@ -1,6 +1,6 @@
 import type { ContentBlock, SessionEvent } from '../../index.js';
+import { countOf, type Fields, fieldsOf, stringOf } from '../../util/objects.js';
 import { asBlocks, isContent } from '../shared/content.js';
-import { countOf, type Fields, fieldsOf, stringOf } from '../shared/json.js';
 
 /** A LangChain message as one of Baton's events. */
 export interface Message {

@@ -1,5 +1,6 @@
 import type { SessionEvent } from '../../index.js';
-import { escapeKey, type Fields, isFields } from '../shared/json.js';
+import { type Fields, isFields } from '../../util/objects.js';
+import { escapeKey } from '../shared/keys.js';
 import { remainder } from '../shared/remainder.js';
 import type { Entry, Packed } from './entries.js';
 import { type Message, messageOf, wordsOf } from './messages.js';

@@ -1,5 +1,6 @@
 import type { SessionEvent } from '../../index.js';
-import { type Fields, isFields, unescapeKey } from '../shared/json.js';
+import { type Fields, isFields } from '../../util/objects.js';
+import { unescapeKey } from '../shared/keys.js';
 import { rebuild } from '../shared/remainder.js';
 import type { Entries, Entry, Packed } from './entries.js';
 import { messageOf, wordsOf } from './messages.js';

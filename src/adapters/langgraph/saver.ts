@@ -15,8 +15,9 @@ import {
   WRITES_IDX_MAP,
 } from '@langchain/langgraph-checkpoint';
 import type { Baton, Session } from '../../index.js';
-import { badInput, ifFound } from '../shared/errors.js';
-import type { Fields } from '../shared/json.js';
+import type { Fields } from '../../util/objects.js';
+import { invalid } from '../../util/validate.js';
+import { ifFound } from '../shared/errors.js';
 import { Mirrors, type Writer } from '../shared/mirror.js';
 import { sessionPages } from '../shared/sessions.js';
 import type { CheckpointEntry } from './entries.js';
@@ -78,7 +79,7 @@ export class BatonSaver extends BaseCheckpointSaver {
       const [thread, entries] = await mirror.read(async (thread) => [thread, await thread.all()] as const);
       const loader = new Loader(thread, this.serde);
       for (const entry of entries.filter(wanted)) {
-        const tuple = await mirror.inTurn(async () => {
+        const tuple = await mirror.inOrder(async () => {
           const metadata = await loader.value<Fields>(entry.metadata);
           const passes = Object.entries(filter).every(([key, value]) => isDeepStrictEqual(metadata[key], value));
           return passes ? loader.tuple(config.configurable?.thread_id ?? session.id, entry) : undefined;
@@ -134,7 +135,7 @@ export class BatonSaver extends BaseCheckpointSaver {
     const session = this.#sessionOf(config);
     const [ns, checkpoint] = [namespaceOf(config), idOf(config)];
     if (checkpoint === undefined)
-      throw badInput('configurable.checkpoint_id', 'name the checkpoint that the writes follow');
+      throw invalid('configurable.checkpoint_id', 'name the checkpoint that the writes follow');
     const dumped = soon(writes.map(([, value]) => this.serde.dumpsTyped(value)));
     await this.#threads.of(session).write(this.#writerOf(config, session), async (thread) => {
       const values = await dumped;
@@ -153,7 +154,7 @@ export class BatonSaver extends BaseCheckpointSaver {
   /** Deletes the session. */
   async deleteThread(threadId: string): Promise<void> {
     const session = this.#baton.session(String(threadId));
-    await this.#threads.of(session).inTurn(() => ifFound(session.delete()));
+    await this.#threads.of(session).inOrder(() => ifFound(session.delete()));
   }
 
   override async getDeltaChannelHistory(options: {
@@ -179,7 +180,7 @@ export class BatonSaver extends BaseCheckpointSaver {
 
   #sessionOf(config: RunnableConfig): Session {
     if (!hasThread(config))
-      throw badInput('configurable.thread_id', 'name the thread, or pass leased(lease) as the config');
+      throw invalid('configurable.thread_id', 'name the thread, or pass leased(lease) as the config');
     return leaseOf(config)?.session ?? this.#baton.session(String(config.configurable?.thread_id));
   }
 

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { compareWritesSortKeys, writesSortKey } from '@langchain/langgraph-checkpoint';
 import type { Session, SessionRecord } from '../../index.js';
-import { fieldsOf } from '../shared/json.js';
+import { fieldsOf } from '../../util/objects.js';
 import type { Fold } from '../shared/mirror.js';
 import { type CheckpointEntry, Entries, type Entry, type Packed, type WritesEntry } from './entries.js';
 import { type Dumped, Packer } from './packer.js';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { AgentInputItem } from '@openai/agents';
 import type { Content, ContentBlock, SessionEvent } from '../../index.js';
-import { fieldsOf, isFields, stringOf } from '../shared/json.js';
+import { fieldsOf, isFields, stringOf } from '../../util/objects.js';
 import { remainder } from '../shared/remainder.js';
 
 /** Marks this adapter's events. */

@@ -1,6 +1,6 @@
 import type { AgentInputItem, SessionHistoryMutation, SessionHistoryTransactionArgs } from '@openai/agents';
 import { BatonError, type SessionEvent } from '../../index.js';
-import { badInput } from '../shared/errors.js';
+import { invalid } from '../../util/validate.js';
 import { rebuild, remainder } from '../shared/remainder.js';
 import { by, digest, itemEvent, messageOf } from './events.js';
 
@@ -45,15 +45,15 @@ export class History {
 
   /** The events of a transaction, or none if it has been applied. */
   transacting({ operationId: id, transaction }: SessionHistoryTransactionArgs): SessionEvent[] {
-    if (typeof id !== 'string' || id.trim() === '') throw badInput('operationId', 'expected a non-empty string');
+    if (typeof id !== 'string' || id.trim() === '') throw invalid('operationId', 'expected a non-empty string');
     const done = { type: 'openai-agents.operation', id, digest: digest(transaction), by };
     const earlier = this.#operations.get(id);
     if (earlier === done.digest) return [];
     if (earlier)
-      throw badInput('operationId', `${JSON.stringify(id)} was used for a different transaction. Use a new id`);
+      throw invalid('operationId', `${JSON.stringify(id)} was used for a different transaction. Use a new id`);
     if (transaction.type === 'append_items') return [...transaction.items.map(itemEvent), done];
     if (transaction.type !== 'replace_suffix')
-      throw badInput('transaction.type', 'expected append_items or replace_suffix');
+      throw invalid('transaction.type', 'expected append_items or replace_suffix');
 
     const { expectedSuffix: suffix, replacement } = transaction;
     if (digest(this.items.slice(Math.max(0, this.items.length - suffix.length))) !== digest(suffix)) {
@@ -77,6 +77,6 @@ export class History {
 }
 
 export function mutationEvent(mutation: SessionHistoryMutation): SessionEvent {
-  if (mutation.type !== 'replace_function_call') throw badInput('mutation.type', 'expected replace_function_call');
+  if (mutation.type !== 'replace_function_call') throw invalid('mutation.type', 'expected replace_function_call');
   return { type: 'openai-agents.mutation', by, rest: remainder(mutation, undefined) };
 }

@@ -1,6 +1,6 @@
 import { type Model, type ModelRequest, type ModelResponse, type StreamEvent, Usage } from '@openai/agents';
-import { badInput } from '../shared/errors.js';
-import { isFields } from '../shared/json.js';
+import { isFields } from '../../util/objects.js';
+import { invalid } from '../../util/validate.js';
 import { rebuild, remainder } from '../shared/remainder.js';
 import { by, digest } from './events.js';
 import { currentTurn, type Turn } from './turn.js';
@@ -38,8 +38,7 @@ async function keep({ lease, mirror }: Turn, request: string, { id, output, usag
  * turn is run again it gives the same calls, which is how a `journalled` tool knows them.
  */
 export function recorded(model: Model | Promise<Model>): Model {
-  if (!isFields(model))
-    throw badInput('model', 'expected a Model. For a name, use new OpenAIProvider().getModel(name)');
+  if (!isFields(model)) throw invalid('model', 'expected a Model. For a name, use new OpenAIProvider().getModel(name)');
   return {
     supportsPromptModelSelection: 'then' in model ? undefined : model.supportsPromptModelSelection,
     getRetryAdvice: async (request) => (await model).getRetryAdvice?.(request),

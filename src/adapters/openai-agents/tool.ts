@@ -1,8 +1,10 @@
 import type { RunContext } from '@openai/agents';
 import { toSmartString } from '@openai/agents/utils';
 import type { StepOptions } from '../../index.js';
-import { badInput, failedWith } from '../shared/errors.js';
-import { escapeKey, type Fields, fieldsOf, isFields } from '../shared/json.js';
+import { hasCode } from '../../util/errors.js';
+import { type Fields, fieldsOf, isFields } from '../../util/objects.js';
+import { invalid } from '../../util/validate.js';
+import { escapeKey } from '../shared/keys.js';
 import { rebuild, remainder } from '../shared/remainder.js';
 import { by, digest } from './events.js';
 import { currentTurn } from './turn.js';
@@ -35,11 +37,11 @@ export function journalled<Input, Output, Context = unknown, Details = unknown>(
   options: StepOptions = {},
 ): (input: Input, context?: RunContext<Context>, details?: Details) => Promise<Output> {
   // The SDK knows a tool's parser and its agent by identity, so a wrapped tool would change what `needsApproval` sees.
-  if (typeof execute !== 'function') throw badInput('execute', "expected the tool's execute function, not the tool");
+  if (typeof execute !== 'function') throw invalid('execute', "expected the tool's execute function, not the tool");
   return async (input, context, details) => {
     const turn = currentTurn();
     const { callId, name, arguments: given } = fieldsOf(fieldsOf(details).toolCall);
-    if (callId === undefined) throw badInput('details.toolCall', 'a journalled tool must be called by the runner');
+    if (callId === undefined) throw invalid('details.toolCall', 'a journalled tool must be called by the runner');
     const key = `${by}:${turn.index}:${digest([callId, name, given])}`;
 
     let ran: { output: Output } | { error: unknown } | undefined;
@@ -62,7 +64,7 @@ export function journalled<Input, Output, Context = unknown, Details = unknown>(
       return ran && 'output' in ran ? ran.output : (rebuild(stored, undefined) as Output);
     } catch (error) {
       if (ran && 'error' in ran) throw error;
-      if (failedWith(error, 'STEP_INTERRUPTED')) return INTERRUPTED as Output;
+      if (hasCode(error, 'STEP_INTERRUPTED')) return INTERRUPTED as Output;
       turn.fail(error);
       throw error;
     }

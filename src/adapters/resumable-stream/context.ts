@@ -1,5 +1,7 @@
 import { type Baton, BatonError, type Lease, type Session } from '../../index.js';
-import { badInput, failedWith, ifFound } from '../shared/errors.js';
+import { hasCode } from '../../util/errors.js';
+import { invalid } from '../../util/validate.js';
+import { ifFound } from '../shared/errors.js';
 import { type Mark, markOf, tagOf } from './events.js';
 import { type Found, follow, isLive } from './follow.js';
 import { begin, produce } from './produce.js';
@@ -78,7 +80,7 @@ export function createResumableStreamContext(
     const session = await baton.open({ id: sessionOf(id).id, project });
     while (!(await find(id))) {
       const lease = await session.acquire({ ttlMs, waitMs: RIVAL_WAIT_MS }).catch((error: unknown) => {
-        if (!failedWith(error, 'LEASE_HELD')) throw error;
+        if (!hasCode(error, 'LEASE_HELD')) throw error;
       });
       if (!lease) continue;
       let mark: Found | undefined;
@@ -101,7 +103,7 @@ export function createResumableStreamContext(
       started = beginning.get(source)?.then(attempt, attempt) ?? attempt();
       beginning.set(source, started);
     } else
-      throw badInput('source', "a context on a session only reads. Make one on the session's lease to begin a stream");
+      throw invalid('source', "a context on a session only reads. Make one on the session's lease to begin a stream");
     const mark = await started;
     return mark && follow(sessionOf(id), tagOf(id), mark, skip);
   }
@@ -138,5 +140,5 @@ export function createResumableStreamContext(
 }
 
 function checkSkip(skip: number): void {
-  if (!Number.isInteger(skip) || skip < 0) throw badInput('skipCharacters', 'expected a whole number, 0 or more');
+  if (!Number.isInteger(skip) || skip < 0) throw invalid('skipCharacters', 'expected a whole number, 0 or more');
 }

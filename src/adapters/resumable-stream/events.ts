@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { SessionEvent } from '../../index.js';
-import { countOf, type Fields, fieldsOf } from '../shared/json.js';
+import { countOf, type Fields, fieldsOf } from '../../util/objects.js';
 
 const CHUNK = 'resumable-stream.chunk';
 export const END = 'resumable-stream.end';

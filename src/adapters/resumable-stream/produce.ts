@@ -1,4 +1,5 @@
 import type { Lease } from '../../index.js';
+import { messageOf } from '../../util/errors.js';
 import { type Mark, markOf, Recorder } from './events.js';
 
 /** The source waits while this much is unwritten. */
@@ -65,6 +66,6 @@ export async function produce(
   lease.signal.removeEventListener('abort', lost);
   // What came after a refused append would leave a hole.
   if (refused) recorder.discard();
-  recorder.end(failure && (failure.error instanceof Error ? failure.error.message : String(failure.error)));
+  recorder.end(failure && messageOf(failure.error));
   await lease.append(recorder.take(), { values: { [markOf(stream)]: { ...mark, ended: true } } });
 }

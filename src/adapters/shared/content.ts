@@ -1,5 +1,5 @@
 import type { Content, ContentBlock } from '../../index.js';
-import { fieldsOf } from './json.js';
+import { fieldsOf } from '../../util/objects.js';
 
 export function isContent(value: unknown): value is Content {
   return (

@@ -1,5 +1,7 @@
 import type { Lease, NewEvent, Session, SessionRecord } from '../../index.js';
-import { failedWith, ifFound } from './errors.js';
+import { hasCode } from '../../util/errors.js';
+import { Serial } from '../../util/serial.js';
+import { ifFound } from './errors.js';
 
 /** What an adapter knows of a session. It learns only from the log, so every host knows the same. */
 export interface Fold {
@@ -21,27 +23,14 @@ export type Writer = { lease: Lease } | { create: () => Promise<unknown> };
 
 type Decide<State> = (state: State) => Change | Promise<Change>;
 
-/** Runs tasks one after another. */
-class Turns {
-  waiting = 0;
-  #last: Promise<unknown> = Promise.resolve();
-
-  take<Result>(task: () => Promise<Result>): Promise<Result> {
-    this.waiting++;
-    const result = this.#last.then(task).finally(() => this.waiting--);
-    this.#last = result.catch(() => undefined);
-    return result;
-  }
-}
-
 /** What all the mirrors that write under one lease share. */
-interface Pen {
-  turns: Turns;
+interface LeaseWrites {
+  writes: Serial;
   /** The last append failed, and so may yet be stored. */
   unsure: boolean;
 }
 
-const pens = new WeakMap<Lease, Pen>();
+const writesByLease = new WeakMap<Lease, LeaseWrites>();
 
 /** False if the log had moved on. */
 async function stored(append: Promise<unknown>): Promise<boolean> {
@@ -49,16 +38,16 @@ async function stored(append: Promise<unknown>): Promise<boolean> {
     await append;
     return true;
   } catch (error) {
-    if (!failedWith(error, 'SEQ_CONFLICT')) throw error;
+    if (!hasCode(error, 'SEQ_CONFLICT')) throw error;
     return false;
   }
 }
 
-/** Keeps a fold up with a session's log. Its reads and writes take turns, in call order. */
+/** Keeps a fold up with a session's log. Its reads and writes run one at a time, in call order. */
 export class Mirror<State extends Fold> {
   readonly #session: Session;
   readonly #start: () => State;
-  readonly #turns = new Turns();
+  readonly #tasks = new Serial();
   #state: State;
   /** The last record folded. Finding it again shows that the log was neither replaced nor rolled back. */
   #last: { seq: number; ts: string } | undefined;
@@ -70,12 +59,12 @@ export class Mirror<State extends Fold> {
   }
 
   get idle(): boolean {
-    return this.#turns.waiting === 0;
+    return this.#tasks.idle;
   }
 
   /** Looks at the present state. That of a session which does not exist is empty. */
   read<Result>(look: (state: State) => Result | Promise<Result>): Promise<Result> {
-    return this.inTurn(async () => {
+    return this.inOrder(async () => {
       await this.#catchUp();
       return look(this.#state);
     });
@@ -83,15 +72,15 @@ export class Mirror<State extends Fold> {
 
   /** Appends what `decide` makes of the present state. */
   write(writer: Writer, decide: Decide<State>): Promise<void> {
-    if ('create' in writer) return this.inTurn(() => this.#writeFree(writer.create, decide));
-    const pen = pens.get(writer.lease) ?? { turns: new Turns(), unsure: false };
-    pens.set(writer.lease, pen);
-    return this.inTurn(() => pen.turns.take(() => this.#writeLeased(writer.lease, pen, decide)));
+    if ('create' in writer) return this.inOrder(() => this.#writeFree(writer.create, decide));
+    const shared = writesByLease.get(writer.lease) ?? { writes: new Serial(), unsure: false };
+    writesByLease.set(writer.lease, shared);
+    return this.inOrder(() => shared.writes.run(() => this.#writeLeased(writer.lease, shared, decide)));
   }
 
   /** Runs a task once the reads and writes before it have ended. */
-  inTurn<Result>(task: () => Promise<Result>): Promise<Result> {
-    return this.#turns.take(task);
+  inOrder<Result>(task: () => Promise<Result>): Promise<Result> {
+    return this.#tasks.run(task);
   }
 
   /** Decides again whenever the log has moved in between. */
@@ -106,16 +95,16 @@ export class Mirror<State extends Fold> {
   }
 
   /** A conflict would refuse the holder's other appends too, so it is risked only while a write may still land. */
-  async #writeLeased(lease: Lease, pen: Pen, decide: Decide<State>): Promise<void> {
+  async #writeLeased(lease: Lease, shared: LeaseWrites, decide: Decide<State>): Promise<void> {
     do {
       lease.signal.throwIfAborted();
       await this.#catchUp();
       const { events, ...options } = await decide(this.#state);
       if (events.length === 0) return;
-      const expectedSeq = pen.unsure ? this.#last?.seq : undefined;
-      pen.unsure = true;
-      pen.unsure = !(await stored(lease.append(events, { ...options, expectedSeq })));
-    } while (pen.unsure);
+      const expectedSeq = shared.unsure ? this.#last?.seq : undefined;
+      shared.unsure = true;
+      shared.unsure = !(await stored(lease.append(events, { ...options, expectedSeq })));
+    } while (shared.unsure);
   }
 
   async #catchUp(): Promise<void> {

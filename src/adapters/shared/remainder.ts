@@ -1,4 +1,5 @@
-import { escapeKey, fieldsOf, isFields, unescapeKey } from './json.js';
+import { fieldsOf, isFields } from '../../util/objects.js';
+import { escapeKey, unescapeKey } from './keys.js';
 
 type Path = (string | number)[];
 /** The string at a path, or the JSON text of the object there. */

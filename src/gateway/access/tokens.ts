@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { type Baton, BatonError, type SessionInfo } from '../../index.js';
-import { check, invalid } from '../check.js';
+import { invalid } from '../../util/validate.js';
+import { check } from '../check.js';
 import { idOf, newToken, verifierOf } from './secrets.js';
 
 // A token is stored as an empty session, named by its hash, so it is archived and restored with everything else.

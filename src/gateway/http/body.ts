@@ -1,5 +1,5 @@
 import { BatonError } from '../../index.js';
-import { invalid } from '../check.js';
+import { invalid } from '../../util/validate.js';
 
 const MAX_NESTING = 200;
 

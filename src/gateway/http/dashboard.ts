@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { dirname, extname, join } from 'node:path';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { BatonError } from '../../index.js';
-import { invalid } from '../check.js';
+import { invalid } from '../../util/validate.js';
 
 const POLICY = [
   "default-src 'none'",

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Lease } from '../../index.js';
+import { invalid } from '../../util/validate.js';
 import { requireScope } from '../access/callers.js';
-import { invalid } from '../check.js';
 import { type Route, route, SESSION } from '../route.js';
 import { actor, anyObject, appended, event, name, question, seq } from '../schemas.js';
 import { MAX_WAIT_MS } from './leases.js';
