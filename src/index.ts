@@ -2,7 +2,7 @@ export { type Baton, connect, type Handler, type ImportOptions } from './api/bat
 export type { Lease } from './api/lease.js';
 export type { Session } from './api/session.js';
 export { sweepWorkspaces } from './api/sweep-workspaces.js';
-export type { S3Options } from './archive/s3.js';
+export type { S3Options } from './archive/s3-options.js';
 export type { ConnectOptions } from './core/connect-options.js';
 export type { CreateOptions } from './core/log/create.js';
 export type { ListOptions, SessionFilter, SessionPage } from './core/log/list.js';

@@ -4,7 +4,7 @@ import { invalid } from '../util/validate.js';
 import { DiskStorage } from './disk.js';
 import { SessionFolder } from './folder.js';
 import { incarnationOf, MARKER_FILE, sessionFolder, TOMBSTONE_FOLDER } from './layout.js';
-import type { S3Options } from './s3.js';
+import type { S3Options } from './s3-options.js';
 import { readWhole, type Storage } from './storage.js';
 
 /** A folder, an `s3://bucket/prefix` URL, or that URL with settings. */

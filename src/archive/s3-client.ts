@@ -1,160 +1,145 @@
-import { createHash } from 'node:crypto';
-import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import http from 'node:http';
+import https from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { AwsV4Signer } from 'aws4fetch';
-import { z } from 'zod';
-import { messageOf } from '../util/errors.js';
+import { S3, type S3ClientConfig } from '@aws-sdk/client-s3';
+import { isThrottlingError, isTransientError } from '@smithy/core/retry';
+import { BatonError, messageOf } from '../util/errors.js';
 import { validate } from '../util/validate.js';
-import { CredentialCache, findCredentials } from './aws-credentials.js';
-import { AwsFailure, refusal, send, textOf } from './aws-http.js';
-import { configuredRegion } from './aws-profiles.js';
-import type { AwsCredentials } from './aws-roles.js';
-import { regionName, type S3Address, urlOf } from './s3-address.js';
+import { CredentialCache, findCredentials, readProfile } from './s3-credentials.js';
+import { credentialsSchema, regionName, type S3Settings } from './s3-options.js';
 
 const FIRST_PAUSE_MS = 100;
 const MAX_PAUSE_MS = 3_000;
 /** No third or later attempt starts once a request has taken this many timeouts' time. */
 const TIMEOUTS_PER_REQUEST = 3;
+const MAX_DETAIL_CHARACTERS = 400;
 const STALE_KEYS = ['ExpiredToken', 'InvalidToken', 'TokenRefreshRequired', 'InvalidAccessKeyId'];
+const NOT_S3 = 'the answer is not one of S3';
+const VERSION_WARNING_SWITCH = 'AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED';
+/** Without a logger, the SDK writes its warnings to the console. */
+const logger = { debug() {}, info() {}, warn() {}, error() {} };
 
-// What cannot go in a header is refused here, where the message does not quote it.
-const headerText = z.string().regex(/^[ -~]*$/, 'expected printable ASCII');
-export const credentialsSchema = z.object({
-  accessKeyId: headerText.min(1),
-  secretAccessKey: z.string().min(1),
-  sessionToken: headerText.optional(),
-  expiration: z.coerce.date().optional(),
-});
+type SdkError = Parameters<typeof isTransientError>[0] & {
+  code?: string;
+  Code?: string;
+  $response?: { statusCode: number; headers: Record<string, string> };
+};
 
-export interface S3Request {
-  method: 'GET' | 'HEAD' | 'PUT' | 'POST' | 'DELETE';
-  /** The whole key, or none for the bucket. */
-  key?: string;
-  query?: Record<string, string>;
-  headers?: Record<string, string>;
-  body?: Uint8Array | string;
-}
-
-export interface ClientSettings {
-  credentials?: AwsCredentials | (() => Promise<AwsCredentials>);
-  timeoutMs: number;
-  attempts: number;
+/** A request that failed. `transient` says whether the same request may succeed in a moment. */
+export class S3Failure extends Error {
+  constructor(
+    message: string,
+    readonly transient: boolean = false,
+    readonly answer?: { status: number; code?: string; region?: string },
+  ) {
+    super(message.replace(/\p{Cc}+/gu, ' ').slice(0, MAX_DETAIL_CHARACTERS));
+  }
 }
 
 export function answered(error: unknown, ...codes: (string | number)[]): boolean {
-  const answer = error instanceof AwsFailure ? error.answer : undefined;
-  return answer !== undefined && (codes.includes(answer.code) || codes.includes(answer.status));
+  return error instanceof S3Failure && codes.some((code) => [error.answer?.code, error.answer?.status].includes(code));
 }
 
-/** Signs requests to one bucket, and repeats those that fail for a passing reason. */
-export class S3Client {
-  readonly #address: S3Address;
-  readonly #settings: ClientSettings;
-  readonly #credentials = new CredentialCache(() => this.#loadCredentials());
-  #region: string | undefined;
-  #signingKeys = new Map<string, ArrayBuffer>();
+/** A web server that says yes to everything must not pass for an empty archive, or for one that stores. */
+export function required<Value>(field: Value | undefined): Value {
+  if (field === undefined) throw new S3Failure(NOT_S3);
+  return field;
+}
 
-  constructor(address: S3Address, settings: ClientSettings) {
-    this.#address = address;
-    this.#settings = settings;
-    this.#region = address.region;
+export function failureOf(thrown: unknown, { timeoutMs }: S3Settings): S3Failure {
+  if (thrown instanceof S3Failure) return thrown;
+  const error = thrown as SdkError;
+  const transient = Boolean(isTransientError(error) || isThrottlingError(error));
+  const { statusCode: status = 0, headers } = error.$response ?? {};
+  if (status < 300) {
+    const message = error.name === 'TimeoutError' ? `no answer for ${timeoutMs} ms` : status ? NOT_S3 : error.message;
+    return new S3Failure(error.code ?? message, transient);
   }
+  const code = error.Code || undefined;
+  const detail = [`HTTP ${status}`, code, code && error.message.replace(/\.$/, '')].filter(Boolean).join(', ');
+  const region = regionName.safeParse(headers?.['x-amz-bucket-region']).data;
+  const repeatable = transient || status === 408 || code === 'ConditionalRequestConflict';
+  return new S3Failure(detail, repeatable, { status, code, region });
+}
 
-  /** Sends a request until it succeeds, and reads the whole answer. A document must have `root` as its element. */
-  call(request: S3Request, root?: string): Promise<{ xml: string; headers: IncomingHttpHeaders }> {
-    return this.repeat(async () => {
-      const response = await this.open(request);
-      const xml = await textOf(response);
-      // S3 may send "200 OK" first and find the error later.
-      if (xml.includes('<Error>')) throw refusal(response, xml);
-      // A web server that says yes to everything must not pass for an empty archive, or for one that stores.
-      const fromS3 = root ? xml.includes(`<${root}`) : request.method !== 'PUT' || response.headers.etag;
-      if (!fromS3) throw new AwsFailure('the answer is not one of S3');
-      return { xml, headers: response.headers };
+/** Gives the handler for one request's failures: it resolves when it is time to try again, or throws. */
+export function backoff({ attempts, timeoutMs }: S3Settings): (failure: S3Failure, mended?: boolean) => Promise<void> {
+  const deadline = performance.now() + TIMEOUTS_PER_REQUEST * timeoutMs;
+  let failures = 0;
+  return async (failure, mended = false) => {
+    const late = failures > 0 && performance.now() >= deadline;
+    if (!(failure.transient || mended) || ++failures >= attempts || late) throw failure;
+    await sleep(Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), MAX_PAUSE_MS) * (0.5 + Math.random() / 2));
+  };
+}
+
+/** The SDK's client for these settings. Its calls fail with an `S3Failure`. */
+export async function openClient(settings: S3Settings): Promise<S3> {
+  const { AWS_REGION, AWS_DEFAULT_REGION } = process.env;
+  const named = settings.region || AWS_REGION || AWS_DEFAULT_REGION || (await readProfile())?.region;
+  let region = validate(regionName, named ?? 'us-east-1', 'AWS_REGION');
+  const shared = {
+    logger,
+    region: async () => region,
+    // The SDK's own agents stop at 50 sockets, and each copy holds one while it waits for another.
+    requestHandler: {
+      httpAgent: http.globalAgent,
+      httpsAgent: https.globalAgent,
+      connectionTimeout: settings.timeoutMs,
+      socketTimeout: settings.timeoutMs,
+    },
+  };
+  const keys = new CredentialCache(async () => {
+    const { credentials = () => findCredentials(shared) } = settings;
+    const load = async () => (typeof credentials === 'function' ? credentials() : credentials);
+    const found = await load().catch((error: unknown) => {
+      throw new S3Failure(`no credentials: ${messageOf(error)}`);
     });
-  }
-
-  async repeat<Result>(attempt: () => Promise<Result>): Promise<Result> {
-    const recover = this.recovery();
-    for (;;) {
-      try {
-        return await attempt();
-      } catch (error) {
-        await recover(error);
+    return validate(credentialsSchema, found, 'credentials');
+  });
+  const client = withoutVersionWarning({
+    ...shared,
+    // The SDK refuses an endpoint beside these two switches, so the endpoint wins.
+    ...(settings.endpoint && { endpoint: settings.endpoint.href, useFipsEndpoint: false, useDualstackEndpoint: false }),
+    // Unless marked, a provider gets the SDK's cache, which never renews keys that state no end.
+    credentials: Object.assign(() => keys.get(), { memoized: true }),
+    maxAttempts: 1,
+    expectContinueHeader: false,
+    responseChecksumValidation: 'WHEN_REQUIRED',
+  });
+  client.config.forcePathStyle = Boolean(settings.endpoint ?? (await client.config.serviceConfiguredEndpoint?.()));
+  // The SDK's own retries have no deadline, and it forgets a bucket's region after each request.
+  client.middlewareStack.add(
+    (next) => async (request) => {
+      const pause = backoff(settings);
+      for (let renewed = false; ; ) {
+        const asked = region;
+        try {
+          return await next(request);
+        } catch (error) {
+          if (error instanceof BatonError) throw error;
+          const failure = failureOf(error, settings);
+          const home = (answered(failure, 301, 307, 400) && failure.answer?.region) || asked;
+          if (home !== asked) region = home;
+          const stale: boolean = !renewed && answered(failure, ...STALE_KEYS);
+          if (stale) keys.forget();
+          renewed ||= stale;
+          await pause(failure, stale || home !== asked);
+        }
       }
-    }
-  }
+    },
+    { step: 'initialize', priority: 'high' },
+  );
+  return client;
+}
 
-  /** Gives the handler for one request's failures: it resolves when it is time to try again, or throws. */
-  recovery(): (error: unknown) => Promise<void> {
-    const { attempts, timeoutMs } = this.#settings;
-    const deadline = performance.now() + TIMEOUTS_PER_REQUEST * timeoutMs;
-    let failures = 0;
-    let renewed = false;
-    return async (error) => {
-      const late = failures > 0 && performance.now() >= deadline;
-      if (!(error instanceof AwsFailure) || ++failures >= attempts || late) throw error;
-      if (error.passing) {
-        await sleep(Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), MAX_PAUSE_MS) * (0.5 + Math.random() / 2));
-      } else if (answered(error, ...STALE_KEYS) && !renewed) {
-        renewed = true;
-        this.#credentials.forget();
-      } else throw error;
-    };
-  }
-
-  /** One attempt. The caller reads the body. */
-  async open({ method, key = '', query, headers, body }: S3Request): Promise<IncomingMessage> {
-    const region = await this.#currentRegion();
-    const url = urlOf(this.#address, region, key, query);
-    // With the body's hash in the signature, the server refuses a body that was damaged on the way.
-    const hash = createHash('sha256')
-      .update(body ?? '')
-      .digest('hex');
-    const signed = await new AwsV4Signer({
-      ...(await this.#credentials.get()),
-      method,
-      url: url.href,
-      headers: { ...headers, 'x-amz-content-sha256': hash },
-      service: 's3',
-      region,
-      cache: this.#signingKeys,
-    }).sign();
-    try {
-      return await send({
-        method,
-        url,
-        body,
-        headers: Object.fromEntries(signed.headers),
-        timeoutMs: this.#settings.timeoutMs,
-      });
-    } catch (error) {
-      const home = regionName.safeParse(
-        error instanceof AwsFailure && error.answer?.headers['x-amz-bucket-region'],
-      ).data;
-      if (home === undefined || home === region || !answered(error, 301, 307, 400)) throw error;
-      this.#region = home;
-      throw new AwsFailure(`the bucket is in ${home}, not ${region}`, true);
-    }
-  }
-
-  async #currentRegion(): Promise<string> {
-    this.#region ??= validate(regionName, (await configuredRegion()) ?? 'us-east-1', 'AWS_REGION');
-    return this.#region;
-  }
-
-  async #loadCredentials(): Promise<AwsCredentials> {
-    const { credentials } = this.#settings;
-    let keys: AwsCredentials;
-    try {
-      keys =
-        typeof credentials === 'function'
-          ? await credentials()
-          : (credentials ?? (await findCredentials(await this.#currentRegion())));
-    } catch (error) {
-      throw error instanceof AwsFailure ? error : new AwsFailure(`no credentials: ${messageOf(error)}`);
-    }
-    this.#signingKeys = new Map();
-    return validate(credentialsSchema, keys, 'credentials');
+/** On Node 20, the first client of a process prints that later releases will need Node 22. Only a variable stops it. */
+function withoutVersionWarning(config: S3ClientConfig): S3 {
+  const before = process.env[VERSION_WARNING_SWITCH];
+  process.env[VERSION_WARNING_SWITCH] = before ?? 'true';
+  try {
+    return new S3(config);
+  } finally {
+    if (before === undefined) delete process.env[VERSION_WARNING_SWITCH];
   }
 }

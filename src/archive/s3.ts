@@ -1,180 +1,152 @@
-import { z } from 'zod';
-import { BatonError } from '../util/errors.js';
-import { validate } from '../util/validate.js';
-import { AwsFailure, xmlElements, xmlText } from './aws-http.js';
-import type { AwsCredentials } from './aws-roles.js';
-import { parseAddress } from './s3-address.js';
-import { answered, credentialsSchema, S3Client } from './s3-client.js';
-import { download, sizeOf } from './s3-download.js';
-import { abortUpload, uploadStream } from './s3-upload.js';
+import { type ListObjectsV2CommandOutput, paginateListObjectsV2, type S3 } from '@aws-sdk/client-s3';
+import { BatonError, hasCode } from '../util/errors.js';
+import { answered, failureOf, openClient, required, S3Failure } from './s3-client.js';
+import { parseS3Options, type S3Options, type S3Settings } from './s3-options.js';
+import { download, type S3Object, sizeOf, upload } from './s3-transfer.js';
 import { type ByteRange, type Listing, MissingFile, type Storage } from './storage.js';
 
-export type { AwsCredentials };
-
-/** Where an archive on S3 is, and how to reach it. */
-export interface S3Options {
-  /** `s3://bucket/prefix`, which may end in `?endpoint=…&region=…`. */
-  url: string;
-  /** The address of a service other than AWS, such as MinIO. */
-  endpoint?: string;
-  region?: string;
-  /** Keys, or a function that is asked again before they expire. Without it, the usual AWS sources. */
-  credentials?: AwsCredentials | (() => Promise<AwsCredentials>);
-  /** How long a connection may be silent before the request is sent again. 10,000 by default. */
-  timeoutMs?: number;
-  /** How often a request is tried at most. 8 by default. */
-  attempts?: number;
-}
-
-const optionsSchema = z.strictObject({
-  url: z.string(),
-  endpoint: z.string().optional(),
-  region: z.string().optional(),
-  credentials: z
-    .union(
-      [credentialsSchema, z.custom<() => Promise<AwsCredentials>>((value) => typeof value === 'function')],
-      'expected { accessKeyId, secretAccessKey } or a function',
-    )
-    .optional(),
-  timeoutMs: z.int().positive().max(3_600_000).default(10_000),
-  attempts: z.int().positive().default(8),
-});
+export type { S3Options };
 
 const PARALLEL_DELETES = 16;
 const FULL = [507, 'QuotaExceeded', 'XMinioStorageFull', 'XMinioAdminBucketQuotaExceeded'];
+const CUT_SHORT = 'the listing was cut short with no way to go on';
+
+const unless =
+  (code: string) =>
+  (error: unknown): void => {
+    if (!answered(error, code)) throw error;
+  };
 
 /** The archive in a bucket of S3, or of a service that speaks its protocol. Making one does no I/O. */
 export class S3Storage implements Storage {
   readonly location: string;
   readonly defaultFlushMs: number = 60_000;
-  readonly #prefix: string;
-  readonly #client: S3Client;
+  readonly #settings: S3Settings;
+  #client: Promise<S3> | undefined;
 
   constructor(options: S3Options) {
-    const settings = validate(optionsSchema, options, 'archive');
-    const address = parseAddress(settings);
-    this.#prefix = address.prefix;
-    this.#client = new S3Client(address, settings);
-    const url = `s3://${address.bucket}/${address.prefix}`.slice(0, -1);
-    this.location = address.endpoint ? `${url}?endpoint=${address.endpoint.origin}` : url;
+    this.#settings = parseS3Options(options);
+    const { bucket, prefix, endpoint } = this.#settings;
+    const url = `s3://${bucket}/${prefix}`.slice(0, -1);
+    this.location = endpoint ? `${url}?endpoint=${endpoint.origin}` : url;
   }
 
   write(path: string, data: Uint8Array | AsyncIterable<Uint8Array>): Promise<void> {
-    const key = this.#prefix + path;
-    return this.#explained('write', path, async () => {
-      if (data instanceof Uint8Array) await this.#client.call({ method: 'PUT', key, body: data });
-      else await uploadStream(this.#client, key, data);
+    return this.#call('write', path, async (s3, object) => {
+      if (data instanceof Uint8Array) required((await s3.putObject({ ...object, Body: data })).ETag);
+      else await upload(s3, object, data);
     });
   }
 
-  writeOnce(path: string, body: Uint8Array): Promise<void> {
-    return this.#explained('write', path, async () => {
-      const headers = { 'if-none-match': '*' };
-      await this.#client.call({ method: 'PUT', key: this.#prefix + path, headers, body }).catch((error) => {
-        if (!answered(error, 'PreconditionFailed')) throw error;
-      });
+  writeOnce(path: string, Body: Uint8Array): Promise<void> {
+    return this.#call('write', path, async (s3, object) => {
+      const put = s3.putObject({ ...object, Body, IfNoneMatch: '*' });
+      await put.then(({ ETag }) => required(ETag), unless('PreconditionFailed'));
     });
   }
 
   async *read(path: string, range: ByteRange = {}): AsyncGenerator<Buffer> {
     try {
-      yield* download(this.#client, this.#prefix + path, range);
+      yield* download(await this.#open(), this.#settings, this.#objectAt(path), range);
     } catch (error) {
       throw this.#translate(error, 'read', path);
     }
   }
 
   size(path: string): Promise<number> {
-    return this.#explained('read', path, () => sizeOf(this.#client, this.#prefix + path));
+    return this.#call('read', path, sizeOf);
   }
 
   list(folder: string): Promise<Listing> {
-    const prefix = this.#prefixOf(folder);
-    // A console shows an empty folder by an object that has the folder's own name.
-    const names = (keys: string[]): string[] =>
-      keys.map((key) => key.slice(prefix.length).replace(/\/$/, '')).filter(Boolean);
-    return this.#explained('list', folder, async () => {
+    return this.#call('list', folder, async (s3) => {
       const listing: Listing = { files: [], folders: [] };
-      for await (const page of this.#objectPages({ prefix, delimiter: '/' })) {
-        listing.files.push(...names(fieldOfEach(page, 'Contents', 'Key')));
-        listing.folders.push(...names(fieldOfEach(page, 'CommonPrefixes', 'Prefix')));
+      const prefix = this.#prefixOf(folder);
+      // A console shows an empty folder by an object that has the folder's own name.
+      const nameOf = (key = ''): string | [] => key.slice(prefix.length).replace(/\/$/, '') || [];
+      for await (const { Contents = [], CommonPrefixes = [] } of this.#pages(s3, prefix, '/')) {
+        listing.files.push(...Contents.flatMap(({ Key }) => nameOf(Key)));
+        listing.folders.push(...CommonPrefixes.flatMap(({ Prefix }) => nameOf(Prefix)));
       }
       return listing;
     });
   }
 
   remove(path: string): Promise<void> {
-    return this.#explained('remove', path, () => this.#delete(this.#prefix + path));
-  }
-
-  removeFolder(folder: string): Promise<void> {
-    return this.#explained('remove', folder, async () => {
-      for await (const page of this.#objectPages({ prefix: this.#prefixOf(folder) })) {
-        const keys = fieldOfEach(page, 'Contents', 'Key');
-        while (keys.length > 0) await Promise.all(keys.splice(0, PARALLEL_DELETES).map((key) => this.#delete(key)));
-      }
+    return this.#call('remove', path, async (s3, object) => {
+      await s3.deleteObject(object).catch(unless('NoSuchKey'));
     });
   }
 
-  sweep(olderThanMs: number): Promise<void> {
-    const markers = { 'key-marker': 'NextKeyMarker', 'upload-id-marker': 'NextUploadIdMarker' };
-    return this.#explained('sweep', '', async () => {
-      // MinIO takes a prefix here for a whole key, so the choice is made on this side.
-      for await (const page of this.#pages({ uploads: '' }, 'ListMultipartUploadsResult', markers)) {
-        for (const upload of xmlElements(page, 'Upload')) {
-          const [key = '', uploadId = '', started = ''] = ['Key', 'UploadId', 'Initiated'].map((name) =>
-            xmlText(upload, name),
-          );
-          const abandoned = Date.now() - Date.parse(started) >= olderThanMs;
-          if (abandoned && key.startsWith(this.#prefix)) await abortUpload(this.#client, key, uploadId);
+  removeFolder(folder: string): Promise<void> {
+    return this.#call('remove', folder, async (s3, { Bucket }) => {
+      for await (const { Contents = [] } of this.#pages(s3, this.#prefixOf(folder))) {
+        while (Contents.length > 0) {
+          const batch = Contents.splice(0, PARALLEL_DELETES);
+          await Promise.all(batch.map(({ Key }) => s3.deleteObject({ Bucket, Key }).catch(unless('NoSuchKey'))));
         }
       }
     });
   }
 
-  #prefixOf(folder: string): string {
-    return this.#prefix + folder.replace(/([^/])$/, '$1/');
-  }
-
-  async #delete(key: string): Promise<void> {
-    await this.#client.call({ method: 'DELETE', key }).catch((error) => {
-      if (!answered(error, 'NoSuchKey')) throw error;
-    });
-  }
-
-  #objectPages(query: Record<string, string>): AsyncGenerator<string> {
-    return this.#pages({ 'list-type': '2', ...query }, 'ListBucketResult', {
-      'continuation-token': 'NextContinuationToken',
-    });
-  }
-
-  /** `markers` maps each parameter that asks for the next page to the element that gives its value. */
-  async *#pages(query: Record<string, string>, root: string, markers: Record<string, string>): AsyncGenerator<string> {
-    let cursor: Record<string, string> = {};
-    for (;;) {
-      const { xml } = await this.#client.call({ method: 'GET', query: { ...query, ...cursor } }, root);
-      yield xml;
-      if (xmlText(xml, 'IsTruncated') !== 'true') return;
-      const next = Object.entries(markers).map(
-        ([parameter, element]) => [parameter, xmlText(xml, element) ?? ''] as const,
-      );
-      if (next.every(([parameter, value]) => !value || value === cursor[parameter])) {
-        throw new AwsFailure('the listing was cut short with no way to go on');
+  sweep(olderThanMs: number): Promise<void> {
+    return this.#call('sweep', '', async (s3, { Bucket, Key: prefix }) => {
+      for (let KeyMarker: string | undefined, UploadIdMarker: string | undefined; ; ) {
+        // MinIO takes a prefix here for a whole key, so the choice is made on this side.
+        const page = await s3.listMultipartUploads({ Bucket, KeyMarker, UploadIdMarker });
+        for (const { Key, UploadId, Initiated } of page.Uploads ?? []) {
+          if (Key?.startsWith(prefix) && Date.now() - Number(Initiated) >= olderThanMs) {
+            await s3.abortMultipartUpload({ Bucket, Key, UploadId }).catch(unless('NoSuchUpload'));
+          }
+        }
+        if (!page.IsTruncated) return;
+        if (page.NextKeyMarker === KeyMarker && page.NextUploadIdMarker === UploadIdMarker)
+          throw new S3Failure(CUT_SHORT);
+        [KeyMarker, UploadIdMarker] = [page.NextKeyMarker, page.NextUploadIdMarker];
       }
-      cursor = Object.fromEntries(next);
+    });
+  }
+
+  #objectAt(path: string): S3Object {
+    return { Bucket: this.#settings.bucket, Key: this.#settings.prefix + path };
+  }
+
+  #prefixOf(folder: string): string {
+    return this.#settings.prefix + folder.replace(/([^/])$/, '$1/');
+  }
+
+  async *#pages(client: S3, Prefix: string, Delimiter?: string): AsyncGenerator<ListObjectsV2CommandOutput> {
+    const query = { Bucket: this.#settings.bucket, Prefix, Delimiter };
+    let truncated = false;
+    for await (const page of paginateListObjectsV2({ client, stopOnSameToken: true }, query)) {
+      truncated = required(page.IsTruncated);
+      yield page;
+    }
+    if (truncated) throw new S3Failure(CUT_SHORT);
+  }
+
+  #open(): Promise<S3> {
+    this.#client ??= openClient(this.#settings).catch((error: unknown) => {
+      throw hasCode(error, 'INVALID_INPUT') ? error : failureOf(error, this.#settings);
+    });
+    return this.#client;
+  }
+
+  async #call<Result>(
+    operation: string,
+    path: string,
+    work: (s3: S3, object: S3Object) => Promise<Result>,
+  ): Promise<Result> {
+    try {
+      return await work(await this.#open(), this.#objectAt(path));
+    } catch (error) {
+      throw this.#translate(error, operation, path);
     }
   }
 
-  #explained<Result>(operation: string, path: string, work: () => Promise<Result>): Promise<Result> {
-    return work().catch((error) => {
-      throw this.#translate(error, operation, path);
-    });
-  }
-
   #translate(error: unknown, operation: string, path: string): unknown {
-    if (!(error instanceof AwsFailure)) return error;
+    if (!(error instanceof S3Failure)) return error;
     if (operation === 'read' && answered(error, 'NoSuchKey')) return new MissingFile(path);
-    const facts = { operation, path, reason: error.answer?.code || undefined };
+    const facts = { operation, path, reason: error.answer?.code };
     if (answered(error, ...FULL)) {
       return new BatonError(
         'STORE_FULL',
@@ -187,13 +159,9 @@ export class S3Storage implements Storage {
   }
 }
 
-function fieldOfEach(xml: string, element: string, field: string): string[] {
-  return xmlElements(xml, element).flatMap((inner) => xmlText(inner, field) ?? []);
-}
-
-function remedyFor(failure: AwsFailure): string {
+function remedyFor(failure: S3Failure): string {
   if (answered(failure, 'NoSuchBucket')) return 'Create the bucket, or correct its name.';
   if (answered(failure, 'RequestTimeTooSkewed')) return "Set this machine's clock.";
   if (answered(failure, 401, 403)) return 'Check the credentials, and that they have the rights listed in docs/s3.md.';
-  return failure.passing ? 'Check the endpoint and the network, then try again.' : "Check the archive's settings.";
+  return failure.transient ? 'Check the endpoint and the network, then try again.' : "Check the archive's settings.";
 }

@@ -1,11 +1,13 @@
+import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { promisify } from 'node:util';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { CredentialCache } from '../../src/archive/aws-credentials.js';
-import { containerUrl } from '../../src/archive/aws-roles.js';
 import { S3Storage } from '../../src/archive/s3.js';
-import { parseAddress, urlOf } from '../../src/archive/s3-address.js';
+import { openClient } from '../../src/archive/s3-client.js';
+import { CredentialCache } from '../../src/archive/s3-credentials.js';
+import { parseS3Options } from '../../src/archive/s3-options.js';
 import { serveHttp } from '../support/http.js';
 import { scratchFolder } from '../support/servers.js';
 import { until } from '../support/until.js';
@@ -26,18 +28,56 @@ function file(content: string | Buffer) {
 }
 
 describe('addresses', () => {
+  /** Where a request would go. The handler is replaced, so nothing is sent. */
+  async function addressOf(url: string, region?: string) {
+    const credentials = { accessKeyId: 'a', secretAccessKey: 's' };
+    const settings = parseS3Options({ url, region, credentials, attempts: 1 });
+    const client = await openClient(settings);
+    let address: string | undefined;
+    client.config.requestHandler = {
+      async handle({ protocol, hostname, port, path }) {
+        address = `${protocol}//${hostname}${port ? `:${port}` : ''}${path}`;
+        return { response: { statusCode: 204, headers: {} } };
+      },
+    };
+    await client.deleteObject({ Bucket: settings.bucket, Key: `${settings.prefix}f` });
+    return address;
+  }
+
   test.each([
     ['s3://logs', 'eu-west-1', 'https://logs.s3.eu-west-1.amazonaws.com/f'],
     ['s3://logs//a b/', 'cn-north-1', 'https://logs.s3.cn-north-1.amazonaws.com.cn/a%20b/f'],
     ['s3://my.logs/p', 'us-east-1', 'https://s3.us-east-1.amazonaws.com/my.logs/p/f'],
     ['s3://logs/p?endpoint=http://127.0.0.1:9000/s3/', 'auto', 'http://127.0.0.1:9000/s3/logs/p/f'],
-  ])('%s in %s', (url, region, expected) => {
-    const address = parseAddress({ url });
-    expect(urlOf(address, region, `${address.prefix}f`).href).toBe(expected);
+  ])('%s in %s', async (url, region, expected) => {
+    expect(await addressOf(url, region)).toBe(expected);
+  });
+
+  test('AWS_USE_FIPS_ENDPOINT picks the FIPS host, unless an endpoint is named', async () => {
+    setEnv({ AWS_USE_FIPS_ENDPOINT: 'true', AWS_DEFAULT_REGION: 'us-east-2' });
+    expect(await addressOf('s3://logs')).toBe('https://logs.s3-fips.us-east-2.amazonaws.com/f');
+    expect(await addressOf('s3://logs?endpoint=http://localhost:1')).toBe('http://localhost:1/logs/f');
+  });
+
+  test("a profile's endpoint_url gets the bucket in the path, and yields to the environment", async () => {
+    const config = `[default]
+endpoint_url = http://localhost:1
+[profile own]
+endpoint_url = http://localhost:1
+services = local
+[services local]
+s3 =
+  endpoint_url = http://localhost:2`;
+    setEnv({ AWS_CONFIG_FILE: file(config) });
+    expect(await addressOf('s3://logs')).toBe('http://localhost:1/logs/f');
+    setEnv({ AWS_PROFILE: 'own' });
+    expect(await addressOf('s3://logs')).toBe('http://localhost:2/logs/f');
+    setEnv({ AWS_ENDPOINT_URL: 'http://localhost:3' });
+    expect(await addressOf('s3://logs')).toBe('http://localhost:3/logs/f');
   });
 
   test('an option wins over the URL, and the URL over the environment', () => {
-    const port = (url: string, endpoint?: string) => parseAddress({ url, endpoint }).endpoint?.port;
+    const port = (url: string, endpoint?: string) => parseS3Options({ url, endpoint }).endpoint?.port;
     setEnv({ AWS_ENDPOINT_URL: 'http://127.0.0.1:1' });
     expect(port('s3://b')).toBe('1');
     setEnv({ AWS_ENDPOINT_URL_S3: 'http://127.0.0.1:2' });
@@ -58,14 +98,6 @@ describe('addresses', () => {
     const refusal = { code: 'INVALID_INPUT', message: expect.not.stringContaining('hunter2') };
     expect(() => new S3Storage({ url })).toThrow(expect.objectContaining(refusal));
   });
-
-  test("the container endpoint is ECS's, EKS's, loopback or https", () => {
-    const full = (uri: string) => containerUrl({ AWS_CONTAINER_CREDENTIALS_FULL_URI: uri })?.href;
-    expect(containerUrl({ AWS_CONTAINER_CREDENTIALS_RELATIVE_URI: '/v2/x' })?.href).toBe('http://169.254.170.2/v2/x');
-    for (const uri of ['http://169.254.170.23/v1', 'http://[fd00:ec2::23]/v1', 'https://keys.invalid/'])
-      expect(full(uri)).toBe(uri);
-    expect(() => full('http://keys.invalid/')).toThrow('must use https');
-  });
 });
 
 describe('credential sources', () => {
@@ -84,18 +116,22 @@ describe('credential sources', () => {
       const form = new URLSearchParams(await text(request));
       const [, id, region] = signerOf(headers.authorization);
       const json = (name: string) => response.end(JSON.stringify({ ...issued(name), Token: 'session' }));
-      if (request.url === '/sts') {
+      if (request.url?.startsWith('/sts')) {
         const proof = form.get('Action') === 'AssumeRole' ? id : form.get('WebIdentityToken');
-        if (proof === 'stale') return response.writeHead(400).end('<Error><Code>ExpiredTokenException</Code></Error>');
+        if (proof === 'stale')
+          return response
+            .writeHead(400)
+            .end(
+              '<ErrorResponse><Error><Code>ExpiredTokenException</Code><Message>Too old</Message></Error></ErrorResponse>',
+            );
         const keys = {
           ...issued([form.get('RoleArn'), proof, form.get('ExternalId')].filter(Boolean).join('.')),
           SessionToken: 'session',
         };
-        return response.end(
-          Object.entries(keys)
-            .map(([name, value]) => `<${name}>${value}</${name}>`)
-            .join('\n'),
-        );
+        const tag = (name: string, inner: string) => `<${name}>${inner}</${name}>`;
+        const fields = Object.entries(keys).map(([name, value]) => tag(name, value));
+        const action = form.get('Action');
+        return response.end(tag(`${action}Response`, tag(`${action}Result`, tag('Credentials', fields.join('')))));
       }
       if (request.url === '/container') return json(`container.${headers.authorization}`);
       if (request.url === '/garbled') return response.end('{"SecretAccessKey":hunter2');
@@ -105,9 +141,9 @@ describe('credential sources', () => {
         if (request.url === '/latest/meta-data/iam/security-credentials/') return response.end('node-role');
         if (request.url === '/latest/meta-data/iam/security-credentials/node-role') return json('instance');
       }
-      if (!request.url?.startsWith('/bucket/')) return response.writeHead(401).end();
+      if (!request.url?.startsWith('/bucket')) return response.writeHead(401).end();
       signature = { id, region, token: headers['x-amz-security-token'] };
-      return response.end('<ListBucketResult></ListBucketResult>');
+      return response.end('<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>');
     });
     setEnv({ AWS_ENDPOINT_URL: url, AWS_ENDPOINT_URL_STS: `${url}/sts`, AWS_EC2_METADATA_SERVICE_ENDPOINT: url });
     async function signed(env: Record<string, string> = {}) {
@@ -128,7 +164,7 @@ describe('credential sources', () => {
     });
     const ecs = { AWS_CONTAINER_CREDENTIALS_FULL_URI: `${url}/container`, AWS_CONTAINER_AUTHORIZATION_TOKEN: 'ecs' };
     expect(await signed(ecs)).toMatchObject({ id: 'container.ecs', token: 'session' });
-    expect(await signed({ AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: file('eks\n') })).toMatchObject({
+    expect(await signed({ AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: file('eks') })).toMatchObject({
       id: 'container.eks',
     });
     expect(await signed({ AWS_CONFIG_FILE: file('[default]\nregion=eu-west-3') })).toMatchObject({
@@ -137,7 +173,7 @@ describe('credential sources', () => {
     });
     const keys = file('[default]\naws_access_key_id=file\naws_secret_access_key=s');
     expect(await signed({ AWS_SHARED_CREDENTIALS_FILE: keys })).toEqual({ id: 'file', region: 'eu-west-3' });
-    expect(await signed({ AWS_WEB_IDENTITY_TOKEN_FILE: file('jwt\n'), AWS_ROLE_ARN: 'pod' })).toMatchObject({
+    expect(await signed({ AWS_WEB_IDENTITY_TOKEN_FILE: file('jwt'), AWS_ROLE_ARN: 'pod' })).toMatchObject({
       id: 'pod.jwt',
       token: 'session',
     });
@@ -145,6 +181,7 @@ describe('credential sources', () => {
       AWS_ACCESS_KEY_ID: 'env\n',
       AWS_SECRET_ACCESS_KEY: 's',
       AWS_SESSION_TOKEN: 't',
+      AWS_PROFILE: 'default',
       AWS_REGION: 'sa-east-1',
     };
     expect(await signed(env)).toEqual({ id: 'env', region: 'sa-east-1', token: 't' });
@@ -178,37 +215,46 @@ describe('credential sources', () => {
     setEnv({ AWS_CONFIG_FILE: file(config) });
     const ids = { base: 'own.base', second: 'second.first.base.x', pod: 'pod.jwt', command: 'command' };
     for (const [AWS_PROFILE, id] of Object.entries(ids)) expect(await signed({ AWS_PROFILE })).toMatchObject({ id });
-    const failures = { loop: 'its own source', sso: 'export-credentials', typo: 'neither of the shared files' };
+    const failures = { loop: 'a cycle', sso: 'profile sso gave no keys', typo: 'profile typo gave no keys' };
     for (const [AWS_PROFILE, why] of Object.entries(failures))
       await expect(signed({ AWS_PROFILE })).rejects.toThrow(why);
   });
 
-  test.each(['utf8', 'utf16le'] as const)(
-    'a shared file reads the same with a BOM, CRLF, quotes and comments, in %s',
-    async (encoding) => {
-      const { signed } = await cloud();
-      const lines = [
-        '\uFEFF[ default ] # mine',
-        '',
-        'region = "eu-west-1" ; near',
-        's3 =',
-        '  region = nested',
-        'AWS_ACCESS_KEY_ID = a#b',
-        'aws_secret_access_key=s==',
-      ];
-      const AWS_CONFIG_FILE = file(Buffer.from(lines.join('\r\n'), encoding));
-      expect(await signed({ AWS_CONFIG_FILE })).toEqual({ id: 'a#b', region: 'eu-west-1' });
-    },
-  );
+  test('nothing is printed, on Node 20 or when sources overlap, and the environment is left as it was', async () => {
+    const { url } = await cloud();
+    const program = `
+      const { S3Storage } = await import(${JSON.stringify(new URL('../../dist/src/archive/s3.js', import.meta.url))});
+      const before = JSON.stringify(process.env);
+      await new S3Storage({ url: 's3://bucket' }).list('');
+      process.stdout.write(String(before === JSON.stringify(process.env)));`;
+    const token = file('token');
+    for (const source of [
+      { AWS_CONFIG_FILE: file(`[default]\nrole_arn = pod\nweb_identity_token_file = ${token}`) },
+      {
+        AWS_CONTAINER_CREDENTIALS_FULL_URI: `${url}/container`,
+        AWS_CONTAINER_AUTHORIZATION_TOKEN: 'ecs',
+        AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: token,
+      },
+    ]) {
+      const env = { ...process.env, ...source };
+      const output = await promisify(execFile)(process.execPath, ['--input-type=module', '-e', program], { env });
+      expect(output).toEqual({ stdout: 'true', stderr: '' });
+    }
+  });
 
   test('a source that fails is named, without its answer, and no other stands in', async () => {
     const { url, signed } = await cloud();
     setEnv({ AWS_EC2_METADATA_DISABLED: 'false' });
     await expect(signed({ AWS_CONTAINER_CREDENTIALS_FULL_URI: `${url}/garbled` })).rejects.toThrow(
-      '(the container endpoint gave an answer without keys)',
+      'the container endpoint gave no keys: its answer is malformed)',
     );
+    await expect(signed({ AWS_CONTAINER_CREDENTIALS_FULL_URI: 'no URL' })).rejects.toMatchObject({
+      code: 'UNAVAILABLE',
+    });
+    const AWS_CONFIG_FILE = file('[default]\ncredential_process = echo hunter2 >&2 && exit 1');
+    await expect(signed({ AWS_CONFIG_FILE })).rejects.toThrow('default gave no keys: its credential_process failed)');
     await expect(signed({ AWS_WEB_IDENTITY_TOKEN_FILE: file('stale'), AWS_ROLE_ARN: 'pod' })).rejects.toThrow(
-      'ExpiredTokenException',
+      'AWS_ROLE_ARN gave no keys: Too old',
     );
     await expect(signed({ AWS_ACCESS_KEY_ID: 'half' })).rejects.toThrow('only one of');
   });
@@ -229,6 +275,19 @@ describe('credential sources', () => {
     writeFileSync(tokenFile, 'second');
     vi.setSystemTime(Date.now() + 56 * 60_000);
     await until(() => storage.remove('f').then(() => id === 'pod.second'));
+  });
+
+  test('keys that state no end are read again after five minutes', async () => {
+    const { url } = await cloud();
+    const keysNamed = (id: string) => `[default]\naws_access_key_id=${id}\naws_secret_access_key=s`;
+    const path = file(keysNamed('first'));
+    setEnv({ AWS_SHARED_CREDENTIALS_FILE: path });
+    vi.useFakeTimers({ toFake: ['Date'] });
+    const { config } = await openClient(parseS3Options({ url: 's3://bucket', endpoint: url }));
+    expect(await config.credentials()).toMatchObject({ accessKeyId: 'first' });
+    writeFileSync(path, keysNamed('second'));
+    vi.setSystemTime(Date.now() + 5 * 60_000);
+    await until(async () => (await config.credentials()).accessKeyId === 'second');
   });
 
   test('callers share one request, and keys outlast an outage of their source until they expire', async () => {

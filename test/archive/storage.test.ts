@@ -1,6 +1,6 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { request as httpRequest } from 'node:http';
-import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { DiskStorage } from '../../src/archive/disk.js';
 import { type S3Options, S3Storage } from '../../src/archive/s3.js';
 import { MissingFile, readWhole, type Storage } from '../../src/archive/storage.js';
@@ -178,6 +178,40 @@ describe('S3', () => {
     expect(requests.map((request) => request.split(' ')[0])).toEqual(['PUT', 'GET', 'GET', 'DELETE']);
   });
 
+  test('a bucket with Object Lock takes single and multipart writes, each with a checksum', async () => {
+    const Bucket = randomUUID();
+    await minio.client().createBucket({ Bucket, ObjectLockEnabledForBucket: true });
+    await minio.client().putObjectLockConfiguration({
+      Bucket,
+      ObjectLockConfiguration: {
+        ObjectLockEnabled: 'Enabled',
+        Rule: { DefaultRetention: { Mode: 'GOVERNANCE', Days: 1 } },
+      },
+    });
+    const storage = onS3({ url: `s3://${Bucket}` });
+    await storage.writeOnce('once', bytes('x'));
+    await storage.write('bytes', bytes('x'));
+    await storage.write('stream', inChunks(bytes('x')));
+    await storage.write('parts', inChunks(large));
+    // AWS refuses such a write without a checksum, but MinIO does not, so the test asks for the one that was stored.
+    for (const Key of ['once', 'bytes', 'stream', 'parts']) {
+      const stored = await minio.client().headObject({ Bucket, Key, ChecksumMode: 'ENABLED' });
+      expect(stored, Key).toMatchObject({ ObjectLockMode: 'GOVERNANCE', ChecksumCRC32: expect.any(String) });
+    }
+    expect((await readWhole(storage, 'parts'))?.equals(large)).toBe(true);
+  });
+
+  test('without checksums, for a service that lacks them, a multipart write still works', async () => {
+    vi.stubEnv('AWS_REQUEST_CHECKSUM_CALCULATION', 'WHEN_REQUIRED');
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const prefix = randomUUID();
+    await onS3({ prefix }).write('f', inChunks(large));
+    const stored = await minio
+      .client()
+      .headObject({ Bucket: minio.bucket, Key: `${prefix}/f`, ChecksumMode: 'ENABLED' });
+    expect([stored.ContentLength, stored.ChecksumCRC32]).toEqual([large.length, undefined]);
+  });
+
   test('listing and removing go past the first page', async () => {
     const storage = onS3();
     const names = Array.from({ length: 1_010 }, (_, index) => String(index).padStart(4, '0'));
@@ -252,7 +286,7 @@ describe('S3', () => {
     expect(keys).toEqual([]);
   });
 
-  test.each(['PUT ', 'partNumber=2', '<CompleteMultipartUpload>'])(
+  test.each(['PUT ', 'partNumber=2', '</CompleteMultipartUpload>'])(
     'a lost reply to "%s" goes unnoticed',
     async (match) => {
       const { storage, proxy, direct } = await behindProxy();

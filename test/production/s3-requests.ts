@@ -4,7 +4,7 @@ import type { Minio } from '../support/servers.js';
 
 function kindOf({ method, url }: IncomingMessage): string {
   if (method === 'GET' && /[?&](list-type|uploads)\b/.test(url)) return 'LIST';
-  return url.endsWith('baton.json') ? 'marker' : method;
+  return url.includes('/baton.json') ? 'marker' : method;
 }
 
 /** An endpoint that passes requests on to MinIO, and a function that counts those made during some work. */

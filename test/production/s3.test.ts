@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
-import { AwsClient } from 'aws4fetch';
+import { fromTemporaryCredentials } from '@aws-sdk/credential-providers';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { xmlText } from '../../src/archive/aws-http.js';
 import { restore, workOnce } from '../../workers/index.js';
 import { deploy, eventsOf } from '../support/deployment.js';
 import { type Minio, minioMissing, startMinio, startStandalone } from '../support/servers.js';
@@ -25,14 +24,11 @@ describe.skipIf(minioMissing)(minioMissing ?? 'on MinIO', () => {
   async function keysOfTheGuide() {
     const [, policy] = /```json\n(.*?)```/s.exec(readFileSync(new URL('../../docs/s3.md', import.meta.url), 'utf8'));
     const Policy = policy.replaceAll('my-bucket', minio.bucket);
-    const body = String(new URLSearchParams({ Action: 'AssumeRole', Version: '2011-06-15', Policy }));
-    const sts = new AwsClient({ ...minio.credentials, service: 'sts', region: 'us-east-1' });
-    const headers = { 'content-type': 'application/x-www-form-urlencoded' };
-    const answer = await (await sts.fetch(minio.endpoint, { headers, body })).text();
-    const [accessKeyId, secretAccessKey, sessionToken] = ['AccessKeyId', 'SecretAccessKey', 'SessionToken'].map(
-      (name) => xmlText(answer, name),
-    );
-    return { accessKeyId, secretAccessKey, sessionToken };
+    return fromTemporaryCredentials({
+      masterCredentials: minio.credentials,
+      params: { RoleArn: 'arn:minio:iam:::role/guide', Policy },
+      clientConfig: { endpoint: minio.endpoint, region: 'us-east-1' },
+    })();
   }
 
   test("with the guide's rights, sessions are archived, merged, made cold, deleted, verified and restored", async () => {

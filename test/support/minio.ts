@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { AwsClient } from 'aws4fetch';
+import type { S3 } from '@aws-sdk/client-s3';
 import { cached, condaPackage, install } from '../../src/cli/local-redis/cache.js';
 import { LOOPBACK, launch } from '../../src/cli/local-redis/server.js';
 import { type ServerProcess, startProcess } from './redis-node.js';
@@ -20,7 +20,7 @@ export interface Minio extends ServerProcess {
   credentials: { accessKeyId: string; secretAccessKey: string };
   /** The credentials as variables, for a child process. */
   env: Record<string, string>;
-  client(): AwsClient;
+  client(): S3;
 }
 
 export async function startMinio(): Promise<Minio> {
@@ -39,8 +39,11 @@ export async function startMinio(): Promise<Minio> {
     return launch(path, args, /API: http/, { env, scratch: dir });
   });
   const endpoint = `http://${LOOPBACK}:${server.port}`;
-  const client = new AwsClient({ ...credentials, service: 's3', region: 'us-east-1', retries: 0 });
-  await until(async () => (await client.fetch(`${endpoint}/${BUCKET}`, { method: 'PUT' })).ok);
+  // Every test file imports this one, and few need the SDK.
+  const { openClient } = await import('../../src/archive/s3-client.js');
+  const settings = { bucket: BUCKET, prefix: '', region: 'us-east-1', timeoutMs: 10_000, attempts: 1 };
+  const client = await openClient({ ...settings, endpoint: new URL(endpoint), credentials });
+  await until(() => client.createBucket({ Bucket: BUCKET }).catch(() => undefined));
   return Object.assign(server, {
     url: `s3://${BUCKET}/archive?endpoint=${endpoint}`,
     endpoint,
