@@ -2,18 +2,23 @@ export { type Baton, connect, type Handler, type ImportOptions } from './api/bat
 export type { Lease } from './api/lease.js';
 export type { Session } from './api/session.js';
 export { sweepWorkspaces } from './api/sweep-workspaces.js';
-export type { S3Options } from './archive/s3-options.js';
+export type { ArchiveSource } from './archive/archive.js';
+export type { ArchiveDamage } from './archive/check.js';
+export type { AwsCredentials, S3Options } from './archive/s3-options.js';
 export type { ConnectOptions } from './core/connect-options.js';
+export type { ArchivedOptions } from './core/log/archived.js';
 export type { CreateOptions } from './core/log/create.js';
 export type { ListOptions, SessionFilter, SessionPage } from './core/log/list.js';
 export type { ReadOptions } from './core/log/read.js';
-export type { Appended, AppendOptions, SendOptions } from './core/log/write.js';
+export type { ActorOptions, Appended, AppendOptions, SendOptions } from './core/log/write.js';
 export type { WriteOptions } from './core/options.js';
 export type { AcquireOptions } from './core/ownership/acquire.js';
 export type { LeaseAppendOptions } from './core/ownership/append-options.js';
 export type { ClaimOptions } from './core/ownership/detached.js';
 export type { HostInfo, WaitingOffer } from './core/ownership/fleet.js';
-export type { Preparation } from './core/ownership/handoff.js';
+export type { Preparation, Prepare as PrepareHandoff } from './core/ownership/handoff.js';
+export type { InboxOptions } from './core/ownership/inbox.js';
+export type { Totals as HostTotals } from './core/ownership/presence.js';
 export type { Offer, ServeOptions, Server } from './core/ownership/server.js';
 export type { Branch } from './core/upkeep/branches.js';
 export type { ArchiverLag } from './core/upkeep/lag.js';
@@ -24,7 +29,14 @@ export type {
   AttachmentSource,
   AttachOptions,
 } from './features/attachments/attachments.js';
-export type { BroadcastOptions, HandedOff, HandoffOptions, Recipient } from './features/delegation/recipients.js';
+export type { AttachmentKind } from './features/attachments/placeholders.js';
+export type {
+  BroadcastOptions,
+  Comparison as HandoffPreconditions,
+  HandedOff,
+  HandoffOptions,
+  Recipient,
+} from './features/delegation/recipients.js';
 export type { SpawnOptions } from './features/delegation/spawn.js';
 export type { SessionTree } from './features/delegation/tree.js';
 export type { Annotation } from './features/history/annotation-fold.js';
@@ -34,7 +46,7 @@ export type { ExportOptions } from './features/history/export.js';
 export type { ForkOptions } from './features/history/fork.js';
 export type { CheckpointOptions, RewindOptions, Rewound } from './features/history/rewind.js';
 export type { SearchHit, SearchOptions } from './features/history/search.js';
-export type { Checkpoint } from './features/history/timeline.js';
+export type { Checkpoint, RewindTarget } from './features/history/timeline.js';
 export type { PlanChange, PlanWriteOptions, PlanWriter } from './features/plans/calls.js';
 export type { Plan, PlanCursor, PlanProgress, PlanState } from './features/plans/plan.js';
 export type { PlanSection } from './features/plans/sections.js';
@@ -46,7 +58,7 @@ export type { Project } from './features/projects/project.js';
 export type { NewPrompt, Prompt } from './features/projects/prompts.js';
 export type { ProjectSettings, RetentionPolicy, SettingsChange } from './features/projects/settings-schema.js';
 export type { ProjectImportOptions } from './features/projects/transfer.js';
-export type { StepOptions } from './features/steps/steps.js';
+export type { StepOptions, Work as WorkFunction } from './features/steps/steps.js';
 export type { TransitionOptions } from './features/supervision/lifecycle.js';
 export type { AskOptions, CancelOptions } from './features/supervision/questions.js';
 export type { RunOptions, WorkContext } from './features/supervision/runs.js';
@@ -67,6 +79,7 @@ export {
   type FileChange,
   isEvent,
   type KnownEvent,
+  type KnownEventType,
   type NewEvent,
   type SessionEvent,
   type SessionRecord,
@@ -77,15 +90,24 @@ export type {
   Question,
   SessionInfo,
   Status,
+  SubSessionKind,
   SubSessionStatus,
   Summary,
 } from './model/info.js';
 export type { Lifecycle } from './model/lifecycle.js';
-export { isOwnEvent, type OwnEvent } from './model/own-events.js';
+export { isOwnEvent, type OfferReason, type OwnEvent, type OwnEventType } from './model/own-events.js';
 export type { Deliverable, Report } from './model/report.js';
-export type { DirectorState, QueuedPrompt, Task, Todo } from './model/working-state.js';
+export type { DirectorState, QueuedPrompt, Task, Todo, TypedValues } from './model/working-state.js';
 export type { Durability } from './store/durability.js';
+export type { RedisSource } from './store/topology.js';
 export type { ExportFormat } from './transcript/export/index.js';
+export type { ImportProblem } from './transcript/import/index.js';
+export type {
+  AnthropicBlock,
+  AnthropicImageBlock,
+  MessageTextBlock,
+  OpenAIContentPart,
+} from './transcript/messages/types.js';
 export type {
   AnthropicMessage,
   MessageFormat,
@@ -96,4 +118,5 @@ export type {
   Repair,
 } from './transcript/messages.js';
 export type { RedactOptions } from './transcript/redact.js';
-export { BatonError, type ErrorCode } from './util/errors.js';
+export type { SearchQuery } from './transcript/search.js';
+export { BatonError, type ErrorCode, type ErrorFacts } from './util/errors.js';

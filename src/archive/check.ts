@@ -5,9 +5,9 @@ import type { Piece, SessionFolder } from './folder.js';
 import { damaged, linesOf } from './segment-reader.js';
 
 /** How a record in the archive differs from what was written. */
-export type Damage = 'edited' | 'missing' | 'reordered';
+export type ArchiveDamage = 'edited' | 'missing' | 'reordered';
 
-const WORDING: Record<Damage, string> = {
+const WORDING: Record<ArchiveDamage, string> = {
   edited: 'has been edited',
   missing: 'is missing',
   reordered: 'is out of order',
@@ -15,7 +15,7 @@ const WORDING: Record<Damage, string> = {
 
 /** Reads a branch from its start, recomputing the hash chain, and throws at the first record that is wrong. */
 export async function* readChecked(folder: SessionFolder, watermark: Watermark): AsyncGenerator<Page> {
-  const fault = (path: string, seq: number, reason: Damage): BatonError => {
+  const fault = (path: string, seq: number, reason: ArchiveDamage): BatonError => {
     const { code, message, path: file } = damaged(folder.storage, path, seq, WORDING[reason]);
     return new BatonError(code, message, { path: file, seq, reason });
   };
@@ -45,7 +45,12 @@ export async function* readChecked(folder: SessionFolder, watermark: Watermark):
   if (head !== watermark.chain) throw fault(folder.path, 1, 'edited');
 }
 
-async function diagnose(folder: SessionFolder, { segment }: Piece, line: string, expected: number): Promise<Damage> {
+async function diagnose(
+  folder: SessionFolder,
+  { segment }: Piece,
+  line: string,
+  expected: number,
+): Promise<ArchiveDamage> {
   const found = seqOf(line);
   if (found === expected || !(found >= segment.firstSeq && found <= segment.lastSeq)) return 'edited';
   if (found < expected) return 'reordered';

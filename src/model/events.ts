@@ -66,10 +66,11 @@ export const EVENT_SCHEMAS = {
   provider_error: failure,
 };
 
-export type KnownType = keyof typeof EVENT_SCHEMAS;
+/** The ordinary event types whose fields Baton reads and checks. */
+export type KnownEventType = keyof typeof EVENT_SCHEMAS;
 
 /** The event of a type that Baton reads, such as `KnownEvent<'tool_result'>`. */
-export type KnownEvent<Type extends KnownType = KnownType> = {
+export type KnownEvent<Type extends KnownEventType = KnownEventType> = {
   [Each in Type]: { type: Each } & z.infer<(typeof EVENT_SCHEMAS)[Each]>;
 }[Type];
 
@@ -81,14 +82,14 @@ export type Content = z.infer<typeof content>;
 export type FileChange = z.infer<typeof fileChange>;
 
 /** Narrows an event from the log, where it was checked on the way in, to its typed form. */
-export function isEvent<Type extends KnownType>(
+export function isEvent<Type extends KnownEventType>(
   event: SessionEvent,
   type: Type,
 ): event is SessionEvent & KnownEvent<Type> {
   return event.type === type;
 }
 
-export function isKnownType(type: string): type is KnownType {
+export function isKnownType(type: string): type is KnownEventType {
   return Object.hasOwn(EVENT_SCHEMAS, type);
 }
 

@@ -36,6 +36,7 @@ export interface Question {
   deadline?: string;
 }
 
+/** How a sub-session came about. */
 export type SubSessionKind = 'agent_spawn' | 'user_handoff' | 'intervention';
 /** Where a sub-session stands with its parent. */
 export type SubSessionStatus =

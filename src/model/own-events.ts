@@ -68,13 +68,16 @@ interface OwnFields {
   'baton.sub_session_status': { status: SubSessionStatus; previous: SubSessionStatus; details?: unknown };
 }
 
-export type OwnType = keyof OwnFields;
+/** The types of the coordinator's own events, which begin with `baton.`. */
+export type OwnEventType = keyof OwnFields;
 
 /** One of the coordinator's own events, such as `OwnEvent<'baton.answered'>`. */
-export type OwnEvent<Type extends OwnType = OwnType> = { [Each in Type]: { type: Each } & OwnFields[Each] }[Type];
+export type OwnEvent<Type extends OwnEventType = OwnEventType> = {
+  [Each in Type]: { type: Each } & OwnFields[Each];
+}[Type];
 
 /** Narrows an event from the log to one of the coordinator's own. */
-export function isOwnEvent<Type extends OwnType>(
+export function isOwnEvent<Type extends OwnEventType>(
   event: SessionEvent,
   type: Type,
 ): event is SessionEvent & OwnEvent<Type> {

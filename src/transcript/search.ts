@@ -12,6 +12,7 @@ const MAX_SNIPPET_MATCH = 200;
 /** An adapter signs its events in `by`. Their `rest` has pointers, `{ $: path }`, in place of text that is elsewhere. */
 const ADAPTERS: unknown[] = ['claude-agent-sdk', 'langgraph', 'openai-agents'];
 
+/** What to look for: plain text, or a regular expression. */
 export type SearchQuery = { text: string } | { regex: string };
 
 /** A record that matches, with the text around its first match. */

@@ -47,29 +47,49 @@ function find(path: string, name: string) {
   return declaration ? { path, name, ...declaration } : next && find(next, there);
 }
 
-/** Each entry point's names, then every declaration that a user can reach from them. It is read from `dist`. */
+const keyOf = ({ name, path }: { name: string; path: string }) => `${name} ${path}`;
+
+/**
+ * Each entry point's names, then every declaration that a user can reach from them. It is read from `dist`.
+ * `unexported` has the types that an entry point uses, and that neither it nor the main one exports.
+ */
 export function apiReport() {
   const { exports } = JSON.parse(readFileSync(new URL('package.json', root), 'utf8'));
   const reached = new Map<string, string>();
   const undocumented: string[] = [];
-  const visit = (path: string, name: string) => {
+  const unexported = new Set<string>();
+  const inRoot = new Set<string>();
+  const visit = (path: string, name: string, seen: Map<string, string>) => {
     const found = find(path, name);
-    const key = found && `${found.name} ${found.path}`;
-    if (!found || reached.has(key)) return;
-    reached.set(key, found.text);
+    if (!found || seen.has(keyOf(found))) return;
+    seen.set(keyOf(found), found.text);
     for (const word of new Set<string>(found.text.match(/(?<![\w.'"])[A-Za-z_]\w*(?![\w'"]|\??:|\()/g)))
-      visit(found.path, word);
+      visit(found.path, word, seen);
   };
   const entries = Object.entries<{ types?: string }>(exports).flatMap(([subpath, { types }]) => {
     if (!types) return [];
     const path = posix.normalize(types);
     const names = moduleAt(path).exported.toSorted();
-    for (const name of names) {
-      visit(path, name);
-      if (find(path, name)?.documented === false) undocumented.push(name);
+    const seen = new Map<string, string>();
+    const exported = subpath === '.' ? inRoot : new Set(inRoot);
+    const lines = names.map((name) => {
+      visit(path, name, seen);
+      const found = find(path, name);
+      if (!found) return name;
+      exported.add(keyOf(found));
+      if (!found.documented) undocumented.push(name);
+      return found.name === name ? name : `${name} (${found.name} below)`;
+    });
+    for (const [key, text] of seen) {
+      reached.set(key, text);
+      if (!exported.has(key) && !text.startsWith('const ')) unexported.add(key.split(' ')[0]);
     }
-    return `// ${posix.join('agent-baton', subpath)}\n${names.join('\n')}`;
+    return `// ${posix.join('agent-baton', subpath)}\n${lines.join('\n')}`;
   });
   const declarations = [...reached].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, text]) => text);
-  return { text: `${[...entries, '// Declarations', ...declarations].join('\n\n')}\n`, undocumented };
+  return {
+    text: `${[...entries, '// Declarations', ...declarations].join('\n\n')}\n`,
+    undocumented,
+    unexported: [...unexported].sort(),
+  };
 }

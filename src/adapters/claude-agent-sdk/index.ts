@@ -1,2 +1,2 @@
 export { leased } from './lease.js';
-export { BatonSessionStore } from './store.js';
+export { BatonSessionStore, type BatonSessionStoreOptions } from './store.js';

@@ -5,7 +5,8 @@ import { type Mirror, Mirrors, type Writer } from '../shared/mirror.js';
 import { sessionPages } from '../shared/sessions.js';
 import { SUMMARY, type Summary, Transcripts } from './transcripts.js';
 
-interface BatonSessionStoreOptions {
+/** For `new BatonSessionStore`. */
+export interface BatonSessionStoreOptions {
   /** Stands in for every `projectKey`. Without it the key follows the working folder, and so must a resume. */
   project?: string;
   /** How many sessions it keeps in memory. The default is 64. */

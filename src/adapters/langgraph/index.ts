@@ -1,2 +1,2 @@
-export { leased } from './lease.js';
-export { BatonSaver } from './saver.js';
+export { type LeasedConfig, leased } from './lease.js';
+export { BatonSaver, type BatonSaverOptions } from './saver.js';

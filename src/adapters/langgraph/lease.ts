@@ -3,8 +3,8 @@ import type { Lease } from '../../index.js';
 import { invalid } from '../../util/validate.js';
 import { LeaseGuard } from './guard.js';
 
-/** What `leased` adds to a config. As an alias it needs no name in a user's declarations. */
-type LeasedConfig = {
+/** What `leased` adds to a config. */
+export type LeasedConfig = {
   configurable: Record<string, unknown> & { thread_id: string };
   callbacks: RunnableConfig['callbacks'];
   durability: 'sync';

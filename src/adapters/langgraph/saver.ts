@@ -27,7 +27,8 @@ import type { Dumped } from './packer.js';
 import { checkpointChange } from './put.js';
 import { keyOf, Thread } from './thread.js';
 
-interface BatonSaverOptions {
+/** For `new BatonSaver`. */
+export interface BatonSaverOptions {
   /** The project of the sessions that it creates, and that `list` searches when given no thread. */
   project?: string;
   serde?: SerializerProtocol;

@@ -1,4 +1,4 @@
-export { LeasedSession } from './lease.js';
+export { LeasedSession, type TurnResult } from './lease.js';
 export { recorded } from './model.js';
-export { BatonSession } from './session.js';
+export { BatonSession, type BatonSessionOptions } from './session.js';
 export { journalled } from './tool.js';

@@ -91,7 +91,8 @@ export abstract class HistorySession
   }
 }
 
-interface BatonSessionOptions {
+/** For `new BatonSession`. */
+export interface BatonSessionOptions {
   /** The Baton session's id. It is created by the first write. */
   sessionId: string;
   /** The project to create it in. */

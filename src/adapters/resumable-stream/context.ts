@@ -6,7 +6,8 @@ import { type Mark, markOf, tagOf } from './events.js';
 import { type Found, follow, isLive } from './follow.js';
 import { begin, produce } from './produce.js';
 
-interface ResumableStreamOptions {
+/** For `createResumableStreamContext`. */
+export interface ResumableStreamOptions {
   /** Keeps a serverless function alive until the stream is stored, such as Next's `after`. */
   waitUntil?: ((promise: Promise<unknown>) => void) | null;
   /** With `false`, resuming a stream that has ended gives null, as in the resumable-stream package. */
@@ -19,7 +20,8 @@ interface ResumableStreamOptions {
   ttlMs?: number;
 }
 
-type MakeStream = () => ReadableStream<string>;
+/** Starts the stream that is to be stored. */
+export type MakeStream = () => ReadableStream<string>;
 
 /** The interface of the resumable-stream package. `skipCharacters` counts UTF-16 units. */
 export interface ResumableStreamContext {

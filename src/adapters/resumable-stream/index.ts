@@ -1,1 +1,6 @@
-export { createResumableStreamContext, type ResumableStreamContext } from './context.js';
+export {
+  createResumableStreamContext,
+  type MakeStream,
+  type ResumableStreamContext,
+  type ResumableStreamOptions,
+} from './context.js';

@@ -7,6 +7,7 @@ import { invalid, validate } from '../../util/validate.js';
 import { durationSchema, seqSchema, signalSchema } from '../options.js';
 import type { Log } from './log.js';
 
+/** For `session.archived`. */
 export interface ArchivedOptions {
   /** The default is 60,000. */
   timeoutMs?: number;

@@ -17,6 +17,7 @@ export interface Preparation {
   undo(step: () => unknown): void;
 }
 
+/** Runs while a handoff has the session locked. If it throws, the handoff is undone. */
 export type Prepare = (preparation: Preparation) => unknown;
 
 /** One change of hands, checked and ready for lua/lock.lua. */

@@ -11,6 +11,7 @@ import { parsePage } from '../log/pages.js';
 import { signalSchema } from '../options.js';
 import type { Tenure } from './tenure.js';
 
+/** For `lease.inbox`. */
 export interface InboxOptions {
   /** Wait for more input instead of ending when there is none. */
   follow?: boolean;

@@ -1,5 +1,5 @@
 import { creationOf } from '../../archive/branches.js';
-import { type Damage, readChecked } from '../../archive/check.js';
+import { type ArchiveDamage, readChecked } from '../../archive/check.js';
 import { incarnationOf, tenantFolder } from '../../archive/layout.js';
 import { MissingFile } from '../../archive/storage.js';
 import type { Ref } from '../../store/keys.js';
@@ -14,7 +14,7 @@ import { type Branch, branchesOf } from './branches.js';
 export interface Problem {
   session: string;
   seq: number;
-  damage: Damage;
+  damage: ArchiveDamage;
   message: string;
 }
 
@@ -48,7 +48,7 @@ async function verifyLog(log: Log, found: Verified): Promise<string | undefined>
       found.problems.push({
         session: ref.id,
         seq: damage.seq ?? 1,
-        damage: (damage.reason as Damage | undefined) ?? 'missing',
+        damage: (damage.reason as ArchiveDamage | undefined) ?? 'missing',
         message: damage.message,
       });
     }

@@ -1,6 +1,7 @@
 import type { ContentBlock } from '../../model/events.js';
 
 export const ATTACHMENT_KINDS = ['text', 'image', 'file'] as const;
+/** What an attachment is taken for, which decides its placeholder and how it is expanded. */
 export type AttachmentKind = (typeof ATTACHMENT_KINDS)[number];
 
 /** How an attachment is named: by its number within its kind, or a file by its path. */

@@ -38,12 +38,14 @@ export interface Recovery {
   steps: { key: string; seq: number }[];
 }
 
-interface TextBlock {
+/** Text in a message, in either format. */
+export interface MessageTextBlock {
   type: 'text';
   text: string;
 }
 
-interface ImageBlock {
+/** An image in an Anthropic message. */
+export interface AnthropicImageBlock {
   type: 'image';
   source:
     | { type: 'base64'; media_type: 'image/jpeg' | 'image/png' | 'image/gif' | 'image/webp'; data: string }
@@ -52,12 +54,17 @@ interface ImageBlock {
 
 /** Blocks of other types, such as documents, pass through as the log has them. */
 export type AnthropicBlock =
-  | TextBlock
-  | ImageBlock
+  | MessageTextBlock
+  | AnthropicImageBlock
   | { type: 'thinking'; thinking: string; signature: string }
   | { type: 'redacted_thinking'; data: string }
   | { type: 'tool_use'; id: string; name: string; input: unknown }
-  | { type: 'tool_result'; tool_use_id: string; content: string | (TextBlock | ImageBlock)[]; is_error: boolean };
+  | {
+      type: 'tool_result';
+      tool_use_id: string;
+      content: string | (MessageTextBlock | AnthropicImageBlock)[];
+      is_error: boolean;
+    };
 
 /** A message of Anthropic's Messages API. */
 export interface AnthropicMessage {
@@ -65,15 +72,16 @@ export interface AnthropicMessage {
   content: string | AnthropicBlock[];
 }
 
-export type OpenAIPart =
-  | TextBlock
+/** A part of a user's message in OpenAI's chat format. */
+export type OpenAIContentPart =
+  | MessageTextBlock
   | { type: 'image_url'; image_url: { url: string } }
   | { type: 'file'; file: { filename?: string; file_data?: string; file_id?: string } };
 
 /** A message of OpenAI's Chat Completions API. */
 export type OpenAIMessage =
   | { role: 'system'; content: string }
-  | { role: 'user'; content: string | OpenAIPart[] }
+  | { role: 'user'; content: string | OpenAIContentPart[] }
   | {
       role: 'assistant';
       content: string | null;
