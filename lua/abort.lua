@@ -3,6 +3,7 @@
 --
 -- Request  lock, reason, details (JSON)
 --#include session
+--#include transaction
 
 return transact(function()
   local s = open()

@@ -5,6 +5,8 @@
 -- Answers  the grant
 -- Refuses  LEASE_HELD, SESSION_LOCKED, READ_ONLY
 --#include grant
+--#include session
+--#include transaction
 
 return transact(function()
   local s = open()

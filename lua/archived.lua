@@ -3,7 +3,11 @@
 --
 -- Request  incarnation, firstSeq, lastSeq, previous, chain, bytes (of its events), lastHead (of its last batch)
 -- Answers  { moved }, { gone }, or {} when another archiver was first
+--#include clock
+--#include entry
+--#include stream
 --#include transaction
+--#include writes
 
 return transact(function()
   local s = load(request.sessions[1])
@@ -14,24 +18,22 @@ return transact(function()
   local last = redis.call('XRANGE', s._stream, id, id)[1]
   local follows = s.archivedSeq + 1 == request.firstSeq and (s.chain or '') == request.previous
   if not follows or not last or last[2][2] ~= request.lastHead then
-    -- The file may repeat records of others, so compaction is sent for.
+    -- The file may repeat records of others, so it is counted for compaction to remove.
     s.files = math.max(s.files, 1) + 1
     return
   end
 
   s.archivedSeq, s.chain, s.files, s.idleSince = request.lastSeq, request.chain, s.files + 1, s.updatedAt
   s.unarchivedBytes = s.archivedSeq < s.lastSeq and math.max(s.unarchivedBytes - request.bytes, 1) or 0
-  s._orders.ring = true
-  last_step(function()
-    if s.archivedSeq == s.lastSeq then
-      redis.call('UNLINK', s._stream)
-      redis.call('ZREM', UNARCHIVED, s._sid)
-      return
-    end
-    redis.call('XTRIM', s._stream, 'MINID', digits(s.archivedSeq + 1))
-    local oldest = redis.call('XRANGE', s._stream, '-', '+', 'COUNT', '1')[1]
-    redis.call('ZADD', UNARCHIVED, string.match(oldest[2][2], '^%d+ %d+ (%d+)'), s._sid)
-    if s.unarchivedBytes >= FLUSH_BYTES or not s.holder then hurry_archiver(UNARCHIVED, s._sid) end
-  end)
+  s._orders.publish = true
+  if s.archivedSeq == s.lastSeq then
+    defer('UNLINK', s._stream)
+    defer('ZREM', UNARCHIVED, s._sid)
+  else
+    local next_id = digits(s.archivedSeq + 1)
+    local since = string.match(redis.call('XRANGE', s._stream, next_id, '+', 'COUNT', '1')[1][2][2], '^%d+ %d+ (%d+)')
+    defer('XTRIM', s._stream, 'MINID', next_id)
+    queue_for_archiver(UNARCHIVED, s._sid, s.unarchivedBytes >= FLUSH_BYTES or not s.holder, tonumber(since))
+  end
   return { moved = true }
 end)

@@ -5,6 +5,8 @@
 -- Answers  { seq }
 -- Refuses  READ_ONLY
 --#include finish
+--#include session
+--#include transaction
 
 return transact(function()
   local s = open()

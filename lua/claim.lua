@@ -3,8 +3,14 @@
 --
 -- Request  host, pool?, ttlMs, maxAttempts
 -- Answers  the grant, or {} when there is no such offer now
---#include handoff
+--#include clock
 --#include finish
+--#include grant
+--#include handoff
+--#include index
+--#include json
+--#include session
+--#include transaction
 
 return transact(function()
   require_ready()
@@ -31,6 +37,6 @@ return transact(function()
     end
   end
   local granted = grant(s, s.wake or 'input')
-  s.offeredSeq = s.inputSeq > s.ackedSeq and s.ackedSeq + 1
+  s.offeredSeq = s.inputSeq > s.ackedSeq and s.ackedSeq + 1 or 0
   return granted
 end)

@@ -3,11 +3,14 @@
 --
 -- Request  lock, prepared?
 -- Answers  { ownerVersion }, { pendingMs, offered? }, or {} when the lock has ended and the log says how
+--#include clock
 --#include handoff
+--#include session
+--#include transaction
 
 return transact(function()
   local s = open()
-  if s.lock ~= request.lock then return { ownerVersion = s.lastLock == request.lock and tonumber(s.lastLockVersion) } end
+  if s.lock ~= request.lock then return { ownerVersion = s.lastLock == request.lock and s.lastLockVersion } end
   if s.lockOffer or not request.prepared then return { pendingMs = s.lockUntil - now, offered = s.lockOffer and true } end
   return offer_or_commit(s)
 end)

@@ -4,7 +4,10 @@
 -- Request  nonce, batch, draft?
 -- Answers  { incarnation }
 -- Refuses  ALREADY_EXISTS
+--#include clock
 --#include draft
+--#include session
+--#include transaction
 
 return transact(function()
   require_ready()

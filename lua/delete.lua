@@ -3,9 +3,12 @@
 --
 -- Request  incarnation?: delete only this one, which may be a draft or a sub-session whose tree is already gone
 --          idleBefore?, dryRun?: retention's conditions, checked for every session of the tree
--- Answers  { debris: ["sid incarnation", ...] }, or { obstacle }
+-- Answers  { deleted: the index entries for removing their files }, or { obstacle }
 -- Refuses  NOT_FOUND, INVALID_TRANSITION for a sub-session, SESSION_LOCKED for a hold
+--#include json
 --#include retention
+--#include session
+--#include transaction
 
 -- A generation at a time, so that the script runs again for each depth and not for each parent.
 local function collect(generation, tree)
@@ -17,7 +20,7 @@ end
 
 return transact(function()
   local root = load(request.sessions[1])
-  if request.incarnation and root.incarnation == request.incarnation then return { debris = array({ discard(root) }) } end
+  if request.incarnation and root.incarnation == request.incarnation then return { deleted = array({ discard(root) }) } end
   root = open()
   if request.incarnation then refuse('NOT_FOUND', root) end
   -- A restore may have found a child in the archive and not its parent.
@@ -25,12 +28,12 @@ return transact(function()
   if linked and request.idleBefore then return { obstacle = 'sub_session' } end
   if linked then refuse('INVALID_TRANSITION', root, { reason = 'linked' }) end
 
-  local tree, debris = collect({ root }, {}), array({})
+  local tree, deleted = collect({ root }, {}), array({})
   for _, s in ipairs(tree) do
     local obstacle = request.idleBefore and retention_obstacle(s, request.idleBefore)
     if obstacle then return { obstacle = obstacle } end
     if s.hold then refuse('SESSION_LOCKED', s, { reason = 'held' }) end
   end
-  for at, s in ipairs(request.dryRun and {} or tree) do debris[at] = discard(s) end
-  return { debris = debris }
+  for at, s in ipairs(request.dryRun and {} or tree) do deleted[at] = discard(s) end
+  return { deleted = deleted }
 end, true)

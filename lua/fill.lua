@@ -3,7 +3,9 @@
 --
 -- Request  incarnation, batch?, publish?
 -- Refuses  DRAFT_LOST when it has expired or its id has been created anew
+--#include clock
 --#include draft
+--#include transaction
 
 return transact(function()
   local s = load(request.sessions[1])

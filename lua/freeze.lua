@@ -3,7 +3,11 @@
 --
 -- Request  idleBefore, and once the snapshot is in the archive: row, incarnation, lastSeq
 -- Answers  {} or { obstacle }
+--#include index
 --#include retention
+--#include session
+--#include transaction
+--#include writes
 
 return transact(function()
   local s = peek(request.sessions[1])
@@ -15,8 +19,8 @@ return transact(function()
   s.files = 0
   local entries = entries_of(s, true)
   s._orders.remove, s._orders.entries = true, s.entries
-  last_step(function()
+  after_commit(function()
     reindex(INDEX, nil, entries)
-    redis.call('HSET', COLD, s._sid, request.row)
+    defer('HSET', COLD, s._sid, request.row)
   end)
 end)

@@ -5,32 +5,38 @@
 -- Request  part (counted from 0), effects
 --          last?: this part completes it
 --          row?: the cold row that it replaces; without one, the session must not exist
+--          unknown?: names and values of fields that a newer Baton wrote
+--#include effects
+--#include index
+--#include record
+--#include stream
 --#include transaction
+--#include writes
 
 local SCRATCH_MS = '600000'
 
 return transact(function()
-  local scratch_key = KEYS[key_position[request.sessions[2]]]
-  local scratch = record_at(scratch_key, { _sid = request.sessions[1] })
-  if (tonumber(scratch.parts) or 0) ~= request.part then refuse('DRAFT_LOST', scratch) end
-  apply(scratch, request.effects, 0)
-  scratch.parts = not request.last and request.part + 1
-  save(scratch_key, scratch)
+  local target, scratch_key = load(request.sessions[1]), load(request.sessions[2])._key
+  local s = record_at(scratch_key, place_of(target._sid))
+  if s.parts ~= request.part then refuse('DRAFT_LOST', s) end
+  apply(s, request.effects, 0)
   if not request.last then
-    redis.call('PEXPIRE', scratch_key, SCRATCH_MS)
-    return
+    s.parts = request.part + 1
+    save(scratch_key, s)
+    return defer('PEXPIRE', scratch_key, SCRATCH_MS)
+  end
+  if target.incarnation or (redis.call('HGET', COLD, s._sid) or nil) ~= request.row then
+    return defer('UNLINK', scratch_key)
   end
 
-  local sid, key = request.sessions[1], KEYS[key_position[request.sessions[1]]]
-  if redis.call('EXISTS', key) == 1 or (redis.call('HGET', COLD, sid) or nil) ~= request.row then
-    redis.call('UNLINK', scratch_key)
-    return
+  if request.part > 0 then
+    defer('RENAME', scratch_key, s._key)
+    defer('PERSIST', s._key)
   end
-  redis.call('RENAME', scratch_key, key)
-  redis.call('PERSIST', key)
-  redis.call('HDEL', COLD, sid)
-  local s = load(sid)
+  defer('HDEL', COLD, s._sid)
+  defer_list('HSET', s._key, request.unknown or {})
   -- What the index holds now, for the commit to replace.
-  s.entries = request.row and table.concat(entries_of(s, true), '\n') or ''
-  ring(request.prefix .. 'log:' .. sid, '')
+  s.parts, s.entries = 0, request.row and table.concat(entries_of(s, true), '\n') or false
+  track(s)
+  after_commit(function() publish(request.prefix .. 'log:' .. s._sid, '') end)
 end)

@@ -5,7 +5,12 @@
 --          lease or (expectedOwnerVersion, force?, actorKey?), and with children: names, limits
 -- Answers  { lock, lockSeq } and, if prepared, { ownerVersion } or { pendingMs }
 -- Refuses  VERSION_CONFLICT, SESSION_LOCKED, LEASE_HELD, LEASE_LOST, READ_ONLY, HANDOFF_REJECTED, CAPACITY_EXCEEDED
+--#include clock
 --#include handoff
+--#include json
+--#include session
+--#include spawn
+--#include transaction
 
 return transact(function()
   local s = request.lease and open_as_holder() or open()

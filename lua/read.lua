@@ -5,17 +5,19 @@
 -- ARGV     sid, after (-1: the watermark), the bytes to stop at, purpose, ms
 --            follow    new batches are pushed to followers for the next `ms`
 --            flush     no other archiver is given the session for the next `ms`, unless that is 0
---            hurry     the archiver is asked to come at once
+--            hurry     the archiver is asked to flush at once
 -- Answers  { 'hot', incarnation, lastSeq, archivedSeq, chain, draft, batches }, { 'cold', row }, { 'busy' },
 --          { 'absent' } or { 'not_ready' }. Batches are a head and its events each, and are left out when the
 --          seq after `after` is already in the archive. They are not joined: Lua hashes every string that it makes.
+--#include clock
 --#include stream
+--#include writes
 
 local ready, cold, key, stream, queue = unpack(KEYS)
 local sid, after, max_bytes, purpose, ms = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4], tonumber(ARGV[5])
 
-local held = redis.call('HMGET', key,
-  'incarnation', 'lastSeq', 'archivedSeq', 'chain', 'draftUntil', 'unarchivedBytes', 'flushingUntil', 'followedUntil')
+local held = redis.call('HMGET', key, FIELD.incarnation, FIELD.lastSeq, FIELD.archivedSeq, FIELD.chain, FIELD.draftUntil,
+  FIELD.unarchivedBytes, FIELD.flushingUntil, FIELD.followedUntil)
 if not held[1] then
   if purpose == 'flush' then redis.call('ZREM', queue, sid) end
   local row = redis.call('HGET', cold, sid)
@@ -24,14 +26,14 @@ if not held[1] then
 end
 
 if purpose == 'follow' and (tonumber(held[8]) or 0) < now + ms / 2 then
-  redis.call('HSET', key, 'followedUntil', digits(now + ms))
+  defer('HSET', key, FIELD.followedUntil, digits(now + ms))
 elseif purpose == 'flush' and held[6] then
   if ms > 0 and (tonumber(held[7]) or 0) > now then return { 'busy' } end
-  -- The archiver that was here before may have left a file, which compaction must come for.
-  if held[7] then redis.call('HINCRBY', key, 'files', '1') end
-  redis.call('HSET', key, 'flushingUntil', digits(now + ms))
-elseif purpose == 'hurry' then
-  hurry_archiver(queue, sid)
+  -- The archiver that was here before may have left a file, which compaction must remove.
+  if held[7] then defer('HINCRBY', key, FIELD.files, '1') end
+  defer('HSET', key, FIELD.flushingUntil, digits(now + ms))
+elseif purpose == 'hurry' and held[6] then
+  queue_for_archiver(queue, sid, true)
 end
 
 local last_seq, archived_seq = tonumber(held[2]), tonumber(held[3]) or 0
@@ -51,4 +53,5 @@ while after >= archived_seq and after < last_seq and bytes < max_bytes do
   after = tonumber(string.match(entries[#entries][1], '^%d+'))
   count = math.max(1, math.min(2 * count, 32, math.ceil((max_bytes - bytes) * #parts / (2 * bytes))))
 end
+run_deferred()
 return { 'hot', held[1], last_seq, archived_seq, held[4] or '', held[5] and 1 or 0, parts }

@@ -5,7 +5,12 @@
 --            done      the holder has finished
 --            drain     it is shutting down; the pool is offered the session at once
 --            error     its handler threw `error`; the pool is offered it after a pause, `maxAttempts` times if given
+--#include clock
+--#include fence
 --#include finish
+--#include json
+--#include session
+--#include transaction
 
 local function pause(attempts)
   return math.min(100 * 2 ^ (attempts - 1), 30000)
@@ -15,7 +20,7 @@ return transact(function()
   local s = load(request.sessions[1])
   if not s.incarnation or lease_fault(s.fence, s.leaseUntil, 0, request.fence, 0, 0) then return end
   expire(s)
-  local ignored_input = s.offeredSeq and s.ackedSeq < tonumber(s.offeredSeq)
+  local ignored_input = s.ackedSeq < s.offeredSeq
   log(s, 'baton.released', { host = s.holder, reason = request.reason, error = raw(request.error) })
   end_lease(s)
   s._orders.flush = true

@@ -2,18 +2,22 @@
 -- Renews a host's leases in one partition. It is safe to repeat, so it takes no receipt.
 --
 -- Request  leases: { fence, acked, ttlMs } for each session
--- Answers  for each { cancelSeq, turn }, or { lost, holder? }
+-- Answers  for each { cancelSeq, lastWrite }, or { lost, holder? }
+--#include clock
+--#include fence
+--#include json
 --#include session
+--#include transaction
 
 return transact(function()
   local answers = array({})
   for at, lease in ipairs(request.leases) do
     local s = load(request.sessions[at])
-    local fault = s.incarnation and lease_fault(s.fence, s.leaseUntil, s.turn, lease.fence, lease.acked, 0)
+    local fault = s.incarnation and lease_fault(s.fence, s.leaseUntil, s.lastWrite, lease.fence, lease.acked, 0)
     if fault == nil then
       s.leaseUntil = now + lease.ttlMs
       expire(s)
-      answers[at] = { cancelSeq = s.cancelSeq, turn = s.turn }
+      answers[at] = { cancelSeq = s.cancelSeq, lastWrite = s.lastWrite }
     else
       answers[at] = { lost = fault or 'gone', holder = s.leaseUntil > now and s.holder }
     end

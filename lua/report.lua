@@ -5,6 +5,9 @@
 -- Request  lease, report (JSON), ack, failed?
 -- Refuses  LEASE_LOST, SESSION_LOCKED, INVALID_TRANSITION
 --#include finish
+--#include json
+--#include session
+--#include transaction
 
 return transact(function()
   local s = open_as_holder()

@@ -3,8 +3,10 @@
 --
 -- Request  lease, child (see lib/spawn.lua), limits
 -- Refuses  LEASE_LOST, SESSION_LOCKED, CAPACITY_EXCEEDED, ALREADY_EXISTS, INVALID_TRANSITION
---#include spawn
 --#include finish
+--#include session
+--#include spawn
+--#include transaction
 
 return transact(function()
   local s = open_as_holder()

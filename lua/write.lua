@@ -1,18 +1,19 @@
 #!lua
--- Adds one batch, with conditions that append.lua has no time for.
+-- Adds one batch, with the conditions and the index updates that append.lua leaves out.
 --
 -- Request  batch, and who writes:
 --            lease          the holder
 --            from           anyone; the batch is marked as theirs. With `pool`, input wakes that pool
 --            neither        anyone, while nobody holds the session
---          actorKey?, incarnation?, expectedSeq?, ack?, expect?: fields and the values that they must have
+--          actorKey?, trace?, expectedSeq?, ack?, expect?: fields and the values that they must have
 -- Answers  { firstSeq, lastSeq }, without the acknowledgement that begins a batch with `ack`
 -- Refuses  LEASE_LOST, LEASE_HELD, SESSION_LOCKED, READ_ONLY, SEQ_CONFLICT, ACK_AHEAD, UNEXPECTED
+--#include json
 --#include session
+--#include transaction
 
 return transact(function()
   local s = request.lease and open_as_holder() or open()
-  if request.incarnation and request.incarnation ~= s.incarnation then refuse('NOT_FOUND', s) end
   if not request.lease and not request.from then
     require_unlocked(s)
     require_free(s)
@@ -22,8 +23,8 @@ return transact(function()
     refuse('SEQ_CONFLICT', s, { expected = request.expectedSeq, actual = s.lastSeq })
   end
   if request.ack and request.ack > s.lastSeq then refuse('ACK_AHEAD', s, { expected = request.ack, actual = s.lastSeq }) end
-  for field, value in pairs(request.expect or {}) do
-    if s[field] ~= value then refuse('UNEXPECTED', s, { reason = field }) end
+  for _, expected in ipairs(request.expect or {}) do
+    if s[expected[1]] ~= expected[2] then refuse('UNEXPECTED', s, { reason = expected[1] }) end
   end
 
   local from = request.from

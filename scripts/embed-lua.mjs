@@ -1,31 +1,79 @@
 // Puts the Lua scripts into a TypeScript module, so that the library reads no file and survives a bundler.
-// A line `--#include name` is replaced by lua/lib/name.lua, once per script.
+//   --#include name    is replaced by lua/lib/name.lua, once per script. A file includes each one whose names it uses.
+//   FIELD.name         is the name of a field of the record, as text.
+//   FIELD_LIST.name    is a table that src/store/field-lists.ts derives from the declared fields.
+// The module lists the fields that the Lua names, so the compiler refuses one that is not declared.
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 
 const root = new URL('../', import.meta.url);
+const INCLUDE = /^--#include (\S+)$/gm;
+const captured = (text, pattern) => [...text.matchAll(pattern)].map(([, first]) => first);
+const namesIn = (text, pattern) => captured(text, pattern).flatMap((names) => names.match(/\w+/g) ?? []);
 
-function expand(path, included) {
-  return readFileSync(new URL(`lua/${path}`, root), 'utf8')
-    .split(/\r?\n/)
-    .flatMap((line) => {
-      const name = /^--#include (\S+)$/.exec(line)?.[1];
-      if (name === undefined) return /^\s*(--|$)/.test(line) ? [] : [line];
-      if (included.has(name)) return [];
-      included.add(name);
-      return expand(`lib/${name}.lua`, included);
-    });
+const files = new Map(
+  readdirSync(new URL('lua/', root), { recursive: true })
+    .filter((file) => file.endsWith('.lua'))
+    .sort()
+    .map((file) => {
+      const text = readFileSync(new URL(`lua/${file}`, root), 'utf8').replaceAll('\r', '');
+      const code = text.replace(/'(?:\\.|[^'\\\n])*'|--.*/g, '');
+      return [file.replace('\\', '/').slice(0, -'.lua'.length), { text, code }];
+    }),
+);
+const libraries = [...files.keys()].filter((name) => name.startsWith('lib/'));
+
+/** Lua would let a file use the names of an include's includes, and a reader could not tell where they are from. */
+function checkIncludes(name, { text, code }) {
+  const own = namesIn(code, /\b(?:local(?: function)? |for |function[\w ]*\()([\w, ]*)/g);
+  const used = captured(code.replace(/[{,]\s*\w+ = /g, ' '), /(?<![\w.])([A-Za-z_]\w*)/g);
+  const needed = libraries.filter((library) =>
+    namesIn(files.get(library).code, /^local(?: function)? ([\w, ]+)/gm).some(
+      (each) => used.includes(each) && !own.includes(each),
+    ),
+  );
+  const missing = needed.map((library) => library.slice(4)).filter((each) => !captured(text, INCLUDE).includes(each));
+  if (missing.length > 0)
+    throw new Error(`lua/${name}.lua lacks:\n${missing.map((each) => `--#include ${each}`).join('\n')}`);
 }
 
-const scripts = readdirSync(new URL('lua/', root))
-  .filter((file) => file.endsWith('.lua'))
-  .sort()
-  .map((file) => [file.slice(0, -'.lua'.length), expand(file, new Set()).join('\n')]);
+function expand(name, included) {
+  if (included.has(name)) return '';
+  included.add(name);
+  const { text } = files.get(name);
+  return text.replace(INCLUDE, (_, library) => expand(`lib/${library}`, included)).replace(/^\s*(--.*)?\n/gm, '');
+}
+
+const literalOf = (name) =>
+  JSON.stringify(expand(name, new Set()).replace(/\bFIELD\.(\w+)/g, "'$1'")).replace(
+    /\bFIELD_LIST\.\w+/g,
+    '" + $& + "',
+  );
+const fieldsIn = (names) =>
+  JSON.stringify(
+    [...new Set(names.flatMap((name) => captured(files.get(name).code, /\b(?:s|FIELD)\.([a-z]\w*)/g)))],
+    null,
+    2,
+  );
+
+for (const [name, file] of files) checkIncludes(name, file);
+const scripts = [...files.keys()].filter((name) => !libraries.includes(name));
+const fieldChecks = `import type { Field, FieldWith } from '../model/fields.js';
+import { FIELD_LIST } from './field-lists.js';
+
+// An error here means that the Lua names a field that src/model/fields.ts does not declare.
+${fieldsIn([...files.keys()])} satisfies Field[];
+// An error here means that lua/lib/index.lua reads a field that is not declared 'indexed'.
+${fieldsIn(libraries.filter((name) => name === 'lib/index'))} satisfies FieldWith<'indexed' | 'indexedWhenFree'>[];
+`;
 
 mkdirSync(new URL('src/store/', root), { recursive: true });
 writeFileSync(
   new URL('src/store/scripts.generated.ts', root),
   `// Generated from lua/ by scripts/embed-lua.mjs.
-export type ScriptName = ${scripts.map(([name]) => `'${name}'`).join(' | ') || 'never'};
-export const SCRIPTS: Record<ScriptName, string> = ${JSON.stringify(Object.fromEntries(scripts), null, 2)};
+${libraries.length > 0 ? fieldChecks : ''}
+export type ScriptName = ${scripts.map((name) => `'${name}'`).join(' | ')};
+export const SCRIPTS: Record<ScriptName, string> = {
+${scripts.map((name) => `  '${name}': ${literalOf(name)},`).join('\n')}
+};
 `,
 );

@@ -37,7 +37,7 @@ async function flush({ runtime, ref }: Log, claimMs: number): Promise<number> {
     bytes: page.eventBytes(),
     lastHead: page.lastHead,
   };
-  const { moved, gone } = await store.run<{ moved?: true; gone?: true }>('archived', ref, request, {
+  const { moved, gone } = await store.run('archived', ref, request, {
     housekeeping: true,
   });
   if (gone) await folder.removeIfDeleted();

@@ -1,14 +1,13 @@
 import { mergeSegments } from '../src/archive/merge.js';
 import { MissingFile } from '../src/archive/storage.js';
 import type { Log } from '../src/core/log/log.js';
-import { numberOf } from '../src/model/record.js';
 import { hasCode } from '../src/util/errors.js';
 import type { Pass } from './pass.js';
 
 /** No write takes this long, so an older temporary file is a dead writer's. */
 const ABANDONED_AFTER_MS = 3_600_000;
 const ATTEMPTS = 3;
-const FIELDS = ['incarnation', 'archivedSeq', 'chain', 'files', 'idleSince', 'endedAt'];
+const FIELDS = ['incarnation', 'archivedSeq', 'chain', 'files', 'idleSince', 'endedAt'] as const;
 /** On S3 a sweep costs a request, so it is not made on every pass. */
 const sweptAt = new WeakMap<object, number>();
 
@@ -19,10 +18,8 @@ async function compactSession({ runtime, ref }: Log, entry: string, quietSince: 
     await store.run('reap', ref, { entry }, { housekeeping: true });
     return 0;
   }
-  const { incarnation, chain = '' } = fields;
-  const archivedSeq = numberOf(fields.archivedSeq);
-  const files = numberOf(fields.files);
-  const settled = fields.endedAt !== undefined || numberOf(fields.idleSince) <= quietSince;
+  const { incarnation, archivedSeq, chain = '', files } = fields;
+  const settled = fields.endedAt !== undefined || fields.idleSince <= quietSince;
   const folder = archive.folder(ref, incarnation);
   for (let attempt = 1; ; attempt++) {
     try {

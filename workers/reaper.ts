@@ -14,9 +14,9 @@ export async function reap(pass: Pass): Promise<void> {
       report.reaped++;
     });
   }
-  for await (const debris of store.indexes.debris(await store.indexes.now())) {
+  for await (const deletion of store.indexes.deletions(await store.indexes.now())) {
     if (pass.stopped) return;
-    await purge(runtime, debris).then(
+    await purge(runtime, deletion).then(
       () => report.reaped++,
       (error: unknown) => pass.failed('reaper', error),
     );

@@ -6,6 +6,7 @@ import { readSettings } from '../src/features/projects/settings.js';
 import type { RetentionPolicy } from '../src/features/projects/settings-schema.js';
 import type { SessionInfo } from '../src/model/info.js';
 import type { Due } from '../src/store/indexes.js';
+import type { Obstacle } from '../src/store/transitions.js';
 import { hasCode } from '../src/util/errors.js';
 import type { Pass, RetentionAction } from './pass.js';
 
@@ -40,7 +41,7 @@ async function retainProject(
   const apply = (
     action: RetentionAction['action'],
     due: Due[],
-    act: (log: Log<Writer>) => Promise<string | undefined>,
+    act: (log: Log<Writer>) => Promise<Obstacle | 'compacting' | undefined>,
   ): Promise<void> =>
     pass.each(
       'retention',
@@ -86,7 +87,7 @@ async function retainProject(
 }
 
 /** Looks before it asks the script, which would thaw a whole cold tree only to find one member too young. */
-async function deleteTree(log: Log, idleBefore: number, dryRun: boolean): Promise<string | undefined> {
+async function deleteTree(log: Log, idleBefore: number, dryRun: boolean): Promise<Obstacle | undefined> {
   const tree = await readTree(log);
   if (tree.info.lineage) return 'sub_session';
   const members = (node: SessionTree): SessionInfo[] => [node.info, ...node.children.flatMap(members)];

@@ -14,7 +14,7 @@ import { retain } from './retention.js';
 export interface WorkerOptions {
   /** The default is all four. */
   only?: Duty[];
-  /** How long records wait in Redis for company. The default is 5,000 on disk and 60,000 on S3. */
+  /** How long records may stay in Redis before they are flushed. The default is 5,000 on disk and 60,000 on S3. */
   flushMs?: number;
   /** How often compaction and retention run. The default is 5,000. */
   everyMs?: number;

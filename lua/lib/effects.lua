@@ -1,3 +1,4 @@
+--#include clock
 --#include record
 
 -- Lua never parses an event. The host sends beside each batch what it changes in the record (src/model/effects.ts).
@@ -7,7 +8,7 @@ local CALL_ENTRY_BYTES, CALLS_REMEMBERED = 10, 128
 local TOOL_NAMES_KEPT = 1000
 
 local function add(record, field, amount)
-  record[field] = (tonumber(record[field]) or 0) + amount
+  record[field] = record[field] + amount
 end
 
 -- Several kinds of event report one tool call, and ids recur. `recentCalls` has an entry for each call: '|', a hash
@@ -65,7 +66,7 @@ local function apply(record, effects, first_seq)
     elseif verb == 'call' then report_call(record, called, field, value, effect[4], effect[5])
     elseif verb == 'set' then record[field] = value
     elseif verb == 'default' then record[field] = record[field] or value
-    elseif verb == 'clear' then record[field] = NUMBERS[field] and 0 or false
+    elseif verb == 'clear' then record[field] = decode_field(field, false)
     elseif verb == 'max' then record[field] = math.max(record[field], value)
     elseif verb == 'mark' then record[field] = first_seq + value
     elseif verb == 'stamp' then record[field] = now + value

@@ -1,4 +1,9 @@
+--#include clock
+--#include effects
+--#include index
+--#include json
 --#include session
+--#include transaction
 
 -- How sub-sessions end, and how failing and cancelling travel through a tree.
 

@@ -1,4 +1,7 @@
+--#include clock
+--#include json
 --#include session
+--#include transaction
 
 -- Gives `request.host` a lease of `request.ttlMs`, and returns what its holder needs to know.
 local function grant(s, reason)
@@ -6,7 +9,7 @@ local function grant(s, reason)
   if unfinished == 'takeover' then s.ownerVersion, reason = s.ownerVersion + 1, 'takeover' end
   -- The clock keeps a fence from being issued twice when a failover or a restore has lost the last one.
   s.fence = math.max(s.fence + 1, now_us)
-  s.holder, s.leaseUntil, s.turn = request.host, now + request.ttlMs, 0
+  s.holder, s.leaseUntil, s.lastWrite = request.host, now + request.ttlMs, 0
   s.pool = request.pool or s.pool
   s.wake, s.lostHolder, s.orphanedAt, s.notBefore, s.failure = false, false, 0, 0, false
   if s.childStatus == 'pending' then s.childStatus = 'active' end

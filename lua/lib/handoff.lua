@@ -1,5 +1,8 @@
---#include grant
+--#include clock
+--#include json
+--#include session
 --#include spawn
+--#include transaction
 
 -- The second half of a handoff. The plan is what lock.lua stored: { actor?, actorKey?, target?, note?, children?,
 -- broadcast? }. Returns nothing when it had to unlock instead.

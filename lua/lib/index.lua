@@ -1,8 +1,10 @@
---#include record
+--#include writes
 
 -- Every index of a partition is a range of one sorted set, and a session's entries are a function of its record.
--- src/store/indexes.ts reads them, and docs/storage.md lists them.
+-- src/store/indexes.ts reads them, and docs/storage.md lists them. Each field that this file reads is declared `indexed`.
 
+-- An entry that begins otherwise is a newer Baton's, and is kept as it is. So a new kind of entry takes a new letter.
+local KNOWN_ENTRY = '^[CDFHILMOPW] '
 local ANY_TENANT = '/'
 local FILES_BEFORE_MERGE = 64
 local NOT_ARCHIVABLE = { archived = true, awaiting_merge = true, merging = true }
@@ -63,6 +65,9 @@ local function entries_of(s, cold)
     if due and due > 0 then enter('D', stamp(due), s._sid) end
   end
 
+  for entry in string.gmatch(s.entries or '', '[^\n]+') do
+    if not string.find(entry, KNOWN_ENTRY) then enter(entry) end
+  end
   if s.draftUntil > 0 then
     deadline(s.draftUntil)
     return entries
@@ -106,7 +111,7 @@ local function reindex(index, before, after)
   for entry, gone in pairs(stale) do
     if gone then removed[#removed + 1] = entry end
   end
-  call_with('ZADD', index, scored)
-  call_with('ZREM', index, removed)
+  defer_list('ZADD', index, scored)
+  defer_list('ZREM', index, removed)
   return added
 end

@@ -1,4 +1,4 @@
---#include session
+--#include index
 
 -- Why retention must leave the session alone, if it must. It was last written at or before `idle_before`.
 local function retention_obstacle(s, idle_before)

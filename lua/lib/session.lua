@@ -1,5 +1,11 @@
---#include transaction
+--#include clock
+--#include effects
 --#include fence
+--#include index
+--#include json
+--#include stream
+--#include transaction
+--#include writes
 
 -- Opening a session, and the steps that many transitions share.
 
@@ -31,13 +37,13 @@ local function exists(s)
 end
 
 local function end_lease(s)
-  s.holder, s.leaseUntil, s.turn, s.offeredSeq = false, 0, 0, false
+  s.holder, s.leaseUntil, s.lastWrite, s.offeredSeq = false, 0, 0, 0
 end
 
 -- Ends the lock, and tells the sender: with the new version if it has committed.
 local function end_lock(s, version)
   local message = version and s.lock .. ' ' .. digits(version) or s.lock
-  last_step(function() ring(request.prefix .. 'handoff:' .. s._sid, message) end)
+  after_commit(function() publish(request.prefix .. 'handoff:' .. s._sid, message) end)
   s.lock, s.lockUntil, s.lockOffer, s.lockPlan = false, 0, false, false
 end
 
@@ -107,14 +113,14 @@ local function require_writer(s, actor_key)
   end
 end
 
--- Opens the session for a write under `request.lease`: { fence, acked, turn }.
+-- Opens the session for a write under `request.lease`: { fence, acked, number }.
 local function open_as_holder()
   local s, lease = load(request.sessions[1]), request.lease
-  local fault = s.incarnation and lease_fault(s.fence, s.leaseUntil, s.turn, lease.fence, lease.acked, lease.turn)
+  local fault = s.incarnation and lease_fault(s.fence, s.leaseUntil, s.lastWrite, lease.fence, lease.acked, lease.number)
   if fault ~= nil then refuse('LEASE_LOST', s, { reason = fault or 'gone', holder = s.leaseUntil > now and s.holder }) end
   expire(s)
   require_unlocked(s)
-  s.turn = math.max(lease.turn, s.turn + 1)
+  s.lastWrite = math.max(lease.number, s.lastWrite + 1)
   return s
 end
 
@@ -126,13 +132,11 @@ local function create(s, nonce, batch)
   write(s, batch)
 end
 
--- Takes the session out of Redis, and leaves word to remove its files.
+-- Takes the session out of Redis, and leaves an index entry for its files to be removed. Returns that entry.
 local function discard(s)
-  local debris = s._sid .. ' ' .. s.incarnation
+  local entry = table.concat({ 'X', stamp(0), s._sid, s.incarnation }, ' ')
   s._orders.remove, s._orders.entries = true, s.entries
-  last_step(function()
-    redis.call('ZADD', INDEX, '0', 'X ' .. stamp(0) .. ' ' .. debris)
-    ring(request.prefix .. 'log:' .. s._sid, '')
-  end)
-  return debris
+  defer('ZADD', INDEX, '0', entry)
+  after_commit(function() publish(request.prefix .. 'log:' .. s._sid, '') end)
+  return entry
 end

@@ -1,4 +1,6 @@
 --#include draft
+--#include session
+--#include transaction
 
 -- Refuses `count` more children than the project's `limits` allow. Finished children take no room.
 local function require_room(s, count, limits)
@@ -6,7 +8,7 @@ local function require_room(s, count, limits)
     if value > limit then refuse('CAPACITY_EXCEEDED', s, { dimension = dimension, value = value, limit = limit }) end
   end
   if s.finishedAt > 0 then refuse('INVALID_TRANSITION', s, { reason = 'finished' }) end
-  within('depth', (tonumber(s.depth) or 0) + 1, limits.depth)
+  within('depth', s.depth + 1, limits.depth)
   within('width', #words(s.openChildren) + count, limits.width)
 end
 

@@ -1,27 +1,26 @@
---#include receipt
+--#include clock
 --#include effects
---#include stream
---#include json
+--#include entry
 --#include index
+--#include json
+--#include receipt
+--#include record
+--#include stream
+--#include writes
 
--- The frame of every script that changes sessions, but for append.lua. Redis does not roll back, so a transition
--- changes tables in memory, and `transact` writes them only if nothing was refused.
+-- The frame of every script that changes sessions, but for append.lua. A transition changes tables in memory.
+-- `transact` turns them into commands, and runs those only if nothing was refused and nothing failed.
 --
 -- KEYS   receipt, idempotency receipt, ready, index, cold, unarchived, then a record and a stream for each session
--- ARGV   the request as JSON: { prefix, sessions, number?, keyed?, ... }, then the events of its batch, if any
+-- ARGV   the request as JSON: { prefix, sessions, receipt?, keyed?, ... }, then the events of its batch, if any
 -- Answers JSON: the script's own, or { refused, sid, ...facts }. COLD asks for a thaw and NEEDS for more keys.
 
 local RECEIPT, KEY_RECEIPT, READY, INDEX, COLD, UNARCHIVED = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5], KEYS[6]
 local IDEMPOTENCY_MS = '86400000'
-local PRELOADED = {
-  'incarnation', 'kind', 'project', 'entries', 'draftUntil', 'lastSeq', 'updatedAt', 'unarchivedBytes', 'followedUntil',
-  'files', 'idleSince', 'ownerVersion', 'holder', 'fence', 'leaseUntil', 'turn', 'pool', 'wake', 'failure', 'lock',
-  'lockUntil', 'lockOffer', 'inputSeq', 'ackedSeq', 'cancelSeq', 'question', 'questionUntil', 'state', 'hold',
-  'finishedAt', 'offeredAt',
-}
+local PRELOADED = FIELD_LIST.preloaded
 
 local request = cjson.decode(ARGV[1])
-local key_position, loaded, load_order, last_steps = {}, {}, {}, {}
+local key_position, loaded, load_order, after_commits = {}, {}, {}, {}
 for position, sid in ipairs(request.sessions) do key_position[sid] = 5 + 2 * position end
 
 local function refuse(code, s, facts)
@@ -37,18 +36,28 @@ local function declare(sids)
   end
 end
 
+-- What a record has beside its fields: where it is, its new batches, and what else its commit is to do.
+local function place_of(sid)
+  local position = key_position[sid]
+  return { _sid = sid, _key = KEYS[position], _stream = KEYS[position + 1], _batches = {}, _orders = {} }
+end
+
+-- Makes `s` the record that `load` gives, and that is committed.
+local function track(s)
+  loaded[s._sid], load_order[#load_order + 1] = s, s
+  return s
+end
+
 -- The record of a session that may not exist, in which case it has no incarnation.
 local function load(sid)
   if loaded[sid] then return loaded[sid] end
   declare({ sid })
-  local position = key_position[sid]
-  local known = { _sid = sid, _key = KEYS[position], _stream = KEYS[position + 1], _batches = {}, _orders = {} }
+  local known = place_of(sid)
   for at, value in ipairs(redis.call('HMGET', known._key, unpack(PRELOADED))) do
-    known[PRELOADED[at]] = decode_field(PRELOADED[at], value)
+    local field = PRELOADED[at]
+    known[field] = IS_NUMBER[field] and (tonumber(value) or 0) or value
   end
-  local s = record_at(known._key, known)
-  loaded[sid], load_order[#load_order + 1] = s, s
-  return s
+  return track(record_at(known._key, known))
 end
 
 local function is_cold(s)
@@ -73,38 +82,39 @@ local function log(s, type, fields, from)
   return write(s, { count = 1, effects = {}, events = encode_event(type, fields) }, from)
 end
 
-local function last_step(step)
-  last_steps[#last_steps + 1] = step
+-- `step` defers its commands behind those that store the sessions.
+local function after_commit(step)
+  after_commits[#after_commits + 1] = step
 end
 
 local function store_batches(s)
   local before = s.unarchivedBytes
   for _, batch in ipairs(s._batches) do
-    redis.call('XADD', s._stream, digits(batch[1]) .. '-0', 'head', batch[2], 'events', batch[3])
+    defer('XADD', s._stream, digits(batch[1]) .. '-0', 'head', batch[2], 'events', batch[3])
     s.unarchivedBytes = s.unarchivedBytes + #batch[3]
     if s.followedUntil > now then
       push_to_followers(request.prefix .. 'log:' .. s._sid, s.incarnation, batch[2], batch[3])
     end
   end
-  if needs_archiver(before, s.unarchivedBytes) then call_archiver(UNARCHIVED, s._sid, s.unarchivedBytes) end
-  if s._orders.flush then hurry_archiver(UNARCHIVED, s._sid) end
+  if s._orders.flush or needs_archiver(before, s.unarchivedBytes) then
+    queue_for_archiver(UNARCHIVED, s._sid, s._orders.flush or s.unarchivedBytes >= FLUSH_BYTES)
+  end
 end
 
-local function ring_offers(s, entries)
+local function publish_offers(s, entries)
   for _, entry in ipairs(entries) do
     local target = string.match(entry, '^O (%S+) / ')
-    if target and (target == s.lockOffer or not s.holder) then ring(request.prefix .. 'offers:' .. target, s._sid) end
+    if target and (target == s.lockOffer or not s.holder) then publish(request.prefix .. 'offers:' .. target, s._sid) end
   end
 end
 
 local function commit_session(s)
   local orders = s._orders
-  if orders.remove or orders.replace then
+  if orders.remove then
     reindex(INDEX, orders.entries, {})
-    redis.call('UNLINK', s._key, s._stream)
-    redis.call('ZREM', UNARCHIVED, s._sid)
-  end
-  if not orders.remove and next(s) then
+    defer('UNLINK', s._key, s._stream)
+    defer('ZREM', UNARCHIVED, s._sid)
+  elseif next(s) then
     if #s._batches > 0 then store_batches(s) end
     -- An offer keeps its place in the queue while more input arrives.
     local offered = s.lockOffer or (not s.holder and has_work(s))
@@ -113,11 +123,11 @@ local function commit_session(s)
     local added = reindex(INDEX, s.entries, entries)
     s.entries = table.concat(entries, '\n')
     save(s._key, s)
-    ring_offers(s, added)
+    publish_offers(s, added)
   end
-  if orders.remove or orders.ring or #s._batches > 0 then
+  if orders.remove or orders.publish or #s._batches > 0 then
     local fence = not orders.remove and s.holder and s.fence or 0
-    ring(request.prefix .. 'state:' .. s._sid, string.format('%d %d', fence, s.cancelSeq))
+    publish(request.prefix .. 'state:' .. s._sid, string.format('%d %d', fence, s.cancelSeq))
   end
 end
 
@@ -131,25 +141,33 @@ local function decide(transition, key_outlives_session)
   return encode(transition() or {})
 end
 
--- A holder is also told its lease's turn, since it may never have heard that the first write was stored.
+-- A holder is also told the number of its lease's last write, since it may never have heard that the first write was stored.
 local function as_repeat(answer)
   local s = load(request.sessions[1])
-  local marks = encode({ repeated = true, turn = request.lease and request.lease.fence == s.fence and s.turn })
+  local marks = encode({ repeated = true, lastWrite = request.lease and request.lease.fence == s.fence and s.lastWrite })
   return answer == '{}' and marks or string.sub(marks, 1, -2) .. ',' .. string.sub(answer, 2)
+end
+
+local function prepare(transition, key_outlives_session)
+  local answer, repeated = decide(transition, key_outlives_session)
+  if repeated then return as_repeat(answer) end
+  for _, s in ipairs(load_order) do commit_session(s) end
+  for _, step in ipairs(after_commits) do step() end
+  if request.keyed then
+    defer('SET', KEY_RECEIPT, (load(request.sessions[1]).incarnation or '') .. ' ' .. answer, 'PX', IDEMPOTENCY_MS)
+  end
+  return answer
 end
 
 -- Runs a transition. An idempotency key belongs to the session's incarnation, unless `key_outlives_session`.
 local function transact(transition, key_outlives_session)
   local function run()
-    local ok, answer, repeated = pcall(decide, transition, key_outlives_session)
-    if not ok then return type(answer) == 'table' and answer.refusal and encode(answer.refusal) or error(answer, 0) end
-    if repeated then return as_repeat(answer) end
-    for _, s in ipairs(load_order) do commit_session(s) end
-    for _, step in ipairs(last_steps) do step() end
-    if request.keyed then
-      redis.call('SET', KEY_RECEIPT, (load(request.sessions[1]).incarnation or '') .. ' ' .. answer, 'PX', IDEMPOTENCY_MS)
+    local prepared, answer = pcall(prepare, transition, key_outlives_session)
+    if not prepared then
+      return type(answer) == 'table' and answer.refusal and encode(answer.refusal) or script_failure(answer, false)
     end
-    return answer
+    local stored, problem = pcall(run_deferred)
+    return stored and answer or script_failure(problem, true)
   end
-  return request.number and once(RECEIPT, request.number, run) or run()
+  return request.receipt and once(RECEIPT, request.receipt, run) or run()
 end

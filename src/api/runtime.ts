@@ -42,7 +42,7 @@ export class Runtime implements Holder {
     this.renewals = new Renewals(store);
     this.presence = new Presence(this);
     setMaxListeners(0, this.closing);
-    store.remedies = { thaw: (ref) => thaw({ runtime: this, ref }), rejoin: () => joinDeployment(store, archive) };
+    store.archiveAccess = { thaw: (ref) => thaw({ runtime: this, ref }), rejoin: () => joinDeployment(store, archive) };
     telemetry.gauge('leases', () => this.tenures.size);
   }
 

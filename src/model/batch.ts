@@ -83,7 +83,7 @@ export function failureText(error: unknown, { redact }: BatchRules): string {
 export function extendBatch(batch: Batch, next: Batch): void {
   for (const effect of next.effects) {
     const hasOffset = effect[0] === 'mark' || effect[0] === 'input';
-    batch.effects.push(hasOffset ? [effect[0] as 'mark', effect[1], (effect[2] as number) + batch.count] : effect);
+    batch.effects.push(hasOffset ? [effect[0], effect[1], effect[2] + batch.count] : effect);
   }
   batch.events += `\n${next.events}`;
   batch.count += next.count;

@@ -1,19 +1,22 @@
+import { defined } from '../util/objects.js';
 import { actorKey } from './actor.js';
 import { type Content, type KnownEvent, type SessionEvent, textOf } from './events.js';
+import type { Field, FieldOfType, SessionFields, ValueOf } from './fields.js';
+import { encodeField, hasRole } from './fields.js';
 import { escapeName, sidOf, truncate } from './names.js';
 import type { OwnEvent } from './own-events.js';
 
 /**
  * A change to a session's record, carried out by lua/lib/effects.lua in the script that stores the event.
- * Offsets count from the batch's first seq. Text from users is stored as JSON, which keeps half characters.
+ * Offsets count from the batch's first seq. `set` and `setAll` give a value its field's stored form.
  */
 export type Effect =
-  | [verb: 'set' | 'default', field: string, value: string | number]
-  | [verb: 'clear', field: string]
-  | [verb: 'add' | 'max', field: string, amount: number]
-  | [verb: 'list' | 'unlist', field: string, word: string]
-  | [verb: 'mark' | 'input', field: string, offset: number]
-  | [verb: 'stamp', field: string, fromNowMs: number]
+  | [verb: 'set' | 'default', field: Field, value: string | number]
+  | [verb: 'clear', field: Field]
+  | [verb: 'add' | 'max', field: FieldOfType<number>, amount: number]
+  | [verb: 'list' | 'unlist', field: FieldOfType<string[]>, word: string]
+  | [verb: 'mark' | 'input', field: FieldOfType<number>, offset: number]
+  | [verb: 'stamp', field: Field, fromNowMs: number]
   | [verb: 'call', id: string, reporter: number, name: string, failed: boolean];
 
 const TITLE_CHARACTERS = 60;
@@ -40,7 +43,7 @@ function addSummaryEffects(effects: Effect[], event: KnownEvent, offset: number)
     case 'session_end': {
       const time = ownTime(event);
       effects.push(time ? ['set', 'endedAt', time] : ['stamp', 'endedAt', 0]);
-      effects.push(event.pendingToolUses?.length ? ['set', 'outcome', 'aborted'] : ['default', 'outcome', 'completed']);
+      effects.push(event.pendingToolUses?.length ? set('outcome', 'aborted') : ['default', 'outcome', 'completed']);
       return;
     }
     case 'user_input': {
@@ -80,21 +83,21 @@ function addSummaryEffects(effects: Effect[], event: KnownEvent, offset: number)
       if (event.messages) effects.push(['mark', 'contextSeq', offset]);
       return;
     case 'in_flight_start':
-      effects.push(['set', 'run', '1'], ['mark', 'runSeq', offset], ['add', 'iterationCount', 1], ['clear', 'outcome']);
+      effects.push(set('run', true), ['mark', 'runSeq', offset], ['add', 'iterationCount', 1], ['clear', 'outcome']);
       return;
     case 'in_flight_end':
       effects.push(['clear', 'run'], ['mark', 'runEndSeq', offset], ['add', 'runsEnded', 1]);
       if (event.reason === 'error' || event.reason === 'failed') {
-        effects.push(['add', 'runsFailed', 1], ['set', 'outcome', 'error']);
+        effects.push(['add', 'runsFailed', 1], set('outcome', 'error'));
       } else if (event.reason === 'aborted' || event.reason === 'cancelled') {
-        effects.push(['set', 'outcome', 'aborted']);
+        effects.push(set('outcome', 'aborted'));
       } else if (event.reason !== 'interrupted') {
         effects.push(['clear', 'outcome']);
       }
       return;
     case 'error':
     case 'provider_error':
-      effects.push(['set', 'outcome', 'error']);
+      effects.push(set('outcome', 'error'));
       return;
   }
 }
@@ -109,8 +112,8 @@ function ownTime({ ts }: SessionEvent): string | undefined {
 }
 
 function addModel(effects: Effect[], { model, provider }: SessionEvent): void {
-  if (typeof model === 'string') effects.push(['set', 'model', json(truncate(model, LABEL_CHARACTERS))]);
-  if (typeof provider === 'string') effects.push(['set', 'provider', json(truncate(provider, LABEL_CHARACTERS))]);
+  if (typeof model === 'string') effects.push(set('model', truncate(model, LABEL_CHARACTERS)));
+  if (typeof provider === 'string') effects.push(set('provider', truncate(provider, LABEL_CHARACTERS)));
 }
 
 function call(id: string, reporter: keyof typeof REPORTERS, name: unknown, failed: boolean): Effect {
@@ -129,15 +132,11 @@ function ownEffects(event: OwnEvent, offset: number): Effect[] {
     case 'baton.acked':
       return [['max', 'ackedSeq', event.seq]];
     case 'baton.held':
-      return [event.held ? ['set', 'hold', '1'] : ['clear', 'hold']];
+      return [set('hold', event.held)];
     case 'baton.settings':
-      return [['set', 'settings', json(event.settings)]];
+      return [set('settings', event.settings as object)];
     case 'baton.value':
-      return [
-        event.value === undefined
-          ? ['clear', `value:${event.name}`]
-          : ['set', `value:${event.name}`, json(event.value)],
-      ];
+      return [set(`value:${event.name}`, event.value)];
     case 'baton.step_started':
     case 'baton.step_finished':
     case 'baton.step_failed':
@@ -151,23 +150,24 @@ function ownEffects(event: OwnEvent, offset: number): Effect[] {
         ['unlist', 'openSteps', escapeName(key)],
       ]);
     case 'baton.annotated':
-      return [['set', `annotation:${event.id}`, 'open']];
+      return [set(`annotation:${event.id}`, 'open')];
     case 'baton.annotation_resolved':
-      return [['set', `annotation:${event.id}`, 'resolved']];
+      return [set(`annotation:${event.id}`, 'resolved')];
     case 'baton.asked': {
       const { type: _, timeoutMs, ...question } = event;
       const deadline: Effect = timeoutMs ? ['stamp', 'questionUntil', timeoutMs] : ['clear', 'questionUntil'];
-      return [...setAll({ question: question.id, questionText: json(question) }), deadline];
+      return [...setAll({ question: question.id, questionText: question }), deadline];
     }
     case 'baton.answered':
     case 'baton.question_expired':
       return clearAll('question', 'questionText', 'questionUntil');
     case 'baton.state_changed':
-      return [['set', 'state', event.to]];
+      return [set('state', event.to)];
     case 'baton.child_spawned': {
       const name = escapeName(event.name);
-      const lists = ['children', 'openChildren', ...(event.broadcast ? ['broadcastChildren'] : [])];
-      return [['set', `child:${name}`, '1'], ...lists.map((list): Effect => ['list', list, name])];
+      const lists: FieldOfType<string[]>[] = ['children', 'openChildren'];
+      if (event.broadcast) lists.push('broadcastChildren');
+      return [set(`child:${name}`, true), ...lists.map((list): Effect => ['list', list, name])];
     }
     case 'baton.sub_session_status':
       // A restored sub-session starts its idle time anew.
@@ -180,7 +180,7 @@ function ownEffects(event: OwnEvent, offset: number): Effect[] {
   }
 }
 
-function createdFields(event: OwnEvent<'baton.created'>): Record<string, string | undefined> {
+function createdFields(event: OwnEvent<'baton.created'>): Partial<SessionFields> {
   const { tenant, id, kind, project, pool, actor, metadata, lifecycle, lineage } = event;
   return {
     tenant,
@@ -188,28 +188,40 @@ function createdFields(event: OwnEvent<'baton.created'>): Record<string, string 
     kind,
     project,
     pool,
-    actor: actor && json(actor),
+    actor,
     actorKey: actor && actorKey(actor),
-    metadata: metadata && json(metadata),
-    lifecycle: lifecycle && json(lifecycle),
+    metadata,
+    lifecycle,
     state: lifecycle?.initial,
     ...(lineage && {
-      lineage: json(lineage),
+      lineage,
       parent: sidOf({ tenant, id: lineage.parent, kind }),
-      depth: String(lineage.depth),
+      depth: lineage.depth,
       childStatus: 'pending',
-      failFast: lineage.failureMode === 'fail_fast' ? '1' : undefined,
-      mergeBack: lineage.completion === 'merge_back' ? '1' : undefined,
+      failFast: lineage.failureMode === 'fail_fast',
+      mergeBack: lineage.completion === 'merge_back',
     }),
   };
 }
 
-export function setAll(fields: Record<string, string | number | undefined>): Effect[] {
-  return Object.entries(fields).flatMap(([field, value]): Effect[] =>
-    value === undefined ? [] : [['set', field, value]],
-  );
+/** Sets a field, or with an absent value clears it. */
+export function set<Name extends Field>(field: Name, value: ValueOf<Name>): Effect {
+  const stored = encodeField(field, value);
+  return stored === false ? ['clear', field] : ['set', field, stored];
 }
 
-export function clearAll(...fields: string[]): Effect[] {
+/** Sets the fields that have a value, and leaves the others as they are. */
+export function setAll(fields: Partial<SessionFields>): Effect[] {
+  return Object.entries(defined(fields))
+    .map(([field, value]) => set(field as Field, value))
+    .filter(([verb]) => verb === 'set');
+}
+
+export function clearAll(...fields: Field[]): Effect[] {
   return fields.map((field) => ['clear', field]);
+}
+
+/** Whether the effects of a holder's write can change the session's index entries. */
+export function touchesIndex(effects: Effect[]): boolean {
+  return effects.some(([verb, field]) => verb !== 'call' && hasRole(field, 'indexed'));
 }

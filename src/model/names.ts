@@ -20,7 +20,7 @@ export function validateName(name: unknown, what: string): string {
   return validate(nameSchema, name, what);
 }
 
-/** A name as it stands in keys and index entries, where a space or a slash separates. lua/lib/index.lua has its twin. */
+/** A name as it stands in keys and index entries, where a space or a slash separates. `escape` in lua/lib/index.lua must agree. */
 export function escapeName(name: string): string {
   return name.replace(
     // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what is escaped

@@ -1,5 +1,5 @@
 import { type Actor, actorKey } from './actor.js';
-import { addEffects, clearAll, type Effect, setAll } from './effects.js';
+import { addEffects, clearAll, type Effect, set, setAll } from './effects.js';
 import type { SessionRecord } from './events.js';
 import { escapeName } from './names.js';
 import { isInput, type OwnEvent } from './own-events.js';
@@ -23,8 +23,8 @@ export class Replay {
     const effects = stated.map(
       (effect): Effect => (effect[0] === 'stamp' ? ['set', effect[1], time + effect[2]] : effect),
     );
-    if (isInput(record)) effects.push(['input', '', record.seq]);
-    if (record.from?.pool !== undefined) effects.push(['set', 'pool', record.from.pool]);
+    if (isInput(record)) effects.push(['input', 'inputSeq', record.seq]);
+    if (record.from?.pool !== undefined) effects.push(set('pool', record.from.pool));
     return [...effects, ...this.#scriptEffects(record.event as OwnEvent, record.seq, time)];
   }
 
@@ -37,10 +37,10 @@ export class Replay {
       ownerVersion: last.ownerVersion,
       updatedAt: time,
       idleSince: time,
-      actor: this.#actor && JSON.stringify(this.#actor),
+      actor: this.#actor,
       actorKey: this.#actor && actorKey(this.#actor),
-      previousActors: JSON.stringify(this.#previousActors).slice(1, -1) || undefined,
-      ...Object.fromEntries(this.#previousActors.map((actor) => [`former:${actorKey(actor)}`, '1'])),
+      previousActors: this.#previousActors,
+      ...Object.fromEntries(this.#previousActors.map((actor) => [`former:${actorKey(actor)}`, true])),
       ...(this.#holder === undefined
         ? { wake: this.#requeued ? 'requeue' : undefined }
         : { wake: 'takeover', lostHolder: this.#holder, orphanedAt: Date.now() }),
@@ -54,7 +54,7 @@ export class Replay {
         this.#id = event.id;
         this.#actor = event.actor;
         this.#pendingChild = event.lineage !== undefined;
-        return [['set', 'createdAt', time]];
+        return [set('createdAt', time)];
       case 'baton.acquired': {
         const childStatus = this.#pendingChild ? 'active' : undefined;
         this.#pendingChild = this.#requeued = false;
@@ -67,7 +67,7 @@ export class Replay {
         this.#requeued = event.reason !== 'done';
         return [];
       case 'baton.failed':
-        return [['set', 'failure', JSON.stringify(event.reason)]];
+        return [set('failure', event.reason)];
       case 'baton.handoff_committed':
         if (event.broadcast) return [];
         this.#holder = undefined;
@@ -75,10 +75,10 @@ export class Replay {
         this.#handTo(event.toActor);
         return [['clear', 'failure']];
       case 'baton.cancelled':
-        return [['set', 'cancelSeq', seq], ...clearAll('question', 'questionText', 'questionUntil')];
+        return [set('cancelSeq', seq), ...clearAll('question', 'questionText', 'questionUntil')];
       case 'baton.finished':
         this.#pendingChild = false;
-        return setAll({ childStatus: event.status, report: JSON.stringify(event.report), finishedAt: time });
+        return setAll({ childStatus: event.status, report: event.report, finishedAt: time });
       case 'baton.child_finished': {
         const name = escapeName(event.child.slice(this.#id.length + 1));
         return [

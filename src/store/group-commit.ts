@@ -2,19 +2,14 @@ import type { Batch } from '../model/batch.js';
 import type { Partition, Ref } from './keys.js';
 import type { Link } from './link.js';
 import type { Receipt, Receipts } from './receipts.js';
-import { leaseLost, refusalError } from './refusals.js';
+import type { Refusal } from './refusals.js';
+import { refusalError } from './refusals.js';
 import { bulk } from './script-call.js';
+import type { LeaseProof } from './transitions.js';
 
 const MIN_SHARE = 4;
 const MAX_SHARE = 32;
 const MAX_CALL_CHARACTERS = 256 * 1024;
-
-/** What shows that a write is the holder's, and its place among the holder's writes. See lua/lib/fence.lua. */
-export interface LeaseProof {
-  fence: number;
-  acked: number;
-  turn: number;
-}
 
 export interface AppendRequest {
   ref: Ref;
@@ -74,7 +69,7 @@ export class GroupCommit {
     }
     if (this.#flushing) return;
     this.#flushing = true;
-    // After the promise callbacks that are due, which may append too, and with no turn of the event loop.
+    // After the promise callbacks that are due, which may append too, and with no pass of the event loop.
     process.nextTick(this.#flush);
   }
 
@@ -96,7 +91,7 @@ export class GroupCommit {
       const { lease, batch } = request;
       const effects = batch.effects.length > 0 ? JSON.stringify(batch.effects) : '';
       keys += request.keys;
-      items += `${lease.fence} ${lease.acked} ${lease.turn} ${batch.count} ${effects}\n`;
+      items += `${lease.fence} ${lease.acked} ${lease.number} ${batch.count} ${effects}\n`;
       events += bulk(batch.events);
     }
     const keyCount = 1 + 3 * requests.length;
@@ -109,25 +104,25 @@ export class GroupCommit {
         encoded,
       })
       .then(
-        (reply) => this.#settle(receipt, requests, JSON.parse(reply as string) as unknown[]),
-        (error: unknown) =>
-          this.#settle(
-            receipt,
-            requests,
-            requests.map(() => error),
-          ),
+        (reply) => {
+          const answers = JSON.parse(reply) as (number | Refusal)[];
+          this.#release(receipt, requests);
+          for (let index = 0; index < requests.length; index++) {
+            const request = requests[index] as AppendRequest;
+            const answer = answers[index] as number | Refusal;
+            if (typeof answer === 'number') request.stored(answer);
+            else request.failed(refusalError(answer, request.ref.id));
+          }
+        },
+        (error: unknown) => {
+          this.#release(receipt, requests);
+          for (const request of requests) request.failed(error);
+        },
       );
   }
 
-  #settle(receipt: Receipt, requests: AppendRequest[], answers: unknown[]): void {
+  #release(receipt: Receipt, requests: AppendRequest[]): void {
     this.#receipts.release(receipt);
     this.#unanswered -= requests.length;
-    for (let index = 0; index < requests.length; index++) {
-      const request = requests[index] as AppendRequest;
-      const answer = answers[index];
-      if (typeof answer === 'number') request.stored(answer);
-      else if (answer === 'locked') request.failed(refusalError({ refused: 'SESSION_LOCKED' }, request.ref.id));
-      else request.failed(typeof answer === 'string' ? leaseLost(request.ref.id, answer) : answer);
-    }
   }
 }

@@ -1,8 +1,9 @@
-import { escapeName, unescapeName } from '../model/names.js';
+import type { LogName } from '../model/names.js';
+import { escapeName, parseSid, unescapeName } from '../model/names.js';
 import type { Keys, Partition, Ref } from './keys.js';
 import type { Link } from './link.js';
 
-/** See `hurry_archiver` in lua/lib/stream.lua. */
+/** See `queue_for_archiver` in lua/lib/stream.lua. */
 const URGENT = 1e13;
 const ANY_TENANT = '/';
 
@@ -14,10 +15,16 @@ export interface Due {
 }
 
 /** A deleted session whose files are to be removed. On the second look only its tombstone is named. */
-export interface Debris {
-  partition: Partition;
-  entry: string;
-  words: string[];
+export type Deletion = { partition: Partition; entry: string } & (
+  | { log: LogName; incarnation: string }
+  | { tombstone: string }
+);
+
+export function deletionOf(entry: string, partition: Partition): Deletion {
+  const [, , name = '', incarnation] = entry.split(' ');
+  return incarnation === undefined
+    ? { partition, entry, tombstone: name }
+    : { partition, entry, log: parseSid(name), incarnation };
 }
 
 /** The entries of one index under one heading, such as a tenant, in order of time. */
@@ -94,15 +101,19 @@ export class Indexes {
     }
   }
 
-  async *debris(dueBy: number): AsyncGenerator<Debris> {
+  async *deletions(dueBy: number): AsyncGenerator<Deletion> {
     for await (const page of this.#pages('[X ', `(X ${stamp(dueBy)}!`)) {
-      for (const [entry, partition] of page) yield { partition, entry, words: entry.split(' ').slice(2) };
+      for (const [entry, partition] of page) yield deletionOf(entry, partition);
     }
   }
 
-  async purged({ partition, entry }: Debris, again?: { afterMs: number; word: string }): Promise<void> {
-    const args = again ? [entry, again.afterMs, again.word] : [entry];
-    await this.#link.script(partition.slot, 'other', 'purged', [partition.index], args);
+  async purged({ partition, entry }: Deletion, again?: { afterMs: number; tombstone: string }): Promise<void> {
+    await this.#link.script(
+      partition.slot,
+      'purged',
+      [partition.index],
+      again ? [entry, again.afterMs, again.tombstone] : [entry],
+    );
   }
 
   /**
@@ -110,14 +121,13 @@ export class Indexes {
    * Gives up to `limit` for each partition, from just before the position `before`.
    */
   async listing(
-    partitions: Partition[],
     { tenant, waiting }: { tenant: string; waiting: boolean },
     before: string | undefined,
     limit: number,
   ): Promise<string[][]> {
     const prefix = `${LETTERS[waiting ? 'waiting' : 'all']} ${escapeName(tenant)}`;
     const [low, high] = under(prefix);
-    const found = await this.#scan(partitions, 'index', limit, 'BYLEX REV', [
+    const found = await this.#scan(this.#keys.partitions, 'index', limit, 'BYLEX REV', [
       before ? `(${prefix} ${before}` : high,
       low,
     ]);
@@ -171,8 +181,8 @@ export class Indexes {
     const answers = await Promise.all(
       calls.map(async (some) => {
         const keys = some.map((partition) => partition[key]);
-        const reply = await this.#link.script(some[0]?.slot ?? 0, 'other', 'scan', keys, [limit, order, ...ranges]);
-        const [now, ...found] = reply as [number, ...string[]];
+        const reply = await this.#link.script(some[0]?.slot ?? 0, 'scan', keys, [limit, order, ...ranges]);
+        const [now, ...found] = reply;
         this.#clockOffsetMs = now + 1 - performance.now();
         return found.map((lines) => (lines === '' ? [] : lines.split('\n')));
       }),

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { escapeName, type LogName, parseSid, sidOf } from '../model/names.js';
 
 export const PARTITION_COUNT = 64;
@@ -104,4 +105,9 @@ export function offerTarget(kind: 'pool' | 'host', name: string): string {
 
 export function offerChannel({ prefix, slot }: Partition, target: string): Channel {
   return { name: `${prefix}offers:${target}`, slot };
+}
+
+/** A name under which lua/install.lua puts a record together. No session has it, since no tenant is empty. */
+export function scratchSid(): string {
+  return `/scratch/${randomUUID()}`;
 }

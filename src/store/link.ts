@@ -3,8 +3,9 @@ import type { Redis } from 'ioredis';
 import { BatonError, messageOf } from '../util/errors.js';
 import { Connections } from './connections.js';
 import type { Barrier } from './durability.js';
+import type { ArgumentsOf, PlainScript, ReplyOf } from './plain-scripts.js';
+import { scriptFailed } from './refusals.js';
 import { callScript, type ScriptCall, scriptCall } from './script-call.js';
-import type { ScriptName } from './scripts.generated.js';
 import { type Topology, unreachable } from './topology.js';
 
 /** The share of the timeout for which one attempt may go unanswered. */
@@ -13,6 +14,8 @@ export const STALL_SHARE = 1 / 4;
 const RESEND_LIMIT_MS = 300_000;
 /** Errors by which Redis says that it did not run the command, but may soon. */
 const NOT_NOW = /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|BUSY|NOREPLICAS|UNBLOCKED)\b/;
+/** Redis names the script in an error that came from inside one. */
+const IN_SCRIPT = /\bscript: [0-9a-f]{40}/;
 const FULL = /^(OOM|MISCONF)\b/;
 
 /** `write` is for what a user is told is stored. Anything else may be run twice, or lost, without harm. */
@@ -32,18 +35,18 @@ export class Link {
     this.#patienceMs = timeoutMs * (1 - STALL_SHARE);
   }
 
-  script(
+  /** Runs a script that can run twice, or be lost, without harm. */
+  script<Script extends PlainScript>(
     slot: number,
-    intent: Intent,
-    script: ScriptName,
+    script: Script,
     keys: string[],
-    args: (string | number)[],
-  ): Promise<unknown> {
-    return this.call(slot, intent, scriptCall(script, keys, args));
+    args: ArgumentsOf<Script>,
+  ): Promise<ReplyOf<Script>> {
+    return this.call(slot, 'other', scriptCall(script, keys, args));
   }
 
-  call(slot: number, intent: Intent, call: ScriptCall): Promise<unknown> {
-    return this.send(slot, intent, (redis, unknownScript) => callScript(redis, call, unknownScript));
+  call<Reply = string>(slot: number, intent: Intent, call: ScriptCall): Promise<Reply> {
+    return this.send(slot, intent, (redis, unknownScript) => callScript(redis, call, unknownScript) as Promise<Reply>);
   }
 
   async send<Reply>(
@@ -75,6 +78,14 @@ export class Link {
         attempt--;
         continue;
       }
+      if (
+        refusal !== undefined &&
+        intent === 'write' &&
+        IN_SCRIPT.test(refusal) &&
+        !NOT_NOW.test(refusal) &&
+        !FULL.test(refusal)
+      )
+        throw scriptFailed(refusal, true);
       mayHaveRun ||= intent === 'write' && redis !== undefined && refusal === undefined;
       // A full Redis may have room again soon, and only then can it say what became of the first attempt.
       const passing = refusal === undefined || NOT_NOW.test(refusal) || (mayHaveRun && FULL.test(refusal));

@@ -46,10 +46,10 @@ export class Namespace {
 
   /** Says what a host is doing, for `forMs`. Zero takes it back. */
   async announce(client: string, entry: string, forMs: number): Promise<void> {
-    await this.#link.script(this.#keys.home.slot, 'other', 'presence', [this.#keys.hosts], [client, entry, forMs]);
+    await this.#link.script(this.#keys.home.slot, 'presence', [this.#keys.hosts], [client, entry, forMs]);
   }
 
   async announcements(): Promise<string[]> {
-    return (await this.#link.script(this.#keys.home.slot, 'other', 'presence', [this.#keys.hosts], [])) as string[];
+    return this.#link.script(this.#keys.home.slot, 'presence', [this.#keys.hosts], []);
   }
 }

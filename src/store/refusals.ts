@@ -1,7 +1,7 @@
-import { isoOf } from '../model/record.js';
 import { BatonError, type ErrorCode } from '../util/errors.js';
+import { isoOf } from '../util/time.js';
 
-/** A script's answer when it has written nothing. */
+/** A script's answer when it has not done what was asked. It has written nothing, unless `wrote` says so. */
 export interface Refusal {
   refused: string;
   sid?: string;
@@ -15,6 +15,8 @@ export interface Refusal {
   dimension?: string;
   value?: number;
   limit?: number;
+  problem?: string;
+  wrote?: boolean;
 }
 
 const REASONS: Record<string, string> = {
@@ -54,9 +56,20 @@ export function notFound(session: string): BatonError {
   return refusalError({ refused: 'NOT_FOUND' }, session);
 }
 
+/** A script has raised an error: a fault in Baton, or keys that something else has changed. Waiting will not mend it. */
+export function scriptFailed(problem: string, wrote: boolean, session?: string): BatonError {
+  const outcome = wrote ? 'so the write may be stored in part. Read the log to see' : 'and nothing was stored';
+  const message = `A script failed in Redis (${problem}), ${outcome}. Check that nothing but Baton changes its keys.`;
+  return new BatonError(wrote ? 'OUTCOME_UNKNOWN' : 'UNAVAILABLE', message, {
+    reason: 'script_failed',
+    ...(session && { session }),
+  });
+}
+
 /** The one place where a script's refusal becomes an error. */
 export function refusalError(refusal: Refusal, session: string): BatonError {
-  const { refused, sid: _sid, sids: _sids, actor: _actor, untilMs, ...facts } = refusal;
+  const { refused, sid: _sid, sids: _sids, actor: _actor, untilMs, problem = '', wrote, ...facts } = refusal;
+  if (refused === 'SCRIPT_FAILED') return scriptFailed(problem, wrote === true, session);
   if (refused === 'LEASE_LOST') return leaseLost(session, facts.reason ?? 'superseded', facts.holder);
   const until = untilMs === undefined ? undefined : isoOf(untilMs);
   const [code, message, reason] = describe(refusal, `Session ${quote(session)}`, until);

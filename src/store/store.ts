@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import type { Batch } from '../model/batch.js';
+import type { Field, SessionFields, StoredFields } from '../model/fields.js';
+import { decodeFields } from '../model/fields.js';
 import { parseSid } from '../model/names.js';
-import type { Fields } from '../model/record.js';
 import { forEachConcurrently, groupBy } from '../util/concurrent.js';
 import { Doorbell } from './doorbell.js';
 import { barrierFor, type Durability } from './durability.js';
@@ -13,10 +14,12 @@ import { Link, STALL_SHARE } from './link.js';
 import { Namespace } from './namespace.js';
 import { Receipts } from './receipts.js';
 import { closed, type Refusal, refusalError } from './refusals.js';
+import { scriptCall } from './script-call.js';
 import type { ScriptName } from './scripts.generated.js';
 import { describeServer, type ServerFacts } from './servers.js';
 import { parseBatches, type Tail, tailOfRow } from './tail.js';
 import { openTopology, type RedisSource, type Topology } from './topology.js';
+import type { AnswerOf, RequestOf, Transition } from './transitions.js';
 
 export interface StoreOptions {
   redis: RedisSource;
@@ -38,7 +41,7 @@ export interface RunOptions {
 }
 
 /** What the store cannot do by itself, since it takes the archive. */
-export interface Remedies {
+export interface ArchiveAccess {
   thaw(ref: Ref): Promise<void>;
   /** Resolves whether Redis may be written to after all. */
   rejoin(): Promise<boolean>;
@@ -54,9 +57,9 @@ export interface TailOptions {
 }
 
 /** Fields of a session in Redis, or the row of a cold one, or neither. */
-export interface Inspected {
+export interface Inspected<Read = StoredFields> {
   now: number;
-  fields?: Fields;
+  fields?: Read;
   row?: string;
 }
 
@@ -71,7 +74,7 @@ export class Store {
   readonly appends: GroupCommit;
   readonly indexes: Indexes;
   readonly namespace: Namespace;
-  remedies: Remedies | undefined;
+  archiveAccess: ArchiveAccess | undefined;
   readonly #data: Link;
   readonly #control: Link;
   readonly #receipts = new Receipts();
@@ -121,21 +124,26 @@ export class Store {
   }
 
   /** Runs one of the scripts that stand on lua/lib/transaction.lua. A refusal is thrown. */
-  async run<Answer = object>(script: ScriptName, ref: Ref, request: object, options: RunOptions = {}): Promise<Answer> {
+  async run<Script extends Transition>(
+    script: Script,
+    ref: Ref,
+    request: RequestOf<Script>,
+    options: RunOptions = {},
+  ): Promise<AnswerOf<Script>> {
     if (this.#draining && !options.urgent && !options.housekeeping) throw closed();
     const sids = new Set([ref.sid, ...(options.sids ?? [])]);
     let rejoined = false;
     for (;;) {
       const answer = await this.#call(script, ref, [...sids], request, options);
-      if (!('refused' in answer)) return answer as Answer;
+      if (!('refused' in answer)) return answer as AnswerOf<Script>;
       const refusal = answer as Refusal;
       if (refusal.refused === 'NEEDS') {
         for (const sid of refusal.sids ?? []) sids.add(sid);
-      } else if (refusal.refused === 'COLD' && this.remedies) {
-        const { thaw } = this.remedies;
+      } else if (refusal.refused === 'COLD' && this.archiveAccess) {
+        const { thaw } = this.archiveAccess;
         const cold = refusal.sids ?? [refusal.sid ?? ref.sid];
         await forEachConcurrently(cold, THAWS_AT_ONCE, (sid) => thaw(this.keys.fromSid(sid)));
-      } else if (refusal.refused === 'NOT_READY' && !rejoined && (await this.remedies?.rejoin())) {
+      } else if (refusal.refused === 'NOT_READY' && !rejoined && (await this.archiveAccess?.rejoin())) {
         rejoined = true;
       } else {
         throw refusalError(refusal, parseSid(refusal.sid ?? ref.sid).id);
@@ -147,18 +155,11 @@ export class Store {
   async tail(ref: Ref, { after, maxBytes, purpose, forMs = 0 }: TailOptions): Promise<Tail | undefined> {
     const { slot, ready, cold, unarchived } = ref.partition;
     const keys = [ready, cold, ref.record, ref.stream, unarchived];
-    const reply = await this.#data.script(slot, 'other', 'read', keys, [
-      ref.sid,
-      after,
-      maxBytes,
-      purpose ?? '',
-      forMs,
-    ]);
-    const [state, ...rest] = reply as [string, string, number, number, string, number, string[]];
-    if (state === 'cold') return tailOfRow(rest[0]);
-    if (state === 'not_ready' && purpose !== 'flush') await this.#requireReady(ref);
-    if (state !== 'hot') return undefined;
-    const [incarnation, lastSeq, seq, chain, draft, batches] = rest;
+    const reply = await this.#data.script(slot, 'read', keys, [ref.sid, after, maxBytes, purpose ?? '', forMs]);
+    if (reply[0] === 'cold') return tailOfRow(reply[1]);
+    if (reply[0] === 'not_ready' && purpose !== 'flush') await this.#requireReady(ref);
+    if (reply[0] !== 'hot') return undefined;
+    const [, incarnation, lastSeq, seq, chain, draft, batches] = reply;
     return {
       incarnation,
       lastSeq,
@@ -169,16 +170,26 @@ export class Store {
     };
   }
 
-  /** Reads the named fields of each session, or all of them when none is named. */
-  async inspect(refs: Ref[], fields: readonly string[], { whileUnready = false } = {}): Promise<Inspected[]> {
+  /** Reads the named fields of each session. */
+  async inspect<Names extends Field>(
+    refs: Ref[],
+    names: readonly Names[],
+    options?: { whileUnready?: boolean },
+  ): Promise<Inspected<SessionFields<Names>>[]> {
+    const found = await this.inspectStored(refs, names, options);
+    return found.map(({ fields, ...rest }) => ({ ...rest, fields: fields && decodeFields(fields, names) }));
+  }
+
+  /** As `inspect`, but as Redis holds them, and all of them when none is named. */
+  async inspectStored(refs: Ref[], fields: readonly Field[], { whileUnready = false } = {}): Promise<Inspected[]> {
     const found = new Map<Ref, Inspected>();
     const names = JSON.stringify(fields);
     const calls = [...groupBy(refs, (ref) => ref.partition)].flatMap(([{ slot, ready, cold }, all]) =>
       Array.from({ length: Math.ceil(all.length / MAX_SESSIONS_A_CALL) }, async (_, call) => {
         const some = all.slice(call * MAX_SESSIONS_A_CALL, (call + 1) * MAX_SESSIONS_A_CALL);
         const keys = [ready, cold, ...some.map((ref) => ref.record)];
-        const reply = await this.#data.script(slot, 'other', 'inspect', keys, [names, ...some.map((ref) => ref.sid)]);
-        const answer = JSON.parse(reply as string) as {
+        const reply = await this.#data.script(slot, 'inspect', keys, [names, ...some.map((ref) => ref.sid)]);
+        const answer = JSON.parse(reply) as {
           now: number;
           ready: boolean;
           sessions: Omit<Inspected, 'now'>[];
@@ -211,7 +222,8 @@ export class Store {
 
   /** A session that Redis lacks is not known to be missing while a restore is due. */
   async #requireReady(ref: Ref): Promise<void> {
-    if (this.remedies && !(await this.remedies.rejoin())) throw refusalError({ refused: 'NOT_READY_TO_READ' }, ref.id);
+    if (this.archiveAccess && !(await this.archiveAccess.rejoin()))
+      throw refusalError({ refused: 'NOT_READY_TO_READ' }, ref.id);
   }
 
   async #call(script: ScriptName, ref: Ref, sessions: string[], request: object, options: RunOptions): Promise<object> {
@@ -236,16 +248,14 @@ export class Store {
       ...request,
       prefix,
       sessions,
-      number: housekeeping ? undefined : receipt.number,
+      receipt: housekeeping ? undefined : receipt.number,
       keyed: keyed ? true : undefined,
       batch: batch && { count: batch.count, effects: batch.effects },
     });
     try {
       const link = urgent ? this.#control : this.#data;
       const intent = housekeeping && !urgent ? 'other' : 'write';
-      return JSON.parse(
-        (await link.script(slot, intent, script, keys, [body, batch?.events ?? ''])) as string,
-      ) as object;
+      return JSON.parse(await link.call(slot, intent, scriptCall(script, keys, [body, batch?.events ?? '']))) as object;
     } finally {
       this.#receipts.release(receipt);
     }

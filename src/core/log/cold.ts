@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { setAll } from '../../model/effects.js';
+import type { SessionFields, StoredFields } from '../../model/fields.js';
 import type { LogName } from '../../model/names.js';
-import type { Fields } from '../../model/record.js';
 import { type ColdRow, tailOfRow } from '../../store/tail.js';
 import type { Log } from './log.js';
-import { install, replayed } from './rebuild.js';
+import { install, installSnapshot, replayed } from './rebuild.js';
 
 const LATEST_STAMP = 1e13 - 1;
 const snapshotSchema = z.record(z.string(), z.string());
@@ -13,7 +13,7 @@ async function rowOf({ runtime, ref }: Log): Promise<string | undefined> {
   return (await runtime.store.inspect([ref], ['id']))[0]?.row;
 }
 
-export async function snapshotOf({ runtime, ref }: Log, row: string): Promise<Fields | undefined> {
+export async function snapshotOf({ runtime, ref }: Log, row: string): Promise<StoredFields | undefined> {
   const { incarnation, watermark } = tailOfRow(row);
   const snapshot = snapshotSchema.safeParse(
     await runtime.archive.folder(ref, incarnation).readSnapshot(watermark),
@@ -28,7 +28,7 @@ export async function thaw(log: Log): Promise<void> {
   const { incarnation, watermark } = tailOfRow(row);
   try {
     const snapshot = await snapshotOf(log, row);
-    await install(log, snapshot ? [setAll(snapshot)] : replayed(log, incarnation, watermark), row);
+    await (snapshot ? installSnapshot(log, snapshot, row) : install(log, replayed(log, incarnation, watermark), row));
   } catch (error) {
     // Its files are no fault if someone else has thawed or deleted it since.
     if ((await rowOf(log)) === row) throw error;
@@ -36,10 +36,9 @@ export async function thaw(log: Log): Promise<void> {
 }
 
 /** The little that is known of a cold session whose files are lost: enough to list it and to delete it. */
-export function fieldsOfRow({ tenant, id, kind }: LogName, row: string): Fields {
+export function fieldsOfRow({ tenant, id, kind }: LogName, row: string): Partial<SessionFields> {
   const [incarnation, lastSeq, chain, project, , tokenTotal] = JSON.parse(row) as ColdRow;
-  const createdAt = String(Math.floor(Number.parseInt(incarnation.slice(0, 13), 16) / 1000));
-  const counts = { lastSeq: String(lastSeq), archivedSeq: String(lastSeq), tokenTotal: String(tokenTotal) };
+  const createdAt = Math.floor(Number.parseInt(incarnation.slice(0, 13), 16) / 1000);
   return {
     tenant,
     id,
@@ -49,8 +48,10 @@ export function fieldsOfRow({ tenant, id, kind }: LogName, row: string): Fields 
     chain,
     createdAt,
     updatedAt: createdAt,
-    failure: '"Its files are lost."',
-    ...counts,
+    failure: 'Its files are lost.',
+    lastSeq,
+    archivedSeq: lastSeq,
+    tokenTotal,
   };
 }
 

@@ -7,6 +7,7 @@ import type { NewEvent, SessionEvent } from '../../model/events.js';
 import { type Lifecycle, lifecycleTable } from '../../model/lifecycle.js';
 import { nameSchema, validateName } from '../../model/names.js';
 import type { OwnEvent } from '../../model/own-events.js';
+import type { RequestOf } from '../../store/transitions.js';
 import { hasCode, ignoring, tooLarge } from '../../util/errors.js';
 import { assertJson } from '../../util/json.js';
 import { validate } from '../../util/validate.js';
@@ -32,13 +33,13 @@ export interface CreateOptions extends WriteOptions {
 }
 
 /** What is said of a new session, but for its name. */
-export type Birth = Omit<OwnEvent<'baton.created'>, 'type' | 'tenant' | 'id' | 'kind'>;
+export type Creation = Omit<OwnEvent<'baton.created'>, 'type' | 'tenant' | 'id' | 'kind'>;
 
 const MAX_METADATA_BYTES = 64 * 1024;
 const FILL_CHARACTERS = 256 * 1024;
 const DRAFT_POLL_MS = 50;
 
-export const birthShape = {
+export const creationShape = {
   actor: actorSchema.optional(),
   pool: nameSchema.optional(),
   metadata: z
@@ -58,7 +59,7 @@ export const birthShape = {
 };
 
 const createSchema = z.strictObject({
-  ...birthShape,
+  ...creationShape,
   id: nameSchema.optional(),
   project: nameSchema.default('default'),
   idempotencyKey: keySchema,
@@ -80,35 +81,35 @@ export function newId(idempotencyKey?: string): string {
 }
 
 /** What the script needs to start a log. The nonce and the time make its incarnation. */
-export function birthOf({ runtime, ref }: Log<Writer>, birth: Birth): { nonce: string; created: Batch } {
+export function encodeCreation({ runtime, ref }: Log<Writer>, creation: Creation): { nonce: string; created: Batch } {
   const { tenant, id, kind } = ref;
-  const created = encodeBatch([{ type: 'baton.created', tenant, id, kind, ...birth }], runtime.rules);
+  const created = encodeBatch([{ type: 'baton.created', tenant, id, kind, ...creation }], runtime.rules);
   return { nonce: randomBytes(4).toString('hex'), created };
 }
 
 export async function createLog(
   log: Log<Writer>,
-  birth: Birth,
+  creation: Creation,
   idempotencyKey?: string,
 ): Promise<{ incarnation: string; repeated?: true }> {
-  const { nonce, created } = birthOf(log, birth);
-  return log.runtime.store.run('create', log.ref, { nonce, draft: birth.draft }, { batch: created, idempotencyKey });
+  const { nonce, created } = encodeCreation(log, creation);
+  return log.runtime.store.run('create', log.ref, { nonce, draft: creation.draft }, { batch: created, idempotencyKey });
 }
 
 /** Creates a log that nobody sees until it has all of `history`, whose events have been checked. */
 export async function createWithHistory(
   log: Log<Writer>,
-  birth: Birth,
+  creation: Creation,
   history: (incarnation: string) => AsyncIterable<SessionEvent>,
   idempotencyKey?: string,
 ): Promise<void> {
   const { runtime, ref } = log;
   // The key goes on the step that makes the session: a retry starts a draft anew unless that one was stored.
-  const published = (request: object, batch?: Batch): Promise<object> =>
+  const published = (request: RequestOf<'fill'>, batch?: Batch): Promise<object> =>
     runtime.store.run('fill', ref, { ...request, publish: true }, { batch, idempotencyKey });
   if (idempotencyKey && (await published({}).catch(ignoring('ALREADY_EXISTS')))) return;
 
-  const { incarnation } = await createLog(log, { ...birth, draft: true });
+  const { incarnation } = await createLog(log, { ...creation, draft: true });
   try {
     let batch: Batch | undefined;
     for await (const event of history(incarnation)) {
@@ -134,13 +135,13 @@ export async function createSession<Uses extends Writer>(
   tenant: string,
   options: CreateOptions,
 ): Promise<Log<Uses>> {
-  const { id, events, idempotencyKey, ...birth } = validate(createSchema, options, 'options');
+  const { id, events, idempotencyKey, ...creation } = validate(createSchema, options, 'options');
   const log = { runtime, ref: runtime.store.keys.session(tenant, id ?? newId(idempotencyKey)) };
   async function* checked(): AsyncGenerator<SessionEvent> {
     let index = 0;
     for await (const event of events ?? []) yield checkEvent(event, `events[${index++}]`);
   }
-  await (events ? createWithHistory(log, birth, checked, idempotencyKey) : createLog(log, birth, idempotencyKey));
+  await (events ? createWithHistory(log, creation, checked, idempotencyKey) : createLog(log, creation, idempotencyKey));
   return log;
 }
 
@@ -163,6 +164,6 @@ async function isPublished({ runtime, ref }: Log): Promise<boolean> {
   for (; ; await sleep(DRAFT_POLL_MS)) {
     const [{ fields, row, now = 0 } = {}] = await runtime.store.inspect([ref], ['draftUntil']);
     if (!fields?.draftUntil) return (fields ?? row) !== undefined;
-    if (Number(fields.draftUntil) <= now) return false;
+    if (fields.draftUntil <= now) return false;
   }
 }

@@ -1,7 +1,9 @@
 import { z } from 'zod';
+import { INFO_FIELDS, infoOf } from '../../model/describe.js';
+import { decodeFields } from '../../model/fields.js';
 import { type SessionInfo, STATUSES, type Status } from '../../model/info.js';
-import { nameSchema, unescapeName } from '../../model/names.js';
-import { INFO_FIELDS, infoOf } from '../../model/record.js';
+import { nameSchema } from '../../model/names.js';
+import { idAt, isPosition, positions } from '../../store/listing.js';
 import type { ColdRow } from '../../store/tail.js';
 import { hasCode } from '../../util/errors.js';
 import { validate } from '../../util/validate.js';
@@ -41,8 +43,6 @@ export interface SessionPage {
   cursor?: string;
 }
 
-const FIRST_STEP = 8;
-const MAX_STEP = 256;
 const READ_AT_ONCE = 100;
 
 const time = z
@@ -68,42 +68,11 @@ const listSchema = z.strictObject({
   cursor: z
     .string()
     .transform((cursor) => Buffer.from(cursor, 'base64url').toString())
-    .refine((position) => /^[0-9a-f]{13} ./s.test(position), 'is not one that `list` gave')
+    .refine(isPosition, 'is not one that `list` gave')
     .nullish(),
 });
 
 type Filter = z.output<z.ZodObject<typeof filterShape>>;
-
-/** Where a time stands among positions, which begin with the microsecond of creation in hex. */
-const positionAt = (ms: number): string =>
-  Math.min(Math.max(0, ms * 1000), 2 ** 52 - 1)
-    .toString(16)
-    .padStart(13, '0');
-const idAt = (position: string): string => unescapeName(position.slice(14));
-/** Newest first, in the order of Redis, which compares bytes. */
-const newestFirst = (a: string, b: string): number =>
-  a.startsWith(b.slice(0, 13)) ? Buffer.compare(Buffer.from(b), Buffer.from(a)) : a < b ? 1 : -1;
-
-/** Merges the partitions' indexes. Only what is newer than the end of every unfinished one is surely in order. */
-async function* positions(
-  { store }: Reader,
-  tenant: string,
-  filter: Filter,
-  cursor?: string,
-): AsyncGenerator<string[]> {
-  const waiting = filter.waiting === true || filter.status === 'awaiting_hitl';
-  const oldest = positionAt(filter.since ?? 0);
-  let before = cursor ?? (filter.until === undefined ? undefined : positionAt(filter.until + 1));
-  for (let step = FIRST_STEP; ; step = Math.min(2 * step, MAX_STEP)) {
-    const found = await store.indexes.listing(store.keys.partitions, { tenant, waiting }, before, step);
-    const [frontier] = found.flatMap((entries) => entries.slice(step - 1)).sort(newestFirst);
-    const sorted = found.flat().sort(newestFirst);
-    const sure = frontier === undefined ? sorted : sorted.slice(0, sorted.indexOf(frontier) + 1);
-    yield sure.filter((position) => position >= oldest);
-    if (frontier === undefined || frontier < oldest) return;
-    before = frontier;
-  }
-}
 
 function mayMatch(row: string, { project, status, minTokens = 0 }: Filter): boolean {
   const [, , , ownProject, ownStatus, tokenTotal] = JSON.parse(row) as ColdRow;
@@ -130,7 +99,7 @@ async function describe(
   filter: Filter,
 ): Promise<(SessionInfo | undefined)[]> {
   const refs = some.map((position) => runtime.store.keys.session(tenant, idAt(position)));
-  const inspected = await runtime.store.inspect(refs, INFO_FIELDS);
+  const inspected = await runtime.store.inspectStored(refs, ['draftUntil', ...INFO_FIELDS]);
   return Promise.all(
     refs.map(async (ref, index) => {
       const found = inspected[index];
@@ -138,7 +107,11 @@ async function describe(
       const reading = await resolveReading({ runtime, ref }, found, INFO_FIELDS).catch((error: unknown) => {
         // One session's lost files must not hide the others, nor itself from whoever would delete it.
         if (!hasCode(error, 'ARCHIVE_DAMAGED') || found.row === undefined) throw error;
-        return { fields: fieldsOfRow(ref, found.row), now: found.now, cold: true };
+        return {
+          fields: { ...decodeFields({}, INFO_FIELDS), ...fieldsOfRow(ref, found.row) },
+          now: found.now,
+          cold: true,
+        };
       });
       const info = reading && infoOf(reading.fields, reading.now, reading.cold);
       return info && matches(info, filter) ? info : undefined;
@@ -151,7 +124,9 @@ export async function listSessions(runtime: Reader, tenant: string, options: Lis
   const sessions: SessionInfo[] = [];
   let last = '';
   let size = Math.min(limit, READ_AT_ONCE);
-  for await (const page of positions(runtime, tenant, filter, cursor ?? undefined)) {
+  const waiting = filter.waiting === true || filter.status === 'awaiting_hitl';
+  const range = { tenant, waiting, since: filter.since, until: filter.until, after: cursor ?? undefined };
+  for await (const page of positions(runtime.store.indexes, range)) {
     for (let at = 0; at < page.length; at += size, size = READ_AT_ONCE) {
       const some = page.slice(at, at + size);
       const infos = sessions.length < limit ? await describe(runtime, tenant, some, filter) : [];
@@ -182,5 +157,5 @@ export async function* eachSession(
 
 /** The ids of all a tenant's sessions, some at a time, from the index alone. */
 export async function* eachId(runtime: Reader, tenant: string): AsyncGenerator<string[]> {
-  for await (const page of positions(runtime, tenant, {})) yield page.map(idAt);
+  for await (const page of positions(runtime.store.indexes, { tenant })) yield page.map(idAt);
 }

@@ -1,9 +1,11 @@
-import { randomUUID } from 'node:crypto';
 import { readChecked } from '../../archive/check.js';
 import { type Effect, setAll } from '../../model/effects.js';
 import type { SessionRecord } from '../../model/events.js';
+import type { StoredFields } from '../../model/fields.js';
+import { isField, isNumberField } from '../../model/fields.js';
 import type { Watermark } from '../../model/lines.js';
 import { Replay } from '../../model/replay.js';
+import { scratchSid } from '../../store/keys.js';
 import type { Log } from './log.js';
 import { parsePage } from './pages.js';
 
@@ -15,13 +17,19 @@ export async function install(
   { runtime, ref }: Log,
   effects: Iterable<Effect[]> | AsyncIterable<Effect[]>,
   row?: string,
+  unknown?: string[],
 ): Promise<void> {
-  const sids = [`scratch/${randomUUID()}`];
+  const sids = [scratchSid()];
   let part = 0;
   let pending: Effect[] = [];
   let characters = 0;
   const send = async (last: boolean): Promise<void> => {
-    await runtime.store.run('install', ref, { part: part++, effects: pending, last, row }, { sids });
+    await runtime.store.run(
+      'install',
+      ref,
+      { part: part++, effects: pending, last, row, unknown: last ? unknown : undefined },
+      { sids },
+    );
     [pending, characters] = [[], 0];
   };
   for await (const some of effects) {
@@ -32,6 +40,17 @@ export async function install(
     }
   }
   await send(true);
+}
+
+/** Puts a cold session's record back as it was, with the fields that only a newer Baton knows. */
+export function installSnapshot(log: Log, snapshot: StoredFields, row: string): Promise<void> {
+  const effects: Effect[] = [];
+  const unknown: string[] = [];
+  for (const [name, value = ''] of Object.entries(snapshot)) {
+    if (isField(name)) effects.push(['set', name, isNumberField(name) ? Number(value) : value]);
+    else unknown.push(name, value);
+  }
+  return install(log, [effects], row, unknown);
 }
 
 /** The effects that make a session's record from its files alone, which are checked on the way. */

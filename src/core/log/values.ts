@@ -1,14 +1,14 @@
 import { z } from 'zod';
 import { checkEvents } from '../../model/batch.js';
 import type { SessionEvent } from '../../model/events.js';
+import { decodeFields } from '../../model/fields.js';
 import { validateName } from '../../model/names.js';
 import type { OwnEvent } from '../../model/own-events.js';
-import { jsonOf } from '../../model/record.js';
 import { type TypedValues, VALUE_SCHEMAS } from '../../model/working-state.js';
 import { tooLarge } from '../../util/errors.js';
 import { assertJson } from '../../util/json.js';
 import { invalid, validate } from '../../util/validate.js';
-import { readFields } from './info.js';
+import { readFields, readStoredFields } from './info.js';
 import type { Log } from './log.js';
 
 const MAX_VALUE_BYTES = 1024 * 1024;
@@ -60,13 +60,15 @@ export function checkWithValues(events: unknown, values: object = {}): SessionEv
 
 /** Several values as of one instant. The record holds the current ones, so this replays nothing. */
 export async function readValues(log: Log, names: string[]): Promise<unknown[]> {
-  const fieldNames = names.map((name) => `value:${name}`);
+  const fieldNames = names.map((name) => `value:${name}` as const);
   const fields = await readFields(log, fieldNames);
-  return fieldNames.map((field) => jsonOf(fields[field]));
+  return fieldNames.map((field) => fields[field]);
 }
 
 /** Every value whose name begins with `prefix`. */
 export async function readAllValues(log: Log, prefix = ''): Promise<Map<string, unknown>> {
-  const fields = Object.entries(await readFields(log, [])).filter(([field]) => field.startsWith(`value:${prefix}`));
-  return new Map(fields.map(([field, value]) => [field.slice('value:'.length), jsonOf(value)]));
+  const stored = await readStoredFields(log);
+  const names = Object.keys(stored).filter((field): field is `value:${string}` => field.startsWith(`value:${prefix}`));
+  const fields = decodeFields(stored, names);
+  return new Map(names.map((field) => [field.slice('value:'.length), fields[field]]));
 }

@@ -2,9 +2,11 @@ import { z } from 'zod';
 import { type Actor, actorKey, actorSchema } from '../../model/actor.js';
 import { type Batch, checkEvents, encodeBatch } from '../../model/batch.js';
 import { isKnownType, isOwnType, type SessionEvent } from '../../model/events.js';
+import type { Expectation } from '../../model/fields.js';
 import { nameSchema } from '../../model/names.js';
 import { isInput } from '../../model/own-events.js';
 import type { RunOptions } from '../../store/store.js';
+import type { RequestOf } from '../../store/transitions.js';
 import { invalid, validate } from '../../util/validate.js';
 import { keySchema, seqSchema, type WriteOptions, writeSchema } from '../options.js';
 import type { Log, Writer } from './log.js';
@@ -34,9 +36,6 @@ export interface SendOptions extends ActorOptions {
   pool?: string;
 }
 
-/** Fields of the record and the values that they must have; false for absent. */
-export type Expectations = Record<string, string | false>;
-
 export const actorShape = { actor: actorSchema.optional(), idempotencyKey: keySchema };
 const appendSchema = z.strictObject({ ...actorShape, expectedSeq: seqSchema.optional(), values: valuesSchema });
 const sendSchema = z.strictObject({ ...actorShape, pool: nameSchema.optional() });
@@ -58,7 +57,8 @@ export function checkInput(input: unknown): SessionEvent[] {
 export function encodeFrom(runtime: Writer, events: SessionEvent[]): Batch {
   const batch = encodeBatch(events, runtime.rules);
   const inputs = events.flatMap((event, offset) => (isInput({ from: runtime, event }) ? [offset] : []));
-  for (const offset of new Set([...inputs.slice(0, 1), ...inputs.slice(-1)])) batch.effects.push(['input', '', offset]);
+  for (const offset of new Set([...inputs.slice(0, 1), ...inputs.slice(-1)]))
+    batch.effects.push(['input', 'inputSeq', offset]);
   return batch;
 }
 
@@ -71,11 +71,11 @@ export function keyScopeOf(writer: 'holder' | 'free' | 'other', events: SessionE
 
 async function write(
   { runtime, ref }: Log<Writer>,
-  request: object,
+  request: RequestOf<'write'>,
   options: RunOptions & { batch: Batch },
 ): Promise<Appended> {
   try {
-    const { firstSeq, lastSeq } = await runtime.store.run<Appended>('write', ref, request, options);
+    const { firstSeq, lastSeq } = await runtime.store.run('write', ref, request, options);
     runtime.telemetry.count('appended_events', undefined, options.batch.count);
     return { firstSeq, lastSeq };
   } catch (error) {
@@ -88,7 +88,7 @@ async function write(
 export function writeFree(
   log: Log<Writer>,
   events: SessionEvent[],
-  options: AppendOptions & { expect?: Expectations } = {},
+  options: AppendOptions & { expect?: Expectation[] } = {},
 ): Promise<Appended> {
   const { actor, expectedSeq, expect, idempotencyKey } = options;
   return write(
@@ -102,11 +102,16 @@ export function writeFree(
 export function writeFrom(
   log: Log<Writer>,
   events: SessionEvent[],
-  options: SendOptions & { expect?: Expectations } = {},
+  options: SendOptions & { expect?: Expectation[] } = {},
 ): Promise<Appended> {
   const { runtime } = log;
   const { actor, pool, expect, idempotencyKey } = options;
-  const request = { ...senderOf(runtime, actor), pool, expect, trace: runtime.telemetry.traceparent() };
+  const request = {
+    ...senderOf(runtime, actor),
+    pool,
+    expect,
+    trace: runtime.telemetry.traceparent(),
+  };
   return write(log, request, {
     batch: encodeFrom(runtime, events),
     idempotencyKey,

@@ -3,6 +3,7 @@ import { actorKey } from '../../model/actor.js';
 import { nameSchema } from '../../model/names.js';
 import { sessionChannel } from '../../store/keys.js';
 import { leaseLost } from '../../store/refusals.js';
+import type { Grant } from '../../store/transitions.js';
 import { Bell } from '../../util/bell.js';
 import { hasCode } from '../../util/errors.js';
 import { validate } from '../../util/validate.js';
@@ -11,7 +12,7 @@ import { type ActorOptions, actorShape } from '../log/write.js';
 import { durationSchema, signalSchema } from '../options.js';
 import type { Holder } from './holder.js';
 import { renewLeases } from './renewals.js';
-import { beginTenure, type Grant, type Tenure } from './tenure.js';
+import { beginTenure, type Tenure } from './tenure.js';
 
 /** For `session.acquire`. */
 export interface AcquireOptions extends ActorOptions {
@@ -70,7 +71,7 @@ async function requestGrant(
       runtime.requireOpen();
       const sentAt = performance.now();
       try {
-        const grant = await store.run<Grant>('acquire', ref, request, { idempotencyKey, urgent: true });
+        const grant = await store.run('acquire', ref, request, { idempotencyKey, urgent: true });
         return { grant: 'repeated' in grant ? await resume({ runtime, ref }, grant, ttlMs) : grant, ttlMs, sentAt };
       } catch (error) {
         const waiting = performance.now() < deadline && !signal?.aborted && !closing.aborted;
@@ -95,7 +96,7 @@ export async function acquire(log: Log<Holder>, options: AcquireOptions): Promis
 
 /** An answer from a receipt may be old, so the lease is renewed before anyone relies on it. */
 async function resume({ runtime, ref }: Log<Holder>, grant: Grant, ttlMs: number): Promise<Grant> {
-  const [answer] = await renewLeases(runtime.store, [{ ref, fence: grant.fence, ackedTurn: 0, ttlMs }]);
+  const [answer] = await renewLeases(runtime.store, [{ ref, fence: grant.fence, ackedWrite: 0, ttlMs }]);
   if (answer?.lost) throw leaseLost(ref.id, answer.lost, answer.holder);
   return { ...grant, ...answer };
 }

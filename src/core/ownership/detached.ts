@@ -7,7 +7,7 @@ import { durationSchema, seqSchema, signalSchema } from '../options.js';
 import type { Holder } from './holder.js';
 import { OfferFinder } from './offers.js';
 import { renewLeases } from './renewals.js';
-import { appetiteShape, type ServeOptions } from './server.js';
+import { claimTermsShape, type ServeOptions } from './server.js';
 import { beginTenure, Tenure } from './tenure.js';
 
 // A lease taken on behalf of another program lives in a token, so any process can serve that program's next call.
@@ -23,7 +23,7 @@ export interface ClaimOptions extends Pick<ServeOptions, 'pool' | 'ttlMs' | 'max
 }
 
 const claimSchema = z.strictObject({
-  ...appetiteShape,
+  ...claimTermsShape,
   onBehalfOf: nameSchema,
   waitMs: durationSchema.default(0),
   signal: signalSchema,
@@ -37,18 +37,18 @@ const tokenSchema = z.tuple([
   z.string().regex(/^[0-9a-f]{20,40}$/),
 ]);
 
-export function tokenOf({ fence, ackedTurn, ttlMs, ownerVersion, grant }: Tenure): string {
-  return [fence, ackedTurn, ttlMs, ownerVersion, grant.strikes, grant.incarnation].join('.');
+export function tokenOf({ fence, ackedWrite, ttlMs, ownerVersion, grant }: Tenure): string {
+  return [fence, ackedWrite, ttlMs, ownerVersion, grant.strikes, grant.incarnation].join('.');
 }
 
 export function tenureOf(log: Log<Holder>, token: string): Tenure {
   const parts = String(token).split('.');
   const parsed = tokenSchema.safeParse(parts.map((part, index) => (index < 5 ? Number(part) : part))).data;
   if (!parsed) throw invalid('token', 'is not the token of a lease');
-  const [fence, turn, ttlMs, ownerVersion, strikes, incarnation] = parsed;
+  const [fence, lastWrite, ttlMs, ownerVersion, strikes, incarnation] = parsed;
   return new Tenure(
     log,
-    { reason: 'acquire', fence, turn, ownerVersion, strikes, incarnation, lastSeq: 0, cancelSeq: 0 },
+    { reason: 'acquire', fence, lastWrite, ownerVersion, strikes, incarnation, lastSeq: 0, cancelSeq: 0 },
     ttlMs,
   );
 }

@@ -1,4 +1,4 @@
-import { isoOf, numberOf } from '../../model/record.js';
+import { isoOf } from '../../util/time.js';
 import type { Reader } from '../log/log.js';
 import type { Announcement, Totals } from './presence.js';
 
@@ -49,8 +49,7 @@ export async function listHosts({ store }: Reader, tenant: string): Promise<Host
   }
   for await (const refs of store.indexes.held(tenant)) {
     for (const { now, fields } of await store.inspect(refs, ['id', 'holder', 'leaseUntil'])) {
-      if (fields?.holder && fields.id && numberOf(fields.leaseUntil) > now)
-        hostNamed(fields.holder).sessions.push(fields.id);
+      if (fields?.holder && fields.id && fields.leaseUntil > now) hostNamed(fields.holder).sessions.push(fields.id);
     }
   }
   for (const { sessions } of hosts.values()) sessions.sort();

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { failureText } from '../../model/batch.js';
 import { isOwnEvent } from '../../model/own-events.js';
+import type { AnswerOf, HandoffState, LeaseProof, RequestOf } from '../../store/transitions.js';
 import { BatonError, hasCode, messageOf } from '../../util/errors.js';
 import type { Log } from '../log/log.js';
 import { readRecords } from '../log/read.js';
@@ -22,21 +23,14 @@ export type Prepare = (preparation: Preparation) => unknown;
 
 /** One change of hands, checked and ready for lua/lock.lua. */
 export interface Transfer {
-  request: { timeoutMs: number } & Record<string, unknown>;
+  request: Omit<RequestOf<'lock'>, 'lock' | 'host' | 'prepared'>;
   /** The children that the commit makes. */
   sids: string[];
   prepare?: Prepare;
   idempotencyKey?: string;
 }
 
-/** See lua/commit.lua. */
-interface Standing {
-  ownerVersion?: number;
-  pendingMs?: number;
-  offered?: boolean;
-}
-
-type Locked = Standing & { lock: string; lockSeq: number; repeated?: true };
+type Locked = AnswerOf<'lock'>;
 
 const POLL_MS = 250;
 
@@ -70,13 +64,13 @@ async function lockAndCommit(
   const { runtime, ref } = log;
   const { store, host, telemetry, closing } = runtime;
   const full = { ...request, lock: randomUUID(), host, prepared: !prepare, trace: telemetry.traceparent() };
-  const takeLock = (lease?: object): Promise<Locked> =>
+  const takeLock = (lease?: LeaseProof): Promise<Locked> =>
     store.run('lock', ref, { ...full, lease }, { idempotencyKey, sids });
-  const locked = await (tenure ? tenure.inTurn(takeLock, idempotencyKey !== undefined) : takeLock());
+  const locked = await (tenure ? tenure.inOrder(takeLock, idempotencyKey !== undefined) : takeLock());
   if (locked.ownerVersion !== undefined) return locked.ownerVersion;
 
   const { lock } = locked;
-  const ask = (prepared: boolean): Promise<Standing> =>
+  const ask = (prepared: boolean): Promise<HandoffState> =>
     store.run('commit', ref, { lock, prepared }, { sids, urgent: true });
   const undo = new UndoStack(log);
   let mayCommit = !prepare || locked.repeated === true;
@@ -84,7 +78,9 @@ async function lockAndCommit(
   const { bell } = watch;
   watch.locked();
   try {
-    let standing: Standing = locked.repeated ? await ask(false) : { pendingMs: request.timeoutMs, offered: !prepare };
+    let standing: HandoffState = locked.repeated
+      ? await ask(false)
+      : { pendingMs: request.timeoutMs, offered: !prepare };
     let prepared: { error?: unknown; failed: boolean } | undefined;
     if (prepare && standing.pendingMs !== undefined && !standing.offered) {
       (async () => prepare({ signal: undo.abort.signal, undo: undo.push }))()

@@ -1,5 +1,5 @@
 import { sessionChannel } from '../../store/keys.js';
-import type { Renewed } from './renewals.js';
+import type { Renewed } from '../../store/transitions.js';
 import type { Tenure } from './tenure.js';
 
 /** A lease that is over by then never costs a subscription. */

@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import type { SessionRecord } from '../../model/events.js';
 import { isInput } from '../../model/own-events.js';
-import { numberOf } from '../../model/record.js';
 import { Bell } from '../../util/bell.js';
 import { validate } from '../../util/validate.js';
 import { readPages } from '../log/cursor.js';
@@ -25,10 +24,9 @@ const schema = z.strictObject({ follow: z.boolean().default(false), signal: sign
 /** The input after `after` that nobody has acknowledged, as of now. */
 export async function* pendingInput(log: Log, after = 0): AsyncGenerator<SessionRecord> {
   const fields = await readFields(log, ['inboxFrom', 'inputSeq', 'ackedSeq']);
-  const start = Math.max(after, numberOf(fields.inboxFrom) - 1, numberOf(fields.ackedSeq));
-  if (start >= numberOf(fields.inputSeq)) return;
-  for await (const page of readPages(log, start, numberOf(fields.inputSeq)))
-    yield* parsePage(log, page).filter(isInput);
+  const start = Math.max(after, fields.inboxFrom - 1, fields.ackedSeq);
+  if (start >= fields.inputSeq) return;
+  for await (const page of readPages(log, start, fields.inputSeq)) yield* parsePage(log, page).filter(isInput);
 }
 
 /** Each input once, oldest first. It ends when the lease does. */

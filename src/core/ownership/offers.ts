@@ -1,14 +1,14 @@
 import { offerChannel, offerTarget, type Ref } from '../../store/keys.js';
+import type { AnswerOf, Grant } from '../../store/transitions.js';
 import { Bell } from '../../util/bell.js';
 import { describeFailure } from '../telemetry.js';
 import type { Holder } from './holder.js';
-import type { Grant } from './tenure.js';
 
 const POLL_MS = 500;
 const MAX_OFFERS_A_PARTITION = 64;
 
 /** Which offers a host takes, and on what terms. */
-export interface Appetite {
+export interface ClaimTerms {
   pool?: string;
   tenants: string[] | 'all';
   ttlMs: number;
@@ -26,7 +26,7 @@ export interface Claimant {
 /** Finds the offers to a pool and to this host, by doorbell and by a slow poll, and claims as many as there is room for. */
 export class OfferFinder {
   readonly #runtime: Holder;
-  readonly #appetite: Appetite;
+  readonly #terms: ClaimTerms;
   readonly #claimant: Claimant;
   readonly #host: string;
   readonly #targets: string[];
@@ -39,16 +39,13 @@ export class OfferFinder {
   /** Whether an offer may have been passed over, so that the next poll should not wait. */
   #backlog = false;
 
-  constructor(runtime: Holder, appetite: Appetite, claimant: Claimant, host: string = runtime.host) {
+  constructor(runtime: Holder, terms: ClaimTerms, claimant: Claimant, host: string = runtime.host) {
     runtime.requireOpen();
     this.#runtime = runtime;
-    this.#appetite = appetite;
+    this.#terms = terms;
     this.#claimant = claimant;
     this.#host = host;
-    this.#targets = [
-      offerTarget('host', host),
-      ...(appetite.pool === undefined ? [] : [offerTarget('pool', appetite.pool)]),
-    ];
+    this.#targets = [offerTarget('host', host), ...(terms.pool === undefined ? [] : [offerTarget('pool', terms.pool)])];
     const { doorbell, keys } = runtime.store;
     this.#stopListening = keys.partitions.flatMap((partition) =>
       this.#targets.map((target) => doorbell.listen(offerChannel(partition, target), (sid) => this.#hear(sid))),
@@ -81,7 +78,7 @@ export class OfferFinder {
       return;
     }
     const ref = this.#runtime.store.keys.fromSid(sid);
-    const { tenants } = this.#appetite;
+    const { tenants } = this.#terms;
     if (tenants !== 'all' && !tenants.includes(ref.tenant)) return;
     if (this.#room() > 0 && !this.#claims.has(sid)) void this.#claim(ref);
     else this.#backlog = true;
@@ -104,7 +101,7 @@ export class OfferFinder {
     this.#backlog = this.#room() <= 0;
     if (this.#backlog) return POLL_MS;
     const limit = Math.min(MAX_OFFERS_A_PARTITION, this.#room() + 1);
-    const offers = await indexes.offers(this.#targets, this.#appetite.tenants, (await indexes.now()) + POLL_MS, limit);
+    const offers = await indexes.offers(this.#targets, this.#terms.tenants, (await indexes.now()) + POLL_MS, limit);
     const now = await indexes.now();
     const due = offers.filter(({ at }) => at <= now);
     let granted = false;
@@ -119,22 +116,17 @@ export class OfferFinder {
 
   #claim(ref: Ref): Promise<boolean> {
     const { store, telemetry } = this.#runtime;
-    const { pool, ttlMs, maxAttempts } = this.#appetite;
+    const { pool, ttlMs, maxAttempts } = this.#terms;
     const sentAt = performance.now();
     const claim = store
-      .run<Grant | { pendingMs?: number }>(
-        'claim',
-        ref,
-        { host: this.#host, pool, ttlMs, maxAttempts },
-        { urgent: true },
-      )
-      .catch((error: unknown) => {
+      .run('claim', ref, { host: this.#host, pool, ttlMs, maxAttempts }, { urgent: true })
+      .catch((error: unknown): AnswerOf<'claim'> => {
         telemetry.log('warn', ref, 'could not claim an offer', describeFailure(error));
         return {};
       })
       .then((answer) => {
         this.#claims.delete(ref.sid);
-        if ('fence' in answer) this.#claimant.take(ref, answer as Grant, sentAt);
+        if ('fence' in answer) this.#claimant.take(ref, answer, sentAt);
         else if ('pendingMs' in answer) this.#bell.ring();
         else this.wake();
         return 'fence' in answer;

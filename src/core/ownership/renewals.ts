@@ -1,31 +1,23 @@
 import type { Ref } from '../../store/keys.js';
 import type { Store } from '../../store/store.js';
+import type { Renewed } from '../../store/transitions.js';
 import { groupBy } from '../../util/concurrent.js';
 import type { Heartbeat } from './heartbeat.js';
 
 const MAX_LEASES_A_CALL = 100;
 
-/** What Redis says of a lease that it was asked to renew. */
-export interface Renewed {
-  cancelSeq?: number;
-  /** The last write that Redis has of this lease. */
-  turn?: number;
-  lost?: string;
-  holder?: string;
-}
-
 interface Renewable {
   ref: Ref;
   fence: number;
-  ackedTurn: number;
+  ackedWrite: number;
   ttlMs: number;
 }
 
 /** Renews leases on distinct sessions of one partition, by the connection that large appends cannot block. */
 export function renewLeases(store: Store, some: Renewable[]): Promise<Renewed[]> {
-  const leases = some.map(({ fence, ackedTurn, ttlMs }) => ({ fence, acked: ackedTurn, ttlMs }));
+  const leases = some.map(({ fence, ackedWrite, ttlMs }) => ({ fence, acked: ackedWrite, ttlMs }));
   const options = { sids: some.map(({ ref }) => ref.sid), housekeeping: true, urgent: true };
-  return store.run<Renewed[]>('renew', (some[0] as Renewable).ref, { leases }, options);
+  return store.run('renew', (some[0] as Renewable).ref, { leases }, options);
 }
 
 /** Renews together all the leases that are due. */

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { failureText } from '../../model/batch.js';
 import { nameSchema } from '../../model/names.js';
 import type { OfferReason } from '../../model/own-events.js';
+import type { Grant } from '../../store/transitions.js';
 import { Bell } from '../../util/bell.js';
 import { hasCode } from '../../util/errors.js';
 import { validate } from '../../util/validate.js';
@@ -11,7 +12,8 @@ import { ttlSchema } from './acquire.js';
 import type { Holder } from './holder.js';
 import { OfferFinder } from './offers.js';
 import type { Announcement } from './presence.js';
-import { beginTenure, type Grant, type Tenure } from './tenure.js';
+import type { Failure } from './tenure.js';
+import { beginTenure, type Tenure } from './tenure.js';
 
 /** For `baton.serve`. */
 export interface ServeOptions {
@@ -39,13 +41,13 @@ export interface Offer {
 /** Failures of the store, not of the session. It is requeued for as long as they last. */
 const PASSING = ['STORE_FULL', 'UNAVAILABLE', 'OUTCOME_UNKNOWN', 'SESSION_LOCKED'] as const;
 
-export const appetiteShape = {
+export const claimTermsShape = {
   pool: nameSchema.optional(),
   ttlMs: ttlSchema,
   maxAttempts: z.int().min(1).default(5),
 };
 const serveSchema = z.strictObject({
-  ...appetiteShape,
+  ...claimTermsShape,
   concurrency: z.int().min(1).default(8),
   tenants: z.union([z.literal('all'), z.array(nameSchema).min(1)]).optional(),
 });
@@ -119,14 +121,14 @@ export class Server {
     const { telemetry, rules } = this.#runtime;
     const { ref, grant } = tenure;
     this.#serving.add(tenure);
-    let failure: { error: string; maxAttempts?: number } | undefined;
+    let failure: Failure | undefined;
     try {
       await telemetry.span('serve', ref, async () => handle(tenure, offerOf(grant)), grant.trace);
     } catch (error) {
       if (!tenure.signal.aborted && !hasCode(error, 'CANCELLED')) {
         failure = {
           error: JSON.stringify(failureText(error, rules)),
-          maxAttempts: hasCode(error, ...PASSING) ? undefined : maxAttempts,
+          maxAttempts: hasCode(error, ...PASSING) && error.reason !== 'script_failed' ? undefined : maxAttempts,
         };
         telemetry.count('handler_failures');
         telemetry.log('error', ref, 'the handler threw', describeFailure(error));

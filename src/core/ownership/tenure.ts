@@ -1,43 +1,30 @@
 import { setMaxListeners } from 'node:events';
 import { type Batch, encodeBatch } from '../../model/batch.js';
+import { touchesIndex } from '../../model/effects.js';
 import type { SessionEvent } from '../../model/events.js';
-import type { OfferReason } from '../../model/own-events.js';
-import type { LeaseProof } from '../../store/group-commit.js';
+import type { Expectation } from '../../model/fields.js';
 import type { Ref } from '../../store/keys.js';
 import { leaseLost } from '../../store/refusals.js';
+import type { AnswerOf, Grant, LeaseProof, Renewed, Repeat, RequestOf } from '../../store/transitions.js';
 import { type BatonError, hasCode } from '../../util/errors.js';
 import type { Log } from '../log/log.js';
-import { type Appended, type Expectations, keyScopeOf } from '../log/write.js';
+import { type Appended, keyScopeOf } from '../log/write.js';
 import { describeFailure } from '../telemetry.js';
 import { Heartbeat } from './heartbeat.js';
 import type { Holder } from './holder.js';
 import type { Totals } from './presence.js';
-import type { Renewed } from './renewals.js';
 import { WriteQueue } from './write-queue.js';
-
-/** What lua/lib/grant.lua answers. */
-export interface Grant {
-  reason: OfferReason | 'acquire';
-  fence: number;
-  ownerVersion: number;
-  incarnation: string;
-  lastSeq: number;
-  cancelSeq: number;
-  strikes: number;
-  fromHost?: string;
-  note?: string;
-  trace?: string;
-  /** Set when the lease has been written under before. */
-  turn?: number;
-}
 
 export interface Conditions {
   idempotencyKey?: string;
-  expect?: Expectations;
+  expect?: Expectation[];
   expectedSeq?: number;
   /** Acknowledges the input up to this seq, in the same batch. */
   ack?: number;
 }
+
+/** What a handler threw. See lua/release.lua. */
+export type Failure = Pick<RequestOf<'release'>, 'error' | 'maxAttempts'>;
 
 /** Beginning and failing are not progress: a handler that brings down its host does both every time. */
 const NOT_PROGRESS =
@@ -105,8 +92,8 @@ export class Tenure implements Log<Holder> {
     this.#heartbeat = new Heartbeat(this, sentAt);
   }
 
-  get ackedTurn(): number {
-    return this.#queue.ackedTurn;
+  get ackedWrite(): number {
+    return this.#queue.ackedWrite;
   }
 
   /** Appends events that have been checked. The seqs are theirs, without the acknowledgement's. */
@@ -119,7 +106,8 @@ export class Tenure implements Log<Holder> {
     if (progress) batch.effects.push(['clear', 'strikes']);
     this.#totals.appends += events.length;
 
-    const plain = (idempotencyKey ?? expect ?? expectedSeq) === undefined && (ack ?? 0) <= this.knownSeq;
+    const unconditional = (idempotencyKey ?? expect ?? expectedSeq) === undefined && (ack ?? 0) <= this.knownSeq;
+    const plain = unconditional && !touchesIndex(batch.effects);
     const stored = plain
       ? this.#queue.append(batch)
       : this.#writeAlone(batch, conditions, keyScopeOf('holder', events));
@@ -134,7 +122,7 @@ export class Tenure implements Log<Holder> {
   }
 
   /** Runs a task in its place among the appends. It must call one script that takes the proof. */
-  inTurn<Answer extends object>(task: (lease: LeaseProof) => Promise<Answer>, keyed = false): Promise<Answer> {
+  inOrder<Answer extends Repeat>(task: (lease: LeaseProof) => Promise<Answer>, keyed = false): Promise<Answer> {
     if (!keyed) this.signal.throwIfAborted();
     return this.#queue.run(task, false);
   }
@@ -173,7 +161,7 @@ export class Tenure implements Log<Holder> {
   }
 
   /** Finishes the writes under way and gives the lease up. See lua/release.lua. */
-  end(reason: 'done' | 'drain' | 'error', failure?: { error: string; maxAttempts?: number }): Promise<void> {
+  end(reason: 'done' | 'drain' | 'error', failure?: Failure): Promise<void> {
     this.#ended ??= this.#end(reason, failure);
     return this.#ended;
   }
@@ -183,7 +171,7 @@ export class Tenure implements Log<Holder> {
     this.runtime.tenures.delete(this);
   }
 
-  async #end(reason: 'done' | 'drain' | 'error', failure: object | undefined): Promise<void> {
+  async #end(reason: 'done' | 'drain' | 'error', failure: Failure | undefined): Promise<void> {
     const { store, telemetry, tenures } = this.runtime;
     try {
       await this.save().catch((error: unknown) =>
@@ -200,13 +188,8 @@ export class Tenure implements Log<Holder> {
   }
 
   #writeAlone(batch: Batch, { idempotencyKey, ...conditions }: Conditions, keyScope: string): Promise<Appended> {
-    const task = (lease: LeaseProof): Promise<Appended> =>
-      this.runtime.store.run<Appended>(
-        'write',
-        this.ref,
-        { lease, ...conditions },
-        { batch, idempotencyKey, keyScope },
-      );
+    const task = (lease: LeaseProof): Promise<AnswerOf<'write'>> =>
+      this.runtime.store.run('write', this.ref, { lease, ...conditions }, { batch, idempotencyKey, keyScope });
     return this.#queue
       .run(task, conditions.expect === undefined)
       .then(({ firstSeq, lastSeq }) => ({ firstSeq, lastSeq }));

@@ -1,5 +1,6 @@
 import { type Batch, extendBatch, MAX_BATCH_EVENTS } from '../../model/batch.js';
-import { appendKeys, type LeaseProof } from '../../store/group-commit.js';
+import { appendKeys } from '../../store/group-commit.js';
+import type { Grant, LeaseProof, Repeat } from '../../store/transitions.js';
 import { BatonError, hasCode } from '../../util/errors.js';
 import type { Log } from '../log/log.js';
 import type { Appended } from '../log/write.js';
@@ -12,34 +13,29 @@ interface Waiter<Result> {
 }
 
 type Append = Waiter<Appended> & { batch: Batch; count: number; task?: undefined };
-type Task = Waiter<never> & { task(lease: LeaseProof): Promise<object>; isAppend: boolean; batch?: undefined };
+type Task = Waiter<never> & { task(lease: LeaseProof): Promise<Repeat>; isAppend: boolean; batch?: undefined };
 
 /** A lease's writes, in call order. One is in flight at a time, and the appends that wait behind it go as one. */
 export class WriteQueue {
-  /** The last turn that Redis said it had stored. */
-  ackedTurn = 0;
+  /** The number of the last write that Redis said it had stored. */
+  ackedWrite = 0;
   readonly #log: Log;
   readonly #keys: string;
   readonly #fence: number;
-  /** Whether other processes write under the lease too. Then Redis numbers the turns. */
+  /** Whether other processes write under the lease too. Then Redis numbers the writes. */
   readonly #shared: boolean;
   readonly #onError: (error: unknown) => void;
   #waiting: (Append | Task)[] = [];
   #next = 0;
-  #turn: number;
+  #lastWrite: number;
   #busy = false;
   #whenIdle: (() => void)[] = [];
 
-  constructor(
-    log: Log,
-    { fence, turn = 0 }: { fence: number; turn?: number },
-    shared: boolean,
-    onError: (error: unknown) => void,
-  ) {
+  constructor(log: Log, { fence, lastWrite = 0 }: Grant, shared: boolean, onError: (error: unknown) => void) {
     this.#log = log;
     this.#keys = appendKeys(log.ref);
     this.#fence = fence;
-    this.ackedTurn = this.#turn = turn;
+    this.ackedWrite = this.#lastWrite = lastWrite;
     this.#shared = shared;
     this.#onError = onError;
   }
@@ -49,7 +45,7 @@ export class WriteQueue {
   }
 
   /** Runs a task that calls one script with the proof. A failure refuses what waits behind it only if it `isAppend`. */
-  run<Answer extends object>(task: (lease: LeaseProof) => Promise<Answer>, isAppend: boolean): Promise<Answer> {
+  run<Answer extends Repeat>(task: (lease: LeaseProof) => Promise<Answer>, isAppend: boolean): Promise<Answer> {
     return new Promise((resolve, reject) => this.#add({ task, isAppend, resolve, reject }));
   }
 
@@ -74,7 +70,7 @@ export class WriteQueue {
 
   #start(write: Append | Task): void {
     this.#busy = true;
-    const lease = { fence: this.#fence, acked: this.ackedTurn, turn: this.#shared ? 0 : ++this.#turn };
+    const lease = { fence: this.#fence, acked: this.ackedWrite, number: this.#shared ? 0 : ++this.#lastWrite };
     if (write.task) this.#runTask(write, lease);
     else this.#sendAppends(write, lease);
   }
@@ -82,9 +78,9 @@ export class WriteQueue {
   #runTask(write: Task, lease: LeaseProof): void {
     write.task(lease).then(
       (answer) => {
-        // A repeated idempotency key is answered from its receipt, and uses no turn.
-        const { repeated, turn = 0 } = answer as { repeated?: true; turn?: number };
-        this.ackedTurn = repeated ? Math.max(lease.acked, turn) : lease.turn || lease.acked + 1;
+        // A repeated idempotency key is answered from its receipt, and uses no number.
+        const { repeated, lastWrite = 0 } = answer;
+        this.ackedWrite = repeated ? Math.max(lease.acked, lastWrite) : lease.number || lease.acked + 1;
         write.resolve(answer as never);
         this.#advance();
       },
@@ -110,7 +106,7 @@ export class WriteQueue {
       lease,
       batch,
       stored: (seq) => {
-        this.ackedTurn = lease.turn || lease.acked + 1;
+        this.ackedWrite = lease.number || lease.acked + 1;
         let firstSeq = seq;
         for (const { count, resolve } of appends) {
           resolve({ firstSeq, lastSeq: firstSeq + count - 1 });

@@ -1,24 +1,27 @@
 import { mergeSegments } from '../../archive/merge.js';
 import { MissingFile } from '../../archive/storage.js';
-import { infoOf } from '../../model/record.js';
+import { INFO_FIELDS, infoOf } from '../../model/describe.js';
+import { decodeFields, hasRole } from '../../model/fields.js';
 import type { ColdRow } from '../../store/tail.js';
+import type { Obstacle, RequestOf } from '../../store/transitions.js';
 import type { Log } from '../log/log.js';
 
-/** Fields that say how a record stands in Redis, and nothing about its session. */
-const PASSING_FIELDS = ['entries', 'files', 'followedUntil', 'flushingUntil'];
-
 /** Moves a session out of Redis if it was last written by `idleBefore`. Resolves what stood in the way, if anything. */
-export async function freeze({ runtime, ref }: Log, idleBefore: number, dryRun = false): Promise<string | undefined> {
+export async function freeze(
+  { runtime, ref }: Log,
+  idleBefore: number,
+  dryRun = false,
+): Promise<Obstacle | 'compacting' | undefined> {
   const { store, archive } = runtime;
-  const attempt = async (request: object): Promise<string | undefined> =>
-    (await store.run<{ obstacle?: string }>('freeze', ref, { idleBefore, ...request })).obstacle;
+  const attempt = async (request: Omit<RequestOf<'freeze'>, 'idleBefore'>): Promise<Obstacle | undefined> =>
+    (await store.run('freeze', ref, { idleBefore, ...request })).obstacle;
   const obstacle = await attempt({});
   if (obstacle || dryRun) return obstacle;
 
-  const [{ fields, now = 0 } = {}] = await store.inspect([ref], []);
+  const [{ fields, now = 0 } = {}] = await store.inspectStored([ref], []);
   if (!fields?.incarnation || fields.lastSeq !== fields.archivedSeq) return 'not_idle';
   const { incarnation, chain = '' } = fields;
-  const { lastSeq, project, status, summary } = infoOf(fields, now, true);
+  const { lastSeq, project, status, summary } = infoOf(decodeFields(fields, INFO_FIELDS), now, true);
   const folder = archive.folder(ref, incarnation);
   const row: ColdRow = [incarnation, lastSeq, chain, project, status, summary.tokenTotal];
   try {
@@ -26,7 +29,7 @@ export async function freeze({ runtime, ref }: Log, idleBefore: number, dryRun =
     await mergeSegments(folder, { seq: lastSeq, chain }, false);
     await folder.writeSnapshot(
       { seq: lastSeq, chain },
-      Object.fromEntries(Object.entries(fields).filter(([field]) => !PASSING_FIELDS.includes(field))),
+      Object.fromEntries(Object.entries(fields).filter(([field]) => !hasRole(field, 'transient'))),
     );
     const late = await attempt({ row: JSON.stringify(row), incarnation, lastSeq });
     if (late) await folder.removeIfDeleted();

@@ -1,4 +1,3 @@
-import { numberOf } from '../../model/record.js';
 import type { Reader } from '../log/log.js';
 /** How far the archive is behind Redis. */
 export interface ArchiverLag {
@@ -24,7 +23,7 @@ export async function measureLag({ store }: Pick<Reader, 'store'>, tenant?: stri
   const now = await store.indexes.now();
   return {
     sessions: waiting.length,
-    bytes: records.reduce((sum, { fields }) => sum + numberOf(fields?.unarchivedBytes), 0),
+    bytes: records.reduce((sum, { fields }) => sum + (fields?.unarchivedBytes ?? 0), 0),
     seconds: Math.max(0, now - (waiting[0]?.at ?? now)) / 1000,
   };
 }

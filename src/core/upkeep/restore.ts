@@ -46,7 +46,7 @@ async function restoreFolder(
   const log = { runtime, ref };
   if (!lost.has(ref.partition)) return 0;
   const [present] = await runtime.store.inspect([ref], ['openChildren'], { whileUnready: true });
-  if (present?.fields?.openChildren) parents.push(ref);
+  if (present?.fields?.openChildren.length) parents.push(ref);
   if (present?.fields || present?.row) return 0;
 
   const types = new Set<string>();

@@ -1,15 +1,16 @@
 import { buffer } from 'node:stream/consumers';
 import { z } from 'zod';
 import type { SessionFolder } from '../../archive/folder.js';
-import { readFields } from '../../core/log/info.js';
+import { readField, readFields } from '../../core/log/info.js';
 import type { Log, Writer } from '../../core/log/log.js';
 import { readRecord } from '../../core/log/read.js';
 import { readAllValues, readValues, valueEvent } from '../../core/log/values.js';
-import { type ActorOptions, type Appended, actorShape, type Expectations, writeFrom } from '../../core/log/write.js';
+import { type ActorOptions, type Appended, actorShape, writeFrom } from '../../core/log/write.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
 import type { ContentBlock, SessionEvent } from '../../model/events.js';
+import type { Expectation } from '../../model/fields.js';
+import { fieldIs } from '../../model/fields.js';
 import { isOwnEvent } from '../../model/own-events.js';
-import { numberOf } from '../../model/record.js';
 import { notFound } from '../../store/refusals.js';
 import { BatonError, hasCode, tooLarge } from '../../util/errors.js';
 import { validate } from '../../util/validate.js';
@@ -88,7 +89,7 @@ export function attachmentIn(event: SessionEvent): Attachment | undefined {
 }
 
 export async function folderOf(log: Log): Promise<SessionFolder> {
-  return log.runtime.archive.folder(log.ref, (await readFields(log, ['incarnation'])).incarnation ?? '');
+  return log.runtime.archive.folder(log.ref, (await readField(log, 'incarnation')) ?? '');
 }
 
 /** The content is in the archive before the log names it. With a tenure, that write is fenced. */
@@ -111,15 +112,15 @@ export async function attach(
   const blob = await writeBlob(folder, isText ? Buffer.from(rules.redact?.(source) ?? source) : source);
   if (await folder.removeIfDeleted()) throw notFound(log.ref.id);
 
-  const write = (events: SessionEvent[], expect: Expectations): Promise<Appended> =>
+  const write = (events: SessionEvent[], expect: Expectation[]): Promise<Appended> =>
     tenure
       ? tenure.write(events, { expect, idempotencyKey })
       : writeFrom(log, events, { actor, expect, idempotencyKey });
-  const counter = `value:${COUNT}${kind}`;
+  const counter = `value:${COUNT}${kind}` as const;
   for (;;) {
     const fields = await readFields(log, ['incarnation', counter]);
     if (fields.incarnation !== incarnation) throw notFound(log.ref.id);
-    const number = numberOf(fields[counter]) + 1;
+    const number = Number(fields[counter] ?? 0) + 1;
     const attachment = {
       kind,
       number,
@@ -131,7 +132,7 @@ export async function attach(
     try {
       // The first event scopes the idempotency key, so it must be the one whose name does not change.
       const events = [valueEvent(`${COUNT}${kind}`, number), valueEvent(`${ITEM}${kind}.${number}`, attachment)];
-      const { lastSeq } = await write(events, { incarnation, [counter]: fields[counter] ?? false });
+      const { lastSeq } = await write(events, [fieldIs('incarnation', incarnation), fieldIs(counter, fields[counter])]);
       // A repeated key stored nothing, and gets the number of the first time.
       const record = idempotencyKey === undefined ? undefined : await readRecord(log, lastSeq);
       return (record && attachmentIn(record.event)) ?? attachment;

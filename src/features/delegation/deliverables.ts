@@ -1,12 +1,11 @@
 import { z } from 'zod';
-import { readFields, tryReadFields } from '../../core/log/info.js';
+import { readField, readFields, tryReadFields } from '../../core/log/info.js';
 import type { Log } from '../../core/log/log.js';
 import { sibling } from '../../core/log/log.js';
 import { type WriteOptions, writeSchema } from '../../core/options.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
-import type { DeliverableRef, Lineage } from '../../model/info.js';
+import type { DeliverableRef } from '../../model/info.js';
 import { nameSchema } from '../../model/names.js';
-import { jsonOf } from '../../model/record.js';
 import { type Deliverable, type Report, reportSchema } from '../../model/report.js';
 import { BatonError } from '../../util/errors.js';
 import { invalid, validate } from '../../util/validate.js';
@@ -28,14 +27,14 @@ export async function sealReport(tenure: Tenure, given: Partial<Report>, options
   };
   const parent = ref.id.includes('~') ? [sibling(tenure, ref.id.slice(0, ref.id.lastIndexOf('~'))).ref.sid] : [];
   await tenure.save();
-  await tenure.inTurn(
+  await tenure.inOrder(
     (lease) => runtime.store.run('report', ref, { ...request, lease }, { sids: parent, idempotencyKey }),
     idempotencyKey !== undefined,
   );
 }
 
 export async function readReport(log: Log): Promise<Report | undefined> {
-  return jsonOf((await readFields(log, ['report'])).report);
+  return readField(log, 'report');
 }
 
 /** A deliverable that the viewer may not see does not exist for it. */
@@ -43,8 +42,8 @@ export async function readDeliverable(viewer: Log, given: DeliverableRef): Promi
   const { session, index } = validate(refSchema, given, 'deliverable');
   const own = await readFields(viewer, ['project', 'lineage']);
   const theirs = (await tryReadFields(sibling(viewer, session), ['project', 'lineage', 'report']))?.fields;
-  const deliverable = jsonOf<Report>(theirs?.report)?.deliverables[index];
-  const sameTree = jsonOf<Lineage>(theirs?.lineage)?.root === (jsonOf<Lineage>(own.lineage)?.root ?? viewer.ref.id);
+  const deliverable = theirs?.report?.deliverables[index];
+  const sameTree = theirs?.lineage?.root === (own.lineage?.root ?? viewer.ref.id);
   const shared = async (): Promise<boolean> =>
     theirs?.project === own.project &&
     (await readSettings(projectLog(viewer.runtime, viewer.ref.tenant, own.project ?? ''))).sharedDeliverables;
@@ -79,7 +78,7 @@ async function chainFrom(
         limit,
       });
     }
-    next = jsonOf<Lineage>((await tryReadFields(sibling(log, next.session), ['lineage']))?.fields.lineage)?.intervenes;
+    next = (await tryReadFields(sibling(log, next.session), ['lineage']))?.fields.lineage?.intervenes;
   }
   return chain;
 }
@@ -93,12 +92,12 @@ export async function checkIntervention(
 ): Promise<void> {
   const existing = await tryReadFields(sibling(parent, child), ['lineage']);
   // A repeated spawn, whose target may have been checked long ago.
-  if (jsonOf<Lineage>(existing?.fields.lineage)?.intervenes?.session === target.session) return;
+  if (existing?.fields.lineage?.intervenes?.session === target.session) return;
   await chainFrom(parent, [child], target, settings.maxInterventionDepth);
   await readDeliverable(parent, target);
 }
 
 export async function readAncestors(log: Log): Promise<DeliverableRef[]> {
-  const lineage = jsonOf<Lineage>((await readFields(log, ['lineage'])).lineage);
+  const lineage = await readField(log, 'lineage');
   return chainFrom(log, [log.ref.id], lineage?.intervenes, Infinity);
 }

@@ -10,6 +10,7 @@ import { type Actor, actorKey, actorSchema } from '../../model/actor.js';
 import type { NewEvent } from '../../model/events.js';
 import { nameSchema } from '../../model/names.js';
 import { offerTarget } from '../../store/keys.js';
+import type { RequestOf } from '../../store/transitions.js';
 import { validate } from '../../util/validate.js';
 import { planChildren, type SpawnOptions } from './spawn.js';
 
@@ -110,7 +111,7 @@ export function splitComparison<Options>(options: Options & Comparison): [Compar
   return [{ expectedOwnerVersion, force, actor }, rest as Options];
 }
 
-function compare(authority: Authority): { tenure?: Tenure; conditions: object } {
+function compare(authority: Authority): { tenure?: Tenure; conditions: Partial<RequestOf<'lock'>> } {
   if ('fence' in authority) return { tenure: authority, conditions: {} };
   const { actor, ...conditions } = validate(comparisonSchema, authority, 'options');
   return { conditions: { ...conditions, actorKey: actor && actorKey(actor) } };

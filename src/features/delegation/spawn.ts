@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { birthOf, birthShape } from '../../core/log/create.js';
+import { creationShape, encodeCreation } from '../../core/log/create.js';
 import { readFields } from '../../core/log/info.js';
 import type { Log, Writer } from '../../core/log/log.js';
 import { sibling } from '../../core/log/log.js';
@@ -8,12 +8,12 @@ import { keySchema, type WriteOptions } from '../../core/options.js';
 import type { Holder } from '../../core/ownership/holder.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
 import type { Actor } from '../../model/actor.js';
-import { type Batch, encodeBatch } from '../../model/batch.js';
+import { encodeBatch } from '../../model/batch.js';
 import type { NewEvent } from '../../model/events.js';
 import type { DeliverableRef, Lineage, SubSessionKind } from '../../model/info.js';
 import type { Lifecycle } from '../../model/lifecycle.js';
 import { escapeName, nameSchema, validateName } from '../../model/names.js';
-import { jsonOf } from '../../model/record.js';
+import type { DelegationLimits, PlannedChild } from '../../store/transitions.js';
 import { validate } from '../../util/validate.js';
 import { projectLog, readSettings } from '../projects/settings.js';
 import { checkIntervention } from './deliverables.js';
@@ -38,18 +38,8 @@ export interface SpawnOptions extends WriteOptions {
   intervenes?: DeliverableRef;
 }
 
-/** See lua/lib/spawn.lua. */
-interface PlannedChild {
-  name: string;
-  nonce: string;
-  created: Batch;
-  input?: Batch;
-  from: string;
-  spawned: Batch;
-}
-
 const childSchema = z.strictObject({
-  ...birthShape,
+  ...creationShape,
   name: nameSchema.refine((name) => !name.includes('~'), 'must not contain "~"'),
   input: z.unknown().optional(),
   failureMode: z.enum(['delegate', 'fail_fast']).default('delegate'),
@@ -64,17 +54,17 @@ export async function planChildren(
   given: SpawnOptions[],
   kind: SubSessionKind,
   broadcast = false,
-): Promise<{ children: PlannedChild[]; limits: { depth: number; width: number } }> {
+): Promise<{ children: PlannedChild[]; limits: DelegationLimits }> {
   const { runtime, ref } = parent;
   const checked = given.map((child) => validate(childSchema, child, 'options'));
   const fields = await readFields(parent, ['project', 'lineage', 'actor']);
   const project = fields.project ?? '';
   const settings = await readSettings(projectLog(runtime, ref.tenant, project));
-  const { root = ref.id, depth = 0 } = jsonOf<Lineage>(fields.lineage) ?? {};
-  const startedBy = jsonOf<Actor>(fields.actor);
+  const { root = ref.id, depth = 0 } = fields.lineage ?? {};
+  const startedBy = fields.actor;
 
   const children: PlannedChild[] = [];
-  for (const { name, input, failureMode, completion, intervenes, idempotencyKey: _, ...birth } of checked) {
+  for (const { name, input, failureMode, completion, intervenes, idempotencyKey: _, ...creation } of checked) {
     const child = sibling(parent, validateName(`${ref.id}~${name}`, "the sub-session's id"));
     if (intervenes) await checkIntervention(parent, child.ref.id, intervenes, settings);
     const lineage = {
@@ -86,7 +76,7 @@ export async function planChildren(
       completion,
       intervenes,
     };
-    const actor = birth.actor ?? { kind: 'agent', id: name, startedBy };
+    const actor = creation.actor ?? { kind: 'agent', id: name, startedBy };
     const spawned = {
       type: 'baton.child_spawned',
       child: child.ref.id,
@@ -96,7 +86,7 @@ export async function planChildren(
     };
     children.push({
       name: escapeName(name),
-      ...birthOf(child, { ...birth, project, actor, lineage: lineage as Omit<Lineage, 'status'> }),
+      ...encodeCreation(child, { ...creation, project, actor, lineage: lineage as Omit<Lineage, 'status'> }),
       input: input === undefined ? undefined : encodeFrom(runtime, checkInput(input)),
       from: senderOf(runtime, startedBy).from,
       spawned: encodeBatch([spawned], runtime.rules),
@@ -111,8 +101,13 @@ export async function spawn(tenure: Tenure, options: SpawnOptions): Promise<Log<
   const child = sibling(tenure, `${tenure.ref.id}~${options.name}`);
   // The child starts from the parent's work as it is now.
   await tenure.save();
-  await tenure.inTurn((lease) =>
-    tenure.runtime.store.run('spawn', tenure.ref, { lease, child: children[0], limits }, { sids: [child.ref.sid] }),
+  await tenure.inOrder((lease) =>
+    tenure.runtime.store.run(
+      'spawn',
+      tenure.ref,
+      { lease, child: children[0] as PlannedChild, limits },
+      { sids: [child.ref.sid] },
+    ),
   );
   return child;
 }

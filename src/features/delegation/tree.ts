@@ -3,9 +3,10 @@ import type { Log, Writer } from '../../core/log/log.js';
 import { sibling } from '../../core/log/log.js';
 import { writeFrom } from '../../core/log/write.js';
 import { type WriteOptions, writeSchema } from '../../core/options.js';
+import { INFO_FIELDS, infoOf } from '../../model/describe.js';
+import { fieldIs } from '../../model/fields.js';
 import type { SessionInfo, SubSessionStatus } from '../../model/info.js';
 import { unescapeName } from '../../model/names.js';
-import { INFO_FIELDS, infoOf, jsonOf } from '../../model/record.js';
 import type { Report } from '../../model/report.js';
 import { notFound } from '../../store/refusals.js';
 import { BatonError, hasCode } from '../../util/errors.js';
@@ -24,11 +25,11 @@ async function tryReadTree(log: Log): Promise<SessionTree | undefined> {
   const reading = await tryReadFields(log, [...INFO_FIELDS, 'children', 'report']);
   if (!reading) return undefined;
   const { fields, now, cold } = reading;
-  const names = fields.children?.split(' ') ?? [];
+  const names = fields.children;
   const children = await Promise.all(
     names.map((name) => tryReadTree(sibling(log, `${log.ref.id}~${unescapeName(name)}`))),
   );
-  const report = jsonOf<Report>(fields.report);
+  const report = fields.report;
   return {
     info: infoOf(fields, now, cold),
     ...(report && { report }),
@@ -71,7 +72,10 @@ export async function moveSubSession(
   if (to === undefined ? from.some((status) => status === previousStatus) : current === to) return;
   requireStatus(log, current, from);
   const event = { type: 'baton.sub_session_status', status: to ?? previousStatus, previous: current, details };
-  const options = { expect: { childStatus: current }, idempotencyKey: idempotencyKey && `${to} ${idempotencyKey}` };
+  const options = {
+    expect: [fieldIs('childStatus', current)],
+    idempotencyKey: idempotencyKey && `${to} ${idempotencyKey}`,
+  };
   await writeFrom(log, [event], options).catch((error: unknown) => {
     if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
     return moveSubSession(log, from, to, { details, idempotencyKey });

@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { newId } from '../../core/log/create.js';
-import { readFields } from '../../core/log/info.js';
+import { readField } from '../../core/log/info.js';
 import type { Log, Writer } from '../../core/log/log.js';
 import { readRecords } from '../../core/log/read.js';
 import { writeFrom } from '../../core/log/write.js';
 import { keySchema, type WriteOptions } from '../../core/options.js';
 import { type Actor, actorSchema } from '../../model/actor.js';
+import { fieldIs } from '../../model/fields.js';
 import { validateName } from '../../model/names.js';
-import { numberOf } from '../../model/record.js';
 import { BatonError, hasCode } from '../../util/errors.js';
 import { invalid, validate } from '../../util/validate.js';
 import { type Annotation, foldAnnotations } from './annotation-fold.js';
@@ -35,7 +35,7 @@ const annotateSchema = z.strictObject({
 
 export async function annotate(log: Log<Writer>, options: AnnotateOptions): Promise<{ id: string }> {
   const { idempotencyKey, ...annotation } = validate(annotateSchema, options, 'options');
-  const lastSeq = numberOf((await readFields(log, ['lastSeq'])).lastSeq);
+  const lastSeq = await readField(log, 'lastSeq');
   if (annotation.seq > lastSeq) throw invalid('options.seq', `the session ends at seq ${lastSeq}`);
   const id = newId(idempotencyKey);
   await writeFrom(log, [{ type: 'baton.annotated', id, ...annotation }], { idempotencyKey });
@@ -49,11 +49,11 @@ export async function resolveAnnotation(
   options: WriteOptions & { by: Actor },
 ): Promise<void> {
   const { by } = validate(z.strictObject({ by: actorSchema, idempotencyKey: keySchema }), options, 'options');
-  const field = `annotation:${validateName(id, 'id')}`;
-  await writeFrom(log, [{ type: 'baton.annotation_resolved', id, by }], { expect: { [field]: 'open' } }).catch(
+  const field = `annotation:${validateName(id, 'id')}` as const;
+  await writeFrom(log, [{ type: 'baton.annotation_resolved', id, by }], { expect: [fieldIs(field, 'open')] }).catch(
     async (error: unknown) => {
       if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
-      if ((await readFields(log, [field]))[field]) return;
+      if (await readField(log, field)) return;
       throw new BatonError(
         'NOT_FOUND',
         `Session ${JSON.stringify(log.ref.id)} has no annotation ${JSON.stringify(id)}.`,

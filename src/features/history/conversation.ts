@@ -2,7 +2,6 @@ import { readFields } from '../../core/log/info.js';
 import type { Log } from '../../core/log/log.js';
 import { foldRecords, readRecord } from '../../core/log/read.js';
 import { unescapeName } from '../../model/names.js';
-import { numberOf } from '../../model/record.js';
 import { Conversation } from '../../transcript/messages.js';
 
 /**
@@ -11,12 +10,12 @@ import { Conversation } from '../../transcript/messages.js';
  */
 export async function readConversation(log: Log, withWork: boolean): Promise<Conversation> {
   const fields = await readFields(log, ['contextSeq', 'runSeq', 'runEndSeq', 'openSteps']);
-  const after = Math.max(0, numberOf(fields.contextSeq) - 1);
+  const after = Math.max(0, fields.contextSeq - 1);
   if (after > 0) {
     const recent = new Conversation({ partial: true });
-    const steps = withWork ? (fields.openSteps?.split(' ').map((key) => `step:${unescapeName(key)}`) ?? []) : [];
-    const marks = steps.length > 0 ? await readFields(log, steps) : {};
-    const seqs = withWork ? [fields.runSeq, fields.runEndSeq, ...steps.map((step) => marks[step])].map(numberOf) : [];
+    const steps = withWork ? fields.openSteps.map((key) => `step:${unescapeName(key)}` as const) : [];
+    const marks = steps.length > 0 ? Object.values(await readFields(log, steps)) : [];
+    const seqs = withWork ? [fields.runSeq, fields.runEndSeq, ...marks] : [];
     for (const seq of new Set(seqs.filter((each) => each > 0 && each <= after).sort((a, b) => a - b))) {
       const record = await readRecord(log, seq);
       if (record) recent.add(record);

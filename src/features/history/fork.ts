@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { SessionFolder } from '../../archive/folder.js';
-import { birthShape, createWithHistory, newId } from '../../core/log/create.js';
+import { createWithHistory, creationShape, newId } from '../../core/log/create.js';
 import { readPages } from '../../core/log/cursor.js';
 import { readInfo } from '../../core/log/info.js';
 import type { Log, Writer } from '../../core/log/log.js';
@@ -35,8 +35,8 @@ const forkSchema = z.strictObject({
   at: z.union([z.int().positive(), z.strictObject({ checkpoint: z.int().nonnegative() })]).optional(),
   id: nameSchema.optional(),
   project: nameSchema.optional(),
-  actor: birthShape.actor,
-  metadata: birthShape.metadata,
+  actor: creationShape.actor,
+  metadata: creationShape.metadata,
   idempotencyKey: keySchema,
 });
 
@@ -98,7 +98,7 @@ export async function fork<Uses extends Writer>(source: Log<Uses>, options: Fork
       : (at ?? info.lastSeq);
   if (seq > info.lastSeq) throw invalid('at', `the session ends at seq ${info.lastSeq}`);
   const copy = sibling(source, id ?? newId(idempotencyKey && `${source.ref.sid} ${idempotencyKey}`));
-  const birth = {
+  const creation = {
     project: given.project ?? info.project,
     actor: given.actor ?? info.currentActor ?? undefined,
     metadata: given.metadata ?? info.metadata,
@@ -106,7 +106,7 @@ export async function fork<Uses extends Writer>(source: Log<Uses>, options: Fork
   };
   await createWithHistory(
     copy,
-    birth,
+    creation,
     (incarnation) =>
       inherit(source, () => readPages(source, 0, seq), source.runtime.archive.folder(copy.ref, incarnation)),
     idempotencyKey,

@@ -10,7 +10,6 @@ import { update } from '../../core/ownership/update.js';
 import { type FileChange, isEvent, type SessionEvent } from '../../model/events.js';
 import { truncate } from '../../model/names.js';
 import { isOwnEvent } from '../../model/own-events.js';
-import { numberOf } from '../../model/record.js';
 import { validate } from '../../util/validate.js';
 import { RECORDING } from '../steps/steps.js';
 import { type RewindTarget, Timeline } from './timeline.js';
@@ -69,8 +68,8 @@ export async function checkpoint(tenure: Tenure, options: CheckpointOptions): Pr
   const { preview, idempotencyKey } = validate(checkpointSchema, options, 'options');
   const promptPreview = truncate(tenure.runtime.rules.redact?.(preview) ?? preview, PREVIEW_CHARACTERS);
   let index = 0;
-  const decide = (next: string | undefined): SessionEvent[] => {
-    index = numberOf(next);
+  const decide = (next: number): SessionEvent[] => {
+    index = next;
     return [{ type: 'checkpoint', promptIndex: index, promptPreview }];
   };
   const { lastSeq: seq } = await update(tenure, 'nextCheckpoint', decide, { idempotencyKey, progress: false });

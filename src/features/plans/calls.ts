@@ -10,7 +10,7 @@ import type { Tenure } from '../../core/ownership/tenure.js';
 import { update } from '../../core/ownership/update.js';
 import { checkEvents } from '../../model/batch.js';
 import type { NewEvent, SessionEvent } from '../../model/events.js';
-import { jsonOf } from '../../model/record.js';
+import { stringOf } from '../../util/objects.js';
 import { validate } from '../../util/validate.js';
 import { describePlan, type Plan, type PlanCursor, type PlanState, planCursorSchema, planStateSchema } from './plan.js';
 
@@ -86,7 +86,7 @@ export class PlanWriter {
     const { events, values = {}, ...conditions } = validate(optionsSchema, options, 'options');
     const also = events === undefined ? [] : checkEvents(events);
     for (const [name, value] of Object.entries(values)) also.push(checkValue(name, value));
-    const decide = (hash: string | undefined): SessionEvent[] => [...also, ...eventsOf(checked, jsonOf(hash))];
+    const decide = (hash: unknown): SessionEvent[] => [...also, ...eventsOf(checked, stringOf(hash))];
     await update(this.#tenure, `value:${PLAN_VALUES.hash}`, decide, conditions);
   }
 

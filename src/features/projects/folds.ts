@@ -2,7 +2,8 @@ import { readPages } from '../../core/log/cursor.js';
 import { tryReadFields } from '../../core/log/info.js';
 import type { Log, Reader } from '../../core/log/log.js';
 import { parsePage } from '../../core/log/pages.js';
-import { type Fields, numberOf } from '../../model/record.js';
+import type { SessionFields } from '../../model/fields.js';
+import { decodeFields } from '../../model/fields.js';
 import { ignoring } from '../../util/errors.js';
 import { Serial } from '../../util/serial.js';
 import { GoalFold } from './goal.js';
@@ -44,9 +45,12 @@ export class Folds {
 
 const folded = new WeakMap<Reader, Map<string, { folds: Folds; serial: Serial }>>();
 
-const readEnd = async (log: Log): Promise<Fields> =>
-  (await tryReadFields(log, ['incarnation', 'lastSeq', 'updatedAt']))?.fields ?? {};
-const endOf = ({ incarnation, lastSeq, updatedAt }: Fields): string => `${incarnation} ${lastSeq} ${updatedAt}`;
+const END_FIELDS = ['incarnation', 'lastSeq', 'updatedAt'] as const;
+type End = SessionFields<(typeof END_FIELDS)[number]>;
+
+const readEnd = async (log: Log): Promise<End> =>
+  (await tryReadFields(log, END_FIELDS))?.fields ?? decodeFields({}, END_FIELDS);
+const endOf = ({ incarnation, lastSeq, updatedAt }: End): string => `${incarnation} ${lastSeq} ${updatedAt}`;
 
 /** The project with every write that was acknowledged before this call. Without news, it costs one small read. */
 export async function currentFolds(log: Log): Promise<Folds> {
@@ -62,7 +66,7 @@ export async function currentFolds(log: Log): Promise<Folds> {
     const fields = await readEnd(log);
     if (endOf(fields) === kept.folds.end) return kept.folds;
     kept.folds.end = '';
-    const through = numberOf(fields.lastSeq);
+    const through = fields.lastSeq;
     if (!(await kept.folds.catchUp(log, through).catch(ignoring('SEQ_CONFLICT')))) {
       kept.folds = new Folds();
       await kept.folds.catchUp(log, through);

@@ -4,7 +4,7 @@ import type { Log, Reader, Writer } from '../../core/log/log.js';
 import { type Appended, writeFree } from '../../core/log/write.js';
 import { type WriteOptions, writeSchema } from '../../core/options.js';
 import type { SessionEvent } from '../../model/events.js';
-import { jsonOf } from '../../model/record.js';
+import { fieldIs } from '../../model/fields.js';
 import { hasCode, ignoring } from '../../util/errors.js';
 import { validate } from '../../util/validate.js';
 import {
@@ -32,13 +32,13 @@ export async function writeProject(
   return writeFree(log, events, options);
 }
 
-async function storedSettings(log: Log): Promise<string | undefined> {
+async function storedSettings(log: Log): Promise<object | undefined> {
   return (await tryReadFields(log, ['settings']))?.fields.settings;
 }
 
-const settingsOf = (stored: string | undefined): ProjectSettings => ({
+const settingsOf = (stored: object | undefined): ProjectSettings => ({
   ...structuredClone(DEFAULT_SETTINGS),
-  ...jsonOf<object>(stored),
+  ...stored,
 });
 
 export async function readSettings(log: Log): Promise<ProjectSettings> {
@@ -58,7 +58,7 @@ export async function configure(
     const settings = changeSettings(settingsOf(stored), change);
     try {
       await writeProject(log, [{ type: 'baton.settings', settings }], {
-        expect: { settings: stored ?? false },
+        expect: [fieldIs('settings', stored)],
         idempotencyKey,
       });
       // A repeated key has changed nothing.

@@ -1,12 +1,13 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { readFields } from '../../core/log/info.js';
+import { readField } from '../../core/log/info.js';
 import type { Log } from '../../core/log/log.js';
 import { readRecord } from '../../core/log/read.js';
 import { callable } from '../../core/options.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
 import { failureText } from '../../model/batch.js';
 import type { SessionEvent } from '../../model/events.js';
+import { fieldIs } from '../../model/fields.js';
 import { validateName } from '../../model/names.js';
 import { BatonError, ignoring } from '../../util/errors.js';
 import { assertJson } from '../../util/json.js';
@@ -31,9 +32,9 @@ const schema = z.strictObject({ repeatable: z.boolean().default(false) });
 const underWay = new WeakMap<Tenure, Map<string, Promise<unknown>>>();
 
 /** A step's latest event, and the record's mark of it. */
-async function readStep(log: Log, key: string): Promise<{ last?: SessionEvent; mark?: string }> {
-  const mark = (await readFields(log, [`step:${key}`]))[`step:${key}`];
-  return mark === undefined ? {} : { last: (await readRecord(log, Number(mark)))?.event, mark };
+async function readStep(log: Log, key: string): Promise<{ last?: SessionEvent; mark: number }> {
+  const mark = await readField(log, `step:${key}`);
+  return mark === 0 ? { mark } : { last: (await readRecord(log, mark))?.event, mark };
 }
 
 async function runStep<Result>(tenure: Tenure, key: string, work: Work<Result>, repeatable: boolean): Promise<Result> {
@@ -48,7 +49,7 @@ async function runStep<Result>(tenure: Tenure, key: string, work: Work<Result>, 
 
   // Storing the start is also the check of the lease, and of others who write under its token.
   const started = await tenure
-    .write([{ type: 'baton.step_started', key }], { expect: { [`step:${key}`]: mark ?? false } })
+    .write([{ type: 'baton.step_started', key }], { expect: [fieldIs(`step:${key}`, mark)] })
     .catch(ignoring('INVALID_TRANSITION'));
   if (!started) return runStep(tenure, key, work, repeatable);
 

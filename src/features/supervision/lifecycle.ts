@@ -3,9 +3,8 @@ import { readFields } from '../../core/log/info.js';
 import { keySchema, type WriteOptions } from '../../core/options.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
 import type { SessionEvent } from '../../model/events.js';
-import type { LifecycleTable } from '../../model/lifecycle.js';
+import { fieldIs } from '../../model/fields.js';
 import { validateName } from '../../model/names.js';
-import { jsonOf } from '../../model/record.js';
 import { BatonError, hasCode } from '../../util/errors.js';
 import { assertJson } from '../../util/json.js';
 import { validate } from '../../util/validate.js';
@@ -30,13 +29,14 @@ export async function transition(
   if (data !== undefined) assertJson(data, 'data');
   await tenure.settled();
   const { state: from = '', lifecycle, question } = await readFields(tenure, ['state', 'lifecycle', 'question']);
-  const states = jsonOf<LifecycleTable>(lifecycle)?.states;
+  const states = lifecycle?.states;
   const legal = states?.[from];
   // In a final state nobody is left to act on an answer.
   const isFinal = states?.[to]?.length === 0;
   const closing = isFinal && question !== undefined ? [{ type: 'baton.question_expired', question }] : [];
   // An illegal move still goes to Redis, with a condition that cannot hold, since its key may have a receipt.
-  const expect = { state: legal?.includes(to) ? from : '', ...(isFinal && { question: question ?? (false as const) }) };
+  const isLegal = legal?.includes(to) === true;
+  const expect = [fieldIs('state', isLegal ? from : ''), ...(isFinal ? [fieldIs('question', question)] : [])];
   try {
     await tenure.write([{ type: 'baton.state_changed', from, to, data }, ...closing, ...also], {
       idempotencyKey,
@@ -44,7 +44,7 @@ export async function transition(
     });
   } catch (error) {
     if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
-    if (expect.state !== '') return transition(tenure, to, options, also);
+    if (isLegal) return transition(tenure, to, options, also);
     const session = tenure.ref.id;
     const moves = legal?.length ? `It can go to ${legal.join(', ')}.` : 'That state is final.';
     const problem = legal

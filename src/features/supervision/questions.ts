@@ -1,13 +1,12 @@
 import { z } from 'zod';
 import { newId } from '../../core/log/create.js';
-import { readFields } from '../../core/log/info.js';
+import { readField } from '../../core/log/info.js';
 import type { Log, Writer } from '../../core/log/log.js';
 import { type ActorOptions, actorShape, senderOf, writeFrom } from '../../core/log/write.js';
 import { keySchema, type WriteOptions } from '../../core/options.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
-import type { Question } from '../../model/info.js';
+import { fieldIs } from '../../model/fields.js';
 import { nameSchema, validateName } from '../../model/names.js';
-import { jsonOf } from '../../model/record.js';
 import { BatonError, hasCode } from '../../util/errors.js';
 import { assertJson } from '../../util/json.js';
 import { invalid, validate } from '../../util/validate.js';
@@ -47,8 +46,7 @@ export async function ask(tenure: Tenure, options: AskOptions | string): Promise
     ...question
   } = validate(askSchema, typeof options === 'string' ? { prompt: options } : options, 'options');
   assertJson(question, 'options');
-  // With a condition, even an empty one, the write goes by the script that also updates the indexes.
-  await tenure.write([{ type: 'baton.asked', id, ...question }], { idempotencyKey, expect: {} });
+  await tenure.write([{ type: 'baton.asked', id, ...question }], { idempotencyKey });
   return { id };
 }
 
@@ -61,13 +59,13 @@ export async function answer(
   const checked = validate(z.strictObject(actorShape), options, 'options');
   validateName(question, 'question');
   assertJson(given, 'answer');
-  const open = jsonOf<Question>((await readFields(log, ['questionText'])).questionText);
+  const open = await readField(log, 'questionText');
   if (open?.id === question && open.choices && !open.choices.includes(given as string)) {
     throw invalid('answer', `expected one of ${open.choices.map((choice) => JSON.stringify(choice)).join(', ')}`);
   }
   try {
     const event = { type: 'baton.answered', question, answer: given };
-    return { seq: (await writeFrom(log, [event], { ...checked, expect: { question } })).lastSeq };
+    return { seq: (await writeFrom(log, [event], { ...checked, expect: [fieldIs('question', question)] })).lastSeq };
   } catch (error) {
     if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
     const session = log.ref.id;
@@ -79,6 +77,6 @@ export async function answer(
 export async function cancel({ runtime, ref }: Log<Writer>, options: CancelOptions): Promise<{ seq: number }> {
   const { reason, actor, idempotencyKey } = validate(cancelSchema, options, 'options');
   const request = { ...senderOf(runtime, actor), reason: JSON.stringify(runtime.rules.redact?.(reason) ?? reason) };
-  const { seq } = await runtime.store.run<{ seq: number }>('cancel', ref, request, { idempotencyKey });
+  const { seq } = await runtime.store.run('cancel', ref, request, { idempotencyKey });
   return { seq };
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { readFields } from '../../core/log/info.js';
+import { readField, readFields } from '../../core/log/info.js';
 import type { Log } from '../../core/log/log.js';
 import { foldRecords } from '../../core/log/read.js';
 import { readValues, valueEvent } from '../../core/log/values.js';
@@ -9,7 +9,6 @@ import { update } from '../../core/ownership/update.js';
 import { checkEvent } from '../../model/batch.js';
 import type { SessionEvent } from '../../model/events.js';
 import { isOwnEvent } from '../../model/own-events.js';
-import { jsonOf } from '../../model/record.js';
 import { BatonError, hasCode } from '../../util/errors.js';
 import { validate } from '../../util/validate.js';
 import { transition } from '../supervision/lifecycle.js';
@@ -19,15 +18,15 @@ import type { WorkspaceState } from './git/state.js';
 import { readSaved } from './saved.js';
 
 const CODER = 'baton.coder';
-const FIELD = `value:${CODER}`;
+const FIELD = `value:${CODER}` as const;
 /** Begins the id of a request for approval. The rest names its files, so that a late answer cannot approve others. */
 const APPROVAL = 'approval:';
 
 const progressSchema = z.strictObject({ ack: seqSchema.optional(), idempotencyKey: keySchema });
 
 /** A progress event, with the value that it changes. */
-function withRecord(stored: string | undefined, event: CoderEvent): SessionEvent[] {
-  const before = jsonOf<CoderRecord>(stored) ?? NEW_CODER_RECORD;
+function withRecord(stored: unknown, event: CoderEvent): SessionEvent[] {
+  const before = (stored as CoderRecord | undefined) ?? NEW_CODER_RECORD;
   const after = advanceCoder(before, event);
   return after === before ? [event] : [event, valueEvent(CODER, after)];
 }
@@ -101,6 +100,6 @@ export async function requireApproval(log: Log, state: string | undefined, work:
 
 export async function completeCoder(tenure: Tenure, branch: string, commit: string): Promise<void> {
   await tenure.settled();
-  const events = withRecord((await readFields(tenure, [FIELD]))[FIELD], { type: 'merge_completed', branch, commit });
+  const events = withRecord(await readField(tenure, FIELD), { type: 'merge_completed', branch, commit });
   await transition(tenure, 'merged', {}, events);
 }

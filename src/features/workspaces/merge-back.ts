@@ -4,13 +4,13 @@ import type { Log, Writer } from '../../core/log/log.js';
 import { sibling } from '../../core/log/log.js';
 import { keySchema, type WriteOptions } from '../../core/options.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
-import type { Lineage, SubSessionStatus } from '../../model/info.js';
+import type { SubSessionStatus } from '../../model/info.js';
 import { validateName } from '../../model/names.js';
-import { type Fields, jsonOf } from '../../model/record.js';
 import { BatonError } from '../../util/errors.js';
 import { invalid, validate } from '../../util/validate.js';
 import { moveSubSession, requireStatus } from '../delegation/tree.js';
 import { openWorkspaceOf } from './open.js';
+import type { Standing } from './saved.js';
 import { STANDING_FIELDS, savedIn } from './saved.js';
 
 /** How a merge went. After a conflict the parent's workspace is exactly as it was. */
@@ -22,10 +22,10 @@ const text = z.string().min(1).max(4_000).optional();
 async function childOf(
   tenure: Tenure,
   given: string | { id: string },
-): Promise<{ child: Log<Writer>; fields: Fields }> {
+): Promise<{ child: Log<Writer>; fields: Standing }> {
   const child = sibling(tenure, validateName(typeof given === 'string' ? given : given?.id, 'child'));
   const fields = await readFields(child, STANDING_FIELDS);
-  if (jsonOf<Lineage>(fields.lineage)?.parent === tenure.ref.id) return { child, fields };
+  if (fields.lineage?.parent === tenure.ref.id) return { child, fields };
   throw invalid('child', `${JSON.stringify(child.ref.id)} is not a sub-session of ${JSON.stringify(tenure.ref.id)}`);
 }
 

@@ -1,7 +1,6 @@
 import { tryReadFields } from '../../core/log/info.js';
 import type { Log, Reader, Writer } from '../../core/log/log.js';
 import { describeFailure } from '../../core/telemetry.js';
-import { numberOf } from '../../model/record.js';
 import type { Claim } from './git/clone.js';
 import { Repository, type RepositoryOptions } from './git/repository.js';
 import { type Owner, workspaceKey } from './git/state.js';
@@ -39,8 +38,8 @@ async function lookUp(runtime: Reader, owner: Owner): Promise<{ fence?: number; 
     return (await runtime.archive.folder(log.ref, owner.incarnation).isDeleted()) ? { over: true } : undefined;
   }
   const { fields, now } = reading;
-  const held = numberOf(fields.leaseUntil) > now;
-  return { fence: held ? numberOf(fields.fence) : undefined, over: await hasEnded(log, fields) };
+  const held = fields.leaseUntil > now;
+  return { fence: held ? fields.fence : undefined, over: await hasEnded(log, fields) };
 }
 
 function sweepWorktrees(runtime: Reader, repository: Repository): Promise<string[]> {

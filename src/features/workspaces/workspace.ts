@@ -2,8 +2,6 @@ import { readFields } from '../../core/log/info.js';
 import { valueEvent } from '../../core/log/values.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
 import { describeFailure } from '../../core/telemetry.js';
-import type { LifecycleTable } from '../../model/lifecycle.js';
-import { jsonOf } from '../../model/record.js';
 import { BatonError } from '../../util/errors.js';
 import { Serial } from '../../util/serial.js';
 import { validate } from '../../util/validate.js';
@@ -82,7 +80,7 @@ export class Workspace {
     return this.#serial.run(async () => {
       const state = await this.#save();
       const fields = await readFields(tenure, ['project', 'state', 'lifecycle']);
-      const isCoder = jsonOf<LifecycleTable>(fields.lifecycle)?.name === 'coder';
+      const isCoder = fields.lifecycle?.name === 'coder';
       if (isCoder) await requireApproval(tenure, fields.state, state);
       const { publishTo } = await readSettings(projectLog(tenure.runtime, tenure.ref.tenant, fields.project ?? ''));
       // The last moment at which the log can refuse a fenced host.

@@ -1,0 +1,241 @@
+import type { Actor } from './actor.js';
+import type { Lineage, Question, SubSessionStatus, Summary } from './info.js';
+import type { LifecycleTable } from './lifecycle.js';
+import type { LogName } from './names.js';
+import type { Report } from './report.js';
+
+/**
+ * What else goes by a field.
+ * - `info`: `info()` and listings read it.
+ * - `preloaded`: most scripts read it, so they fetch it with the record.
+ * - `indexed`: lua/lib/index.lua reads it, so a write that changes it takes the path that updates the indexes.
+ * - `indexedWhenFree`: the same, but only while nobody holds the session, so a holder's write need not.
+ * - `transient`: it says how the record stands in Redis, and a cold session's snapshot leaves it out.
+ */
+type Role = 'info' | 'preloaded' | 'indexed' | 'indexedWhenFree' | 'transient';
+
+/** How a field is kept in the hash. `encode` gives what Lua sees, which is 0 or false for an absent field. */
+interface Type<Value> {
+  decode(stored: string | undefined): Value;
+  encode(value: Value): string | number | false;
+}
+
+const number: Type<number> = { decode: (stored) => Number(stored ?? 0), encode: (value) => value };
+const flag: Type<boolean> = { decode: (stored) => stored !== undefined, encode: (value) => value && '1' };
+/** Escaped names, with a space between them. */
+const words: Type<string[]> = { decode: (stored) => stored?.split(' ') ?? [], encode: (all) => all.join(' ') || false };
+const text = <Value extends string = string>(): Type<Value | undefined> => ({
+  decode: (stored) => stored as Value | undefined,
+  encode: (value) => value ?? false,
+});
+/** Text from users is kept as JSON too, which keeps half characters. */
+const json = <Value>(): Type<Value | undefined> => ({
+  decode: (stored) => (stored ? (JSON.parse(stored) as Value) : undefined),
+  encode: (value) => JSON.stringify(value) ?? false,
+});
+/** A JSON array without its brackets, so that Lua can add to it. */
+const jsonItems = <Item>(): Type<Item[]> => ({
+  decode: (stored = '') => JSON.parse(`[${stored}]`) as Item[],
+  encode: (items) => JSON.stringify(items).slice(1, -1) || false,
+});
+
+function field<Value, Roles extends Role = never>(
+  type: Type<Value>,
+  ...roles: Roles[]
+): { type: Type<Value>; roles: Roles[] } {
+  return { type, roles };
+}
+
+/** Every field of a session's record. Times are ms by Redis's clock. A name that ends in `:` begins a family of fields. */
+const FIELDS = {
+  // What it is.
+  tenant: field(text(), 'info'),
+  id: field(text(), 'info'),
+  kind: field(text<LogName['kind']>(), 'preloaded', 'indexed'),
+  project: field(text(), 'info', 'preloaded', 'indexed'),
+  /** Tells this session from any earlier one of its id. */
+  incarnation: field(text(), 'preloaded', 'indexed'),
+  metadata: field(json<Record<string, unknown>>(), 'info'),
+  createdAt: field(number, 'info'),
+  /** Set while an import or a fork is filling it. */
+  draftUntil: field(number, 'preloaded', 'indexed'),
+  hold: field(flag, 'info', 'preloaded', 'indexed'),
+  /** A project's. */
+  settings: field(json<object>(), 'indexed'),
+
+  // Its log.
+  lastSeq: field(number, 'info', 'preloaded'),
+  updatedAt: field(number, 'info', 'preloaded'),
+  /** The watermark: the last seq that the archive has, and the hash chain there. */
+  archivedSeq: field(number, 'info'),
+  chain: field(text()),
+  unarchivedBytes: field(number, 'preloaded'),
+  /** `updatedAt` as of the last flush. */
+  idleSince: field(number, 'preloaded', 'indexed'),
+  /** Its index entries, one a line. */
+  entries: field(text(), 'preloaded', 'indexed'),
+  /** About how many segments it has. */
+  files: field(number, 'preloaded', 'indexed', 'transient'),
+  followedUntil: field(number, 'preloaded', 'transient'),
+  flushingUntil: field(number, 'transient'),
+  /** How many parts of it lua/install.lua has had. */
+  parts: field(number, 'transient'),
+
+  // Who has it.
+  ownerVersion: field(number, 'info', 'preloaded'),
+  holder: field(text(), 'info', 'preloaded', 'indexed'),
+  fence: field(number, 'preloaded'),
+  leaseUntil: field(number, 'info', 'preloaded', 'indexed'),
+  /** The number of the last write under the lease. */
+  lastWrite: field(number, 'preloaded'),
+  /** The host whose lease expired, and when. */
+  lostHolder: field(text()),
+  orphanedAt: field(number, 'indexed'),
+  actor: field(json<Actor>(), 'info'),
+  actorKey: field(text()),
+  previousActors: field(jsonItems<Actor>(), 'info'),
+  /** Set for the key of each actor who has handed it on. */
+  'former:': field(flag),
+  /** The W3C trace that its next owner joins. */
+  trace: field(text()),
+
+  // A handoff under way, and the last that committed.
+  lock: field(text(), 'preloaded'),
+  lockUntil: field(number, 'info', 'preloaded', 'indexed'),
+  lockPlan: field(text()),
+  /** The host or pool that is offered the handoff. */
+  lockOffer: field(text(), 'preloaded', 'indexed'),
+  lastLock: field(text()),
+  lastLockVersion: field(number),
+
+  // Its work, and the pool that is offered it.
+  pool: field(text(), 'info', 'preloaded', 'indexed'),
+  /** The seqs of the last input, of the last that is acknowledged, and of the first since the inbox was empty. */
+  inputSeq: field(number, 'info', 'preloaded', 'indexedWhenFree'),
+  ackedSeq: field(number, 'info', 'preloaded', 'indexedWhenFree'),
+  inboxFrom: field(number),
+  /** Set when the last owner left work unfinished. */
+  wake: field(text<'takeover' | 'requeue'>(), 'info', 'preloaded', 'indexed'),
+  offeredAt: field(number, 'preloaded', 'indexed'),
+  /** The first input that the holder was woken for. */
+  offeredSeq: field(number),
+  /** The end of the pause before it is offered again. */
+  notBefore: field(number, 'indexed'),
+  /** Attempts in a row without progress: those that count towards failing it, and those that only lengthen the pause. */
+  strikes: field(number),
+  stalls: field(number),
+  /** Why it was given up. */
+  failure: field(json<string>(), 'info', 'preloaded', 'indexed'),
+
+  // Runs, steps and history.
+  run: field(flag, 'info'),
+  runSeq: field(number),
+  runEndSeq: field(number),
+  runsEnded: field(number, 'info'),
+  runsFailed: field(number, 'info'),
+  /** The seq of each step's latest event. */
+  'step:': field(number),
+  openSteps: field(words),
+  'value:': field(json<unknown>()),
+  nextCheckpoint: field(number),
+  /** The last compaction that carries messages. */
+  contextSeq: field(number),
+  'annotation:': field(text<'open' | 'resolved'>()),
+
+  // Supervision.
+  question: field(text(), 'preloaded', 'indexed'),
+  questionText: field(json<Question>(), 'info'),
+  questionUntil: field(number, 'info', 'preloaded', 'indexed'),
+  cancelSeq: field(number, 'preloaded'),
+  lifecycle: field(json<LifecycleTable>(), 'indexed'),
+  state: field(text(), 'info', 'preloaded', 'indexed'),
+
+  // As a parent.
+  children: field(words),
+  openChildren: field(words, 'info'),
+  broadcastChildren: field(words, 'info'),
+  'child:': field(flag),
+
+  // As a sub-session. Lua reads no lineage, so what it needs of one is repeated.
+  lineage: field(json<Omit<Lineage, 'status'>>(), 'info'),
+  /** The parent's sid. */
+  parent: field(text()),
+  depth: field(number),
+  failFast: field(flag),
+  mergeBack: field(flag),
+  childStatus: field(text<SubSessionStatus>(), 'info', 'indexed'),
+  previousStatus: field(text<SubSessionStatus>()),
+  report: field(json<Report>()),
+  finishedAt: field(number, 'preloaded', 'indexed'),
+
+  // The summary.
+  title: field(json<string>(), 'info'),
+  model: field(json<string>(), 'info'),
+  provider: field(json<string>(), 'info'),
+  /** Empty when the first event had no time of its own. */
+  startedAt: field(json<string>(), 'info'),
+  /** An event's own time is a string, and Redis's a number. */
+  endedAt: field(json<string | number>(), 'info', 'indexed'),
+  tokenTotal: field(number, 'info'),
+  iterationCount: field(number, 'info'),
+  toolCallCount: field(number, 'info'),
+  toolErrorCount: field(number, 'info'),
+  /** Calls by the JSON of each tool's name. */
+  toolBreakdown: field(json<Record<string, number>>(), 'info'),
+  /** See `report_call` in lua/lib/effects.lua. */
+  recentCalls: field(text()),
+  fileChangeCount: field(number, 'info'),
+  compactionCount: field(number, 'info'),
+  outcome: field(text<NonNullable<Summary['outcome']>>(), 'info'),
+};
+
+type Table = typeof FIELDS;
+type Declared = keyof Table;
+type Named<Name extends Declared> = Name extends `${string}:` ? `${Name}${string}` : Name;
+type DeclarationOf<Name extends Field> = Table[(Name extends `${infer Family}:${string}` ? `${Family}:` : Name) &
+  Declared];
+
+export type Field = Named<Declared>;
+export type ValueOf<Name extends Field> = ReturnType<DeclarationOf<Name>['type']['decode']>;
+export type FieldWith<Wanted extends Role> = {
+  [Name in Declared]: Extract<Table[Name]['roles'][number], Wanted> extends never ? never : Named<Name>;
+}[Declared];
+export type FieldOfType<Value> = {
+  [Name in Declared]: Table[Name]['type'] extends Type<Value> ? Named<Name> : never;
+}[Declared];
+
+/** Some fields of a record, each of its own type. */
+export type SessionFields<Names extends Field = Field> = { [Name in Names]: ValueOf<Name> };
+/** A record as Redis holds it. A newer Baton may have written fields that this one does not know. */
+export type StoredFields = Partial<Record<string, string>>;
+
+const DECLARED = new Map<string, { type: Type<unknown>; roles: Role[] }>(Object.entries(FIELDS));
+const declarationOf = (name: string): { type: Type<unknown>; roles: Role[] } | undefined =>
+  DECLARED.get(name) ?? DECLARED.get(name.slice(0, name.indexOf(':') + 1));
+const typeOf = (name: string): Type<unknown> => declarationOf(name)?.type ?? text();
+
+export const DECLARED_FIELDS = [...DECLARED.keys()] as Field[];
+export const isField = (name: string): name is Field => declarationOf(name) !== undefined;
+export const isNumberField = (name: Field): boolean => typeOf(name) === number;
+export const hasRole = (name: string, role: Role): boolean => declarationOf(name)?.roles.includes(role) === true;
+
+export function fieldsWith<Wanted extends Role>(role: Wanted): FieldWith<Wanted>[] {
+  return DECLARED_FIELDS.filter((name) => hasRole(name, role)) as FieldWith<Wanted>[];
+}
+
+export function decodeFields<Names extends Field>(stored: StoredFields, names: readonly Names[]): SessionFields<Names> {
+  const fields: Record<string, unknown> = {};
+  for (const name of names) fields[name] = typeOf(name).decode(stored[name]);
+  return fields as SessionFields<Names>;
+}
+
+export function encodeField<Name extends Field>(name: Name, value: ValueOf<Name>): string | number | false {
+  return typeOf(name).encode(value);
+}
+
+/** A condition of a write: a field, and what Lua must find in it. */
+export type Expectation = [name: Field, stored: string | number | false];
+
+export function fieldIs<Name extends Field>(name: Name, value: ValueOf<Name>): Expectation {
+  return [name, encodeField(name, value)];
+}

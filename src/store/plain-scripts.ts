@@ -1,0 +1,27 @@
+// The arguments and the reply of each script that takes plain arguments. Its header says what they mean.
+
+interface PlainScripts {
+  inspect: { args: [fields: string, ...sids: string[]]; reply: string };
+  presence: { args: [] | [client: string, entry: string, forMs: number]; reply: string[] };
+  purged: { args: [entry: string] | [entry: string, afterMs: number, tombstone: string]; reply: 0 };
+  read: {
+    args: [sid: string, after: number, maxBytes: number, purpose: string, forMs: number];
+    reply:
+      | [
+          state: 'hot',
+          incarnation: string,
+          lastSeq: number,
+          archivedSeq: number,
+          chain: string,
+          draft: 0 | 1,
+          batches: string[],
+        ]
+      | [state: 'cold', row: string]
+      | [state: 'busy' | 'absent' | 'not_ready'];
+  };
+  scan: { args: [limit: number, order: string, ...ranges: string[]]; reply: [now: number, ...lines: string[]] };
+}
+
+export type PlainScript = keyof PlainScripts;
+export type ArgumentsOf<Script extends PlainScript> = PlainScripts[Script]['args'];
+export type ReplyOf<Script extends PlainScript> = PlainScripts[Script]['reply'];

@@ -1,0 +1,169 @@
+import type { Batch } from '../model/batch.js';
+import type { Effect } from '../model/effects.js';
+import type { Expectation } from '../model/fields.js';
+import type { OfferReason } from '../model/own-events.js';
+
+// The request and the answer of each script that stands on lua/lib/transaction.lua. Its header says what they mean.
+
+/** Text that Lua copies into an event or a field without parsing it. */
+type Json = string;
+type Nothing = Record<never, never>;
+
+/** What shows that a write is the holder's, and its place among the holder's writes. See lua/lib/fence.lua. */
+export interface LeaseProof {
+  fence: number;
+  acked: number;
+  number: number;
+}
+
+/** See lua/lib/grant.lua. */
+export interface Grant {
+  reason: OfferReason | 'acquire';
+  fence: number;
+  ownerVersion: number;
+  incarnation: string;
+  lastSeq: number;
+  cancelSeq: number;
+  strikes: number;
+  fromHost?: string;
+  note?: string;
+  trace?: string;
+  /** Set when the lease has been written under before. */
+  lastWrite?: number;
+}
+
+/** What Redis says of a lease that it was asked to renew. */
+export interface Renewed {
+  cancelSeq?: number;
+  lastWrite?: number;
+  lost?: string;
+  holder?: string;
+}
+
+/** See lua/lib/spawn.lua. */
+export interface PlannedChild {
+  name: string;
+  nonce: string;
+  created: Batch;
+  input?: Batch;
+  from: Json;
+  spawned: Batch;
+}
+
+export interface DelegationLimits {
+  depth: number;
+  width: number;
+}
+
+/** How a handoff stands: committed, pending, or with neither ended as the log says. */
+export interface HandoffState {
+  ownerVersion?: number;
+  pendingMs?: number;
+  offered?: boolean;
+}
+
+/** Why retention leaves a session alone. See lua/lib/retention.lua. */
+export type Obstacle =
+  | 'gone'
+  | 'held'
+  | 'not_idle'
+  | 'not_archived'
+  | 'leased'
+  | 'locked'
+  | 'open_question'
+  | 'live_descendant'
+  | 'offered'
+  | 'sub_session';
+
+interface Transitions {
+  abort: { request: { lock: string; reason: string; details: Json }; answer: Nothing };
+  acquire: {
+    request: { host: string; ttlMs: number; pool?: string; actor?: Json; actorKey?: string; trace?: string };
+    answer: Grant;
+  };
+  archived: {
+    request: {
+      incarnation: string;
+      firstSeq: number;
+      lastSeq: number;
+      previous: string;
+      chain: string;
+      bytes: number;
+      lastHead: string;
+    };
+    answer: { moved?: true; gone?: true };
+  };
+  cancel: { request: { reason: Json; from: Json; actorKey?: string }; answer: { seq: number } };
+  claim: {
+    request: { host: string; pool?: string; ttlMs: number; maxAttempts: number };
+    answer: Grant | { pendingMs?: number };
+  };
+  commit: { request: { lock: string; prepared: boolean }; answer: HandoffState };
+  compacted: {
+    request: { incarnation: string; archivedSeq: number; files: number; settled: boolean };
+    answer: Nothing;
+  };
+  create: { request: { nonce: string; draft?: boolean }; answer: { incarnation: string } };
+  delete: {
+    request: { incarnation?: string; idleBefore?: number; dryRun?: boolean };
+    answer: { deleted?: string[]; obstacle?: Obstacle };
+  };
+  fill: { request: { incarnation?: string; publish?: true }; answer: Nothing };
+  freeze: {
+    request: { idleBefore: number; row?: Json; incarnation?: string; lastSeq?: number };
+    answer: { obstacle?: Obstacle };
+  };
+  install: {
+    request: { part: number; effects: Effect[]; last: boolean; row?: Json; unknown?: string[] };
+    answer: Nothing;
+  };
+  lock: {
+    request: {
+      lock: string;
+      host: string;
+      timeoutMs: number;
+      plan: Json;
+      to: Json;
+      prepared: boolean;
+      trace?: string;
+      lease?: LeaseProof;
+      expectedOwnerVersion?: number;
+      force?: boolean;
+      actorKey?: string;
+      names?: string[];
+      limits?: DelegationLimits;
+    };
+    answer: HandoffState & { lock: string; lockSeq: number };
+  };
+  reap: { request: { entry?: string; children?: true; restoring?: true }; answer: Nothing };
+  release: {
+    request: { fence: number; reason: 'done' | 'drain' | 'error'; error?: Json; maxAttempts?: number };
+    answer: Nothing;
+  };
+  renew: { request: { leases: { fence: number; acked: number; ttlMs: number }[] }; answer: Renewed[] };
+  report: { request: { lease: LeaseProof; report: Json; ack: number; failed: boolean }; answer: Nothing };
+  spawn: { request: { lease: LeaseProof; child: PlannedChild; limits: DelegationLimits }; answer: Nothing };
+  write: {
+    request: {
+      lease?: LeaseProof;
+      from?: Json;
+      pool?: string;
+      actorKey?: string;
+      trace?: string;
+      expectedSeq?: number;
+      ack?: number;
+      expect?: Expectation[];
+    };
+    answer: { firstSeq: number; lastSeq: number };
+  };
+}
+
+/** Added to an answer that comes from the receipt of an idempotency key. */
+export interface Repeat {
+  repeated?: true;
+  lastWrite?: number;
+}
+
+export type Transition = keyof Transitions;
+export type RequestOf<Script extends Transition> = Transitions[Script]['request'];
+export type AnswerOf<Script extends Transition> = Transitions[Script]['answer'] & Repeat;
