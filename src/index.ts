@@ -16,9 +16,9 @@ export type { AcquireOptions } from './core/ownership/acquire.js';
 export type { LeaseAppendOptions } from './core/ownership/append-options.js';
 export type { ClaimOptions } from './core/ownership/detached.js';
 export type { HostInfo, WaitingOffer } from './core/ownership/fleet.js';
-export type { Preparation, Prepare as PrepareHandoff } from './core/ownership/handoff.js';
+export type { Preparation, PrepareHandoff } from './core/ownership/handoff.js';
 export type { InboxOptions } from './core/ownership/inbox.js';
-export type { Totals as HostTotals } from './core/ownership/presence.js';
+export type { HostTotals } from './core/ownership/presence.js';
 export type { Offer, ServeOptions, Server } from './core/ownership/server.js';
 export type { Branch } from './core/upkeep/branches.js';
 export type { ArchiverLag } from './core/upkeep/lag.js';
@@ -32,9 +32,9 @@ export type {
 export type { AttachmentKind } from './features/attachments/placeholders.js';
 export type {
   BroadcastOptions,
-  Comparison as HandoffPreconditions,
   HandedOff,
   HandoffOptions,
+  HandoffPreconditions,
   Recipient,
 } from './features/delegation/recipients.js';
 export type { SpawnOptions } from './features/delegation/spawn.js';
@@ -58,7 +58,7 @@ export type { Project } from './features/projects/project.js';
 export type { NewPrompt, Prompt } from './features/projects/prompts.js';
 export type { ProjectSettings, RetentionPolicy, SettingsChange } from './features/projects/settings-schema.js';
 export type { ProjectImportOptions } from './features/projects/transfer.js';
-export type { StepOptions, Work as WorkFunction } from './features/steps/steps.js';
+export type { StepOptions, WorkFunction } from './features/steps/steps.js';
 export type { TransitionOptions } from './features/supervision/lifecycle.js';
 export type { AskOptions, CancelOptions } from './features/supervision/questions.js';
 export type { RunOptions, WorkContext } from './features/supervision/runs.js';

@@ -31,7 +31,7 @@ import {
   rewind,
 } from '../features/history/rewind.js';
 import { PlanWriter } from '../features/plans/calls.js';
-import { recordResponse, type StepOptions, step, type Work } from '../features/steps/steps.js';
+import { recordResponse, type StepOptions, step, type WorkFunction } from '../features/steps/steps.js';
 import { type TransitionOptions, transition } from '../features/supervision/lifecycle.js';
 import { type AskOptions, ask } from '../features/supervision/questions.js';
 import { type RunOptions, run } from '../features/supervision/runs.js';
@@ -138,17 +138,17 @@ export class Lease {
   }
 
   /** Runs `fn` as the session's active run. If the session is cancelled, its signal aborts and this throws `CANCELLED`. */
-  run<Result>(fn: Work<Result>, options: RunOptions = {}): Promise<Result> {
+  run<Result>(fn: WorkFunction<Result>, options: RunOptions = {}): Promise<Result> {
     return run(this.#tenure, fn, options);
   }
 
   /** Runs `fn` once in the session's life: after it has finished, any owner gets its result, which must be JSON. */
-  step<Result>(key: string, fn: Work<Result>, options: StepOptions = {}): Promise<Result> {
+  step<Result>(key: string, fn: WorkFunction<Result>, options: StepOptions = {}): Promise<Result> {
     return step(this.#tenure, key, fn, options);
   }
 
   /** Calls a model once for a request: after that, any owner gets the recorded response. */
-  record<Response>(request: object, call: Work<Response>): Promise<Response> {
+  record<Response>(request: object, call: WorkFunction<Response>): Promise<Response> {
     return recordResponse(this.#tenure, request, call);
   }
 

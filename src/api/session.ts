@@ -34,9 +34,9 @@ import { readAncestors, readDeliverable, readReport } from '../features/delegati
 import {
   type BroadcastOptions,
   broadcast,
-  type Comparison,
   type HandedOff,
   type HandoffOptions,
+  type HandoffPreconditions,
   handOff,
   splitComparison,
 } from '../features/delegation/recipients.js';
@@ -116,12 +116,12 @@ export class Session {
   }
 
   /** Hands the session over by compare-and-set. Of any number of handoffs from one version, at most one commits. */
-  async handoff(options: HandoffOptions & Comparison): Promise<HandedOff> {
+  async handoff(options: HandoffOptions & HandoffPreconditions): Promise<HandedOff> {
     return handOff(this.#log, ...splitComparison(options));
   }
 
   /** Gives each recipient a sub-session, all or none. The session keeps its owner and gains one version. */
-  async broadcast(options: BroadcastOptions & Comparison): Promise<Required<HandedOff>> {
+  async broadcast(options: BroadcastOptions & HandoffPreconditions): Promise<Required<HandedOff>> {
     return broadcast(this.#log, ...splitComparison(options));
   }
 

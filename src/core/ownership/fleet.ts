@@ -1,6 +1,6 @@
 import { isoOf } from '../../util/time.js';
 import type { Reader } from '../log/log.js';
-import type { Announcement, Totals } from './presence.js';
+import type { Announcement, HostTotals } from './presence.js';
 
 /** A live host, as one tenant sees it. */
 export interface HostInfo {
@@ -11,7 +11,7 @@ export interface HostInfo {
   /** The ids of the sessions that it holds. */
   sessions: string[];
   /** Counted since it connected, and up to two seconds old. */
-  totals: Totals;
+  totals: HostTotals;
 }
 
 /** A session that waits for a host. */

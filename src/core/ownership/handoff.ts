@@ -19,14 +19,14 @@ export interface Preparation {
 }
 
 /** Runs while a handoff has the session locked. If it throws, the handoff is undone. */
-export type Prepare = (preparation: Preparation) => unknown;
+export type PrepareHandoff = (preparation: Preparation) => unknown;
 
 /** One change of hands, checked and ready for lua/lock.lua. */
 export interface Transfer {
   request: Omit<RequestOf<'lock'>, 'lock' | 'host' | 'prepared'>;
   /** The children that the commit makes. */
   sids: string[];
-  prepare?: Prepare;
+  prepare?: PrepareHandoff;
   idempotencyKey?: string;
 }
 

@@ -5,7 +5,7 @@ const BEAT_MS = 2_000;
 const MISSED_BEATS = 3;
 
 /** What a host has done since it connected. */
-export interface Totals {
+export interface HostTotals {
   appends: number;
   handoffs: number;
   takeovers: number;
@@ -15,14 +15,14 @@ export interface Totals {
 export interface Announcement {
   host: string;
   serving: { pool?: string; concurrency: number; tenants: string[] | 'all' }[];
-  totals: [tenant: string, totals: Totals][];
+  totals: [tenant: string, totals: HostTotals][];
 }
 
 /** Tells Redis that this host is alive, from when it first serves or holds a session. */
 export class Presence {
   readonly #runtime: Holder;
   readonly #client: string = randomUUID();
-  readonly #totals = new Map<string, Totals>();
+  readonly #totals = new Map<string, HostTotals>();
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
 
@@ -30,7 +30,7 @@ export class Presence {
     this.#runtime = runtime;
   }
 
-  totalsOf(tenant: string): Totals {
+  totalsOf(tenant: string): HostTotals {
     const known = this.#totals.get(tenant);
     if (known) return known;
     const totals = { appends: 0, handoffs: 0, takeovers: 0 };

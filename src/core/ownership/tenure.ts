@@ -12,7 +12,7 @@ import { type Appended, keyScopeOf } from '../log/write.js';
 import { describeFailure } from '../telemetry.js';
 import { Heartbeat } from './heartbeat.js';
 import type { Holder } from './holder.js';
-import type { Totals } from './presence.js';
+import type { HostTotals } from './presence.js';
 import { WriteQueue } from './write-queue.js';
 
 export interface Conditions {
@@ -61,7 +61,7 @@ export class Tenure implements Log<Holder> {
   knownSeq: number;
   readonly #abort = new AbortController();
   readonly #queue: WriteQueue;
-  readonly #totals: Totals;
+  readonly #totals: HostTotals;
   readonly #heartbeat: Heartbeat | undefined;
   #owesProgress: boolean;
   #ended: Promise<void> | undefined;

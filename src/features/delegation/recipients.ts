@@ -3,7 +3,7 @@ import { newId } from '../../core/log/create.js';
 import type { Log } from '../../core/log/log.js';
 import { sibling } from '../../core/log/log.js';
 import { callable, durationSchema, keySchema, seqSchema, type WriteOptions } from '../../core/options.js';
-import { type Prepare, transfer } from '../../core/ownership/handoff.js';
+import { type PrepareHandoff, transfer } from '../../core/ownership/handoff.js';
 import type { Holder } from '../../core/ownership/holder.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
 import { type Actor, actorKey, actorSchema } from '../../model/actor.js';
@@ -27,7 +27,7 @@ interface TransferOptions extends WriteOptions {
   /** How long the session may stay locked. The default is 30,000. */
   timeoutMs?: number;
   /** Runs while the session is locked. If it throws, nothing changes hands. */
-  prepare?: Prepare;
+  prepare?: PrepareHandoff;
 }
 
 /** For `handoff`, on a lease or a session. */
@@ -47,7 +47,7 @@ export interface BroadcastOptions extends TransferOptions {
 }
 
 /** What a handoff needs in place of a lease. */
-export interface Comparison {
+export interface HandoffPreconditions {
   expectedOwnerVersion: number;
   /** Take the session even from another host's live lease. */
   force?: boolean;
@@ -65,7 +65,7 @@ export interface HandedOff {
 const transferShape = {
   note: z.string().max(4_000).optional(),
   timeoutMs: durationSchema.min(1).default(30_000),
-  prepare: callable<Prepare>().optional(),
+  prepare: callable<PrepareHandoff>().optional(),
   idempotencyKey: keySchema,
 };
 /** These are checked with the rest of the sub-session. */
@@ -104,9 +104,9 @@ const broadcastSchema = z.strictObject({
 });
 
 /** The holder shows its lease, and anyone else the version that they expect. */
-export type Authority = Tenure | Comparison;
+export type Authority = Tenure | HandoffPreconditions;
 
-export function splitComparison<Options>(options: Options & Comparison): [Comparison, Options] {
+export function splitComparison<Options>(options: Options & HandoffPreconditions): [HandoffPreconditions, Options] {
   const { expectedOwnerVersion, force, actor, ...rest } = { ...options };
   return [{ expectedOwnerVersion, force, actor }, rest as Options];
 }

@@ -21,7 +21,7 @@ export interface StepOptions {
 }
 
 /** The function of a run, a step or a recorded call. */
-export type Work<Result> = (context: WorkContext) => Result | Promise<Result>;
+export type WorkFunction<Result> = (context: WorkContext) => Result | Promise<Result>;
 
 /** Begins the key of a model's response. A rewind leaves these, since the first recording wins. */
 export const RECORDING = 'baton.model:';
@@ -37,7 +37,12 @@ async function readStep(log: Log, key: string): Promise<{ last?: SessionEvent; m
   return mark === 0 ? { mark } : { last: (await readRecord(log, mark))?.event, mark };
 }
 
-async function runStep<Result>(tenure: Tenure, key: string, work: Work<Result>, repeatable: boolean): Promise<Result> {
+async function runStep<Result>(
+  tenure: Tenure,
+  key: string,
+  work: WorkFunction<Result>,
+  repeatable: boolean,
+): Promise<Result> {
   await tenure.settled();
   const { last, mark } = await readStep(tenure, key);
   tenure.signal.throwIfAborted();
@@ -73,7 +78,7 @@ async function runStep<Result>(tenure: Tenure, key: string, work: Work<Result>, 
 }
 
 /** Calls with one key that overlap share one run. */
-function once<Result>(tenure: Tenure, key: string, work: Work<Result>, repeatable: boolean): Promise<Result> {
+function once<Result>(tenure: Tenure, key: string, work: WorkFunction<Result>, repeatable: boolean): Promise<Result> {
   validate(callable(), work, 'fn');
   const steps = underWay.get(tenure) ?? new Map<string, Promise<unknown>>();
   underWay.set(tenure, steps);
@@ -85,7 +90,7 @@ function once<Result>(tenure: Tenure, key: string, work: Work<Result>, repeatabl
 export async function step<Result>(
   tenure: Tenure,
   key: string,
-  work: Work<Result>,
+  work: WorkFunction<Result>,
   options: StepOptions,
 ): Promise<Result> {
   if (validateName(key, 'key').startsWith('baton.')) throw invalid('key', 'keys that begin with "baton." are reserved');
@@ -111,7 +116,7 @@ function recordingKey(request: object): string {
 export async function recordResponse<Response>(
   tenure: Tenure,
   request: object,
-  call: Work<Response>,
+  call: WorkFunction<Response>,
 ): Promise<Response> {
   return once(tenure, recordingKey(request), call, true);
 }

@@ -100,7 +100,7 @@ export class Worktree {
     const {
       to,
       branch: named,
-      message = `Work of ${this.branch}`,
+      message = `WorkFunction of ${this.branch}`,
     } = validate(publishOptionsSchema, options, 'options');
     return this.#use('publish', signal, async (checkout) => {
       const { git } = checkout;
