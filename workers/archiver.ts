@@ -68,7 +68,7 @@ export async function archiveAll(pass: Pass): Promise<void> {
 
 async function flushAll(pass: Pass, due: { ref: Log['ref'] }[], claimMs: number): Promise<void> {
   const { store, archive, telemetry } = pass.runtime;
-  // A volume that has come unmounted would otherwise take files that no reader finds.
+  // Another deployment's archive in this place would take files that no reader finds.
   if (due.length > 0) await readMarkers(store, archive);
   await pass.each('archiver', due, AT_ONCE, async (log) => {
     const records = await flush(log, claimMs);

@@ -1,5 +1,5 @@
 import { mergeSegments } from '../src/archive/merge.js';
-import { MissingFile } from '../src/archive/storage.js';
+import { MissingFile, SWEEP_DENIED } from '../src/archive/storage.js';
 import type { Log } from '../src/core/log/log.js';
 import { hasCode } from '../src/util/errors.js';
 import type { Pass } from './pass.js';
@@ -10,6 +10,7 @@ const ATTEMPTS = 3;
 const FIELDS = ['incarnation', 'archivedSeq', 'chain', 'files', 'idleSince', 'endedAt'] as const;
 /** On S3 a sweep costs a request, so it is not made on every pass. */
 const sweptAt = new WeakMap<object, number>();
+const sweepDenied = new WeakSet<object>();
 
 async function compactSession({ runtime, ref }: Log, entry: string, quietSince: number): Promise<number> {
   const { store, archive } = runtime;
@@ -46,6 +47,16 @@ export async function compact(pass: Pass, quietMs: number): Promise<void> {
     });
   }
   if (performance.now() - (sweptAt.get(archive) ?? -Infinity) < ABANDONED_AFTER_MS) return;
-  await archive.storage.sweep(ABANDONED_AFTER_MS);
+  await archive.storage.sweep(ABANDONED_AFTER_MS).catch((error: unknown) => {
+    if (!hasCode(error, 'UNAVAILABLE') || error.reason !== SWEEP_DENIED) throw error;
+    // Abandoned uploads cost only storage, and a bucket's lifecycle rule may remove them instead.
+    if (!sweepDenied.has(archive)) {
+      pass.runtime.telemetry.logger?.warn(
+        { location: archive.storage.location },
+        'cannot remove abandoned uploads: allow s3:ListBucketMultipartUploads and s3:AbortMultipartUpload, or give the bucket a lifecycle rule for them',
+      );
+    }
+    sweepDenied.add(archive);
+  });
   sweptAt.set(archive, performance.now());
 }

@@ -7,6 +7,7 @@ import { Baton } from './baton.js';
 
 export { checkInput } from '../core/log/write.js';
 export { examine } from '../core/upkeep/doctor.js';
+export { requireArchive } from '../core/upkeep/restore.js';
 export { removeNamespace } from '../store/remove-namespace.js';
 
 export function listTenants(baton: Baton): Promise<string[]> {

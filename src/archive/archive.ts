@@ -5,7 +5,7 @@ import { DiskStorage } from './disk.js';
 import { SessionFolder } from './folder.js';
 import { incarnationOf, MARKER_FILE, sessionFolder, TOMBSTONE_FOLDER } from './layout.js';
 import type { S3Options } from './s3-options.js';
-import { readWhole, type Storage } from './storage.js';
+import { markerGone, readWhole, type Storage } from './storage.js';
 
 /** A folder, an `s3://bucket/prefix` URL, or that URL with settings. */
 export type ArchiveSource = string | S3Options;
@@ -15,6 +15,7 @@ const tombstoneSchema = z.object({ folder: z.string().refine((folder) => incarna
 /** All the files of a deployment: a marker, and a folder for each tenant. */
 export class Archive {
   readonly storage: Storage;
+  #established = false;
 
   constructor(storage: Storage) {
     this.storage = storage;
@@ -29,8 +30,15 @@ export class Archive {
     return new Archive(new S3Storage(typeof source === 'string' ? { url: source } : source));
   }
 
+  /** Undefined for an unused archive. One whose marker has been read before is unreachable instead. */
   async marker(): Promise<string | undefined> {
-    return (await readWhole(this.storage, MARKER_FILE))?.toString();
+    const established = this.#established;
+    const bytes = await readWhole(this.storage, MARKER_FILE);
+    if (bytes) {
+      this.#established = true;
+      this.storage.markEstablished();
+    } else if (established) throw markerGone(this.storage.location);
+    return bytes?.toString();
   }
 
   /** Sets the marker unless there is one, and resolves the one that stands. */

@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { type FileHandle, link, mkdir, open, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { BatonError } from '../util/errors.js';
-import { type ByteRange, type Listing, MissingFile, type Storage } from './storage.js';
+import { MARKER_FILE } from './layout.js';
+import { type ByteRange, type Listing, MissingFile, markerGone, type Storage, unreachable } from './storage.js';
 
 const TEMPORARY_FOLDER = '.tmp';
 const FIRST_CHUNK_BYTES = 64 * 1024;
@@ -12,14 +13,24 @@ const MAX_ANCHORED_FOLDERS = 10_000;
 const errnoOf = (error: unknown): string | undefined =>
   error instanceof Error && 'syscall' in error ? (error as NodeJS.ErrnoException).code : undefined;
 
-/** The archive in a folder. Files are mode 0600 and folders 0700. */
+/**
+ * The archive in a folder. Files are mode 0600 and folders 0700.
+ *
+ * An unmounted volume looks like an empty folder. So the marker is looked for before each call, and again before a
+ * change counts as made or a file as missing.
+ */
 export class DiskStorage implements Storage {
   readonly location: string;
   readonly defaultFlushMs: number = 5_000;
   readonly #anchored = new Set<string>();
+  #established = false;
 
   constructor(folder: string) {
     this.location = resolve(folder);
+  }
+
+  markEstablished(): void {
+    this.#established = true;
   }
 
   write(path: string, data: Uint8Array | AsyncIterable<Uint8Array>): Promise<void> {
@@ -38,7 +49,7 @@ export class DiskStorage implements Storage {
   async *read(path: string, { start = 0, end = Infinity }: ByteRange = {}): AsyncGenerator<Buffer> {
     let file: FileHandle | undefined;
     try {
-      file = await open(join(this.location, path), 'r');
+      file = await this.#find(path, (target) => open(target, 'r'));
       let position = start;
       for (let size = FIRST_CHUNK_BYTES; position < end; size = Math.min(4 * size, MAX_CHUNK_BYTES)) {
         const chunk = Buffer.allocUnsafe(Math.min(size, end - position));
@@ -50,13 +61,14 @@ export class DiskStorage implements Storage {
     } catch (error) {
       throw this.#translate(error, 'read', path);
     } finally {
-      await file?.close();
+      // Nothing was written, so a failure to close loses nothing.
+      await file?.close().catch(() => undefined);
     }
   }
 
   async size(path: string): Promise<number> {
     try {
-      return (await stat(join(this.location, path))).size;
+      return (await this.#find(path, (target) => stat(target))).size;
     } catch (error) {
       throw this.#translate(error, 'read', path);
     }
@@ -65,9 +77,10 @@ export class DiskStorage implements Storage {
   async list(folder: string): Promise<Listing> {
     const listing: Listing = { files: [], folders: [] };
     try {
-      for (const entry of await readdir(join(this.location, folder), { withFileTypes: true })) {
+      for (const entry of await this.#find(folder, (target) => readdir(target, { withFileTypes: true }))) {
         if (entry.name !== TEMPORARY_FOLDER) listing[entry.isDirectory() ? 'folders' : 'files'].push(entry.name);
       }
+      await this.#requireMarker();
     } catch (error) {
       if (errnoOf(error) !== 'ENOENT') throw this.#translate(error, 'list', folder);
     }
@@ -75,9 +88,11 @@ export class DiskStorage implements Storage {
   }
 
   async remove(path: string): Promise<void> {
+    await this.#requireMarker();
     await rm(join(this.location, path), { force: true, recursive: true, maxRetries: 3 }).catch((error) => {
       throw this.#translate(error, 'remove', path);
     });
+    await this.#requireMarker();
   }
 
   removeFolder(folder: string): Promise<void> {
@@ -92,6 +107,34 @@ export class DiskStorage implements Storage {
     }
   }
 
+  async #requireMarker(): Promise<void> {
+    if (!this.#established) return;
+    await stat(join(this.location, MARKER_FILE)).catch((error: unknown) => {
+      throw errnoOf(error) === 'ENOENT' ? markerGone(this.location) : this.#translate(error, 'read', MARKER_FILE);
+    });
+  }
+
+  /** Runs `action` on a path. It fails with ENOENT only when the archive was there before and after. */
+  async #find<Result>(path: string, action: (target: string) => Promise<Result>): Promise<Result> {
+    await this.#requireMarker();
+    return action(join(this.location, path)).catch(async (error: unknown) => {
+      await this.#requireMarker();
+      throw error;
+    });
+  }
+
+  /** Runs `action`, and if `folder` is missing, makes it and runs `action` again. */
+  async #inFolder<Result>(folder: string, action: () => Promise<Result>): Promise<Result> {
+    try {
+      return await action();
+    } catch (error) {
+      if (errnoOf(error) !== 'ENOENT') throw error;
+    }
+    await this.#requireMarker();
+    await mkdir(folder, { recursive: true, mode: 0o700 });
+    return action();
+  }
+
   /** Temporary name, fsync, put in place, fsync the folder: after a power cut the file is whole or absent. */
   async #publish(
     path: string,
@@ -100,21 +143,23 @@ export class DiskStorage implements Storage {
   ): Promise<void> {
     const target = join(this.location, path);
     const temporary = join(this.location, TEMPORARY_FOLDER, randomUUID());
+    await this.#requireMarker();
     try {
-      const file = await inFolder(dirname(temporary), () => open(temporary, 'wx', 0o600));
+      const file = await this.#inFolder(dirname(temporary), () => open(temporary, 'wx', 0o600));
       try {
         await writeFile(file, data);
         await file.sync();
       } finally {
         await file.close();
       }
-      await inFolder(dirname(target), () => place(temporary, target));
+      await this.#inFolder(dirname(target), () => place(temporary, target));
       await syncFolder(dirname(target));
       await this.#anchor(dirname(target));
     } catch (error) {
       await rm(temporary, { force: true }).catch(() => undefined);
       throw this.#translate(error, 'write', path);
     }
+    await this.#requireMarker();
   }
 
   /** Syncs the folders above one, once. Finding it there proves nothing: its maker may have died before doing so. */
@@ -138,20 +183,9 @@ export class DiskStorage implements Storage {
     if (errno === 'ENOSPC' || errno === 'EDQUOT') {
       return new BatonError('STORE_FULL', `The disk of the archive at ${this.location} is full. Free space.`, facts);
     }
-    const message = `Cannot ${operation} ${facts.path} (${errno}). Check the archive's path and permissions.`;
-    return new BatonError('UNAVAILABLE', message, facts);
+    const message = `Cannot ${operation} ${facts.path} (${errno}). Check the archive's volume, path and permissions.`;
+    return unreachable(message, facts);
   }
-}
-
-/** Runs `action`, and if `folder` is missing, makes it and runs `action` again. */
-async function inFolder<Result>(folder: string, action: () => Promise<Result>): Promise<Result> {
-  try {
-    return await action();
-  } catch (error) {
-    if (errnoOf(error) !== 'ENOENT') throw error;
-  }
-  await mkdir(folder, { recursive: true, mode: 0o700 });
-  return action();
 }
 
 async function syncFolder(path: string): Promise<void> {

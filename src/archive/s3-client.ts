@@ -56,7 +56,9 @@ export function failureOf(thrown: unknown, { timeoutMs }: S3Settings): S3Failure
     return new S3Failure(error.code ?? message, transient);
   }
   const code = error.Code || undefined;
-  const detail = [`HTTP ${status}`, code, code && error.message.replace(/\.$/, '')].filter(Boolean).join(', ');
+  const detail = [`HTTP ${status}`, code, code && error.message.replace(/^UnknownError$|\.$/, '')]
+    .filter(Boolean)
+    .join(', ');
   const region = regionName.safeParse(headers?.['x-amz-bucket-region']).data;
   const repeatable = transient || status === 408 || code === 'ConditionalRequestConflict';
   return new S3Failure(detail, repeatable, { status, code, region });

@@ -3,7 +3,7 @@ import { BatonError, hasCode } from '../util/errors.js';
 import { answered, failureOf, openClient, required, S3Failure } from './s3-client.js';
 import { parseS3Options, type S3Options, type S3Settings } from './s3-options.js';
 import { download, type S3Object, sizeOf, upload } from './s3-transfer.js';
-import { type ByteRange, type Listing, MissingFile, type Storage } from './storage.js';
+import { type ByteRange, type Listing, MissingFile, type Storage, SWEEP_DENIED, unreachable } from './storage.js';
 
 export type { S3Options };
 
@@ -23,12 +23,17 @@ export class S3Storage implements Storage {
   readonly defaultFlushMs: number = 60_000;
   readonly #settings: S3Settings;
   #client: Promise<S3> | undefined;
+  #established = false;
 
   constructor(options: S3Options) {
     this.#settings = parseS3Options(options);
     const { bucket, prefix, endpoint } = this.#settings;
     const url = `s3://${bucket}/${prefix}`.slice(0, -1);
     this.location = endpoint ? `${url}?endpoint=${endpoint.origin}` : url;
+  }
+
+  markEstablished(): void {
+    this.#established = true;
   }
 
   write(path: string, data: Uint8Array | AsyncIterable<Uint8Array>): Promise<void> {
@@ -155,7 +160,12 @@ export class S3Storage implements Storage {
       );
     }
     const what = `Cannot ${operation} ${path ? `${path} in ` : ''}${this.location}`;
-    return new BatonError('UNAVAILABLE', `${what} (${error.message}). ${remedyFor(error)}`, facts);
+    const message = `${what} (${error.message}). ${remedyFor(error)}`;
+    if (operation === 'sweep' && answered(error, 'AccessDenied')) {
+      return new BatonError('UNAVAILABLE', message, { ...facts, reason: SWEEP_DENIED });
+    }
+    const failure = new BatonError('UNAVAILABLE', message, facts);
+    return this.#established || !facts.reason ? unreachable(message, { ...facts, cause: failure }) : failure;
   }
 }
 

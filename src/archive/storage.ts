@@ -1,3 +1,6 @@
+import { BatonError, type ErrorFacts } from '../util/errors.js';
+import { MARKER_FILE } from './layout.js';
+
 /** A range of bytes: `start` is included and `end` is not. */
 export interface ByteRange {
   start?: number;
@@ -20,6 +23,11 @@ export interface Storage {
   /** How long records wait in Redis for company, unless the user says otherwise. */
   readonly defaultFlushMs: number;
   /**
+   * Says that the marker has been read here, so the settings are right. From then on a failure is an outage, with the
+   * reason `archive_unreachable`, and so is a folder without the marker.
+   */
+  markEstablished(): void;
+  /**
    * Stores a whole file durably, or nothing: no reader ever sees a part. A source that throws stores nothing, and
    * its error is passed on. A file that exists is replaced.
    */
@@ -35,8 +43,22 @@ export interface Storage {
   remove(path: string): Promise<void>;
   /** Removes a folder with all that is in it, and succeeds when it is already gone. */
   removeFolder(folder: string): Promise<void>;
-  /** Removes what writers that died more than `olderThanMs` ago left half written. */
+  /**
+   * Removes what writers that died more than `olderThanMs` ago left half written. Where that takes a right of its own,
+   * the lack of it is a failure with the reason `SWEEP_DENIED`.
+   */
   sweep(olderThanMs: number): Promise<void>;
+}
+
+export const SWEEP_DENIED = 'sweep_denied';
+
+export function unreachable(message: string, facts: ErrorFacts & { cause?: unknown }): BatonError {
+  return new BatonError('UNAVAILABLE', message, { ...facts, reason: 'archive_unreachable' });
+}
+
+export function markerGone(location: string): BatonError {
+  const message = `The archive at ${location} is unreachable: it has no ${MARKER_FILE}. Mount its volume, or put that file back.`;
+  return unreachable(message, { path: location });
 }
 
 export class MissingFile extends Error {

@@ -35,6 +35,7 @@ export function addRestore(program: Command): void {
     .addHelpText('after', examples('baton restore --redis redis://new-redis:6379 --archive s3://bucket/baton'))
     .action(
       action(async (context, options: RestoreOptions) => {
+        await (await import('../../api/operations.js')).requireArchive(await context.settings());
         // Without a logger, since its one warning would be to run this command.
         const restored = await restoreWithProgress(await context.connect({ logger: undefined }), options);
         await context.result(restored, () => describe(restored));

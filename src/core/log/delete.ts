@@ -17,6 +17,8 @@ export async function deleteLog(
   { idempotencyKey, ...conditions }: RequestOf<'delete'> & WriteOptions,
 ): Promise<Obstacle | undefined> {
   const { runtime, ref } = log;
+  // A caller can still be refused cleanly here. Baton's own deletes go ahead, and leave the files to the reaper.
+  if (conditions.incarnation === undefined && conditions.idleBefore === undefined) await runtime.archive.marker();
   const fence = (): Promise<AnswerOf<'delete'>> => runtime.store.run('delete', ref, conditions, { idempotencyKey });
   const { deleted = [], obstacle } = await fence().catch(async (error: unknown) => {
     if (!hasCode(error, 'ARCHIVE_DAMAGED') || conditions.idleBefore !== undefined) throw error;

@@ -1,10 +1,14 @@
+import { Archive } from '../../archive/archive.js';
 import { creationOf, latestTip } from '../../archive/branches.js';
 import type { SessionFolder } from '../../archive/folder.js';
 import { incarnationOf } from '../../archive/layout.js';
+import { markerGone } from '../../archive/storage.js';
 import { type Effect, setAll } from '../../model/effects.js';
 import type { Partition, Ref } from '../../store/keys.js';
 import { forEachConcurrently, groupBy } from '../../util/concurrent.js';
 import { hasCode } from '../../util/errors.js';
+import { validate } from '../../util/validate.js';
+import { type ConnectOptions, connectSchema } from '../connect-options.js';
 import type { Reader } from '../log/log.js';
 import { install, replayed } from '../log/rebuild.js';
 import { pair } from './deployment.js';
@@ -68,6 +72,12 @@ async function restoreFolder(
   // What was cold goes cold again at once, so that a restore needs no more memory than the lost Redis had.
   if (await folder.readSnapshot(watermark)) await freeze(log, Number.MAX_SAFE_INTEGER);
   return watermark.seq;
+}
+
+/** Fails where `connect` would start a new deployment: with Redis empty, an unmounted volume looks like an unused one. */
+export async function requireArchive(given: ConnectOptions): Promise<void> {
+  const archive = await Archive.open(validate(connectSchema, given, 'options').archive);
+  if ((await archive.marker()) === undefined) throw markerGone(archive.storage.location);
 }
 
 /** Rebuilds the partitions that Redis has lost, for every tenant. It can be interrupted and run again. */
