@@ -1,5 +1,5 @@
 import type { Log } from '../src/core/log/log.js';
-import { readMarkers } from '../src/core/upkeep/deployment.js';
+import { readMarkers } from '../src/core/upkeep/markers.js';
 import { lastSeqOf } from '../src/model/lines.js';
 import { BatonError } from '../src/util/errors.js';
 import type { Pass } from './pass.js';

@@ -1,6 +1,11 @@
+import { Archive } from '../archive/archive.js';
+import { type ConnectOptions, connectSchema } from '../core/connect-options.js';
 import { archivedTenants } from '../core/upkeep/tenants.js';
+import { planUpgrade, type UpgradePlan } from '../core/upkeep/upgrade.js';
 import type { PlanChange } from '../features/plans/calls.js';
 import { replacePlan } from '../features/plans/calls.js';
+import { Store } from '../store/store.js';
+import { validate } from '../util/validate.js';
 import { Baton } from './baton.js';
 
 // What the command line does that the public API has no call for. None of it is exported from the package.
@@ -8,7 +13,22 @@ import { Baton } from './baton.js';
 export { checkInput } from '../core/log/write.js';
 export { examine } from '../core/upkeep/doctor.js';
 export { requireArchive } from '../core/upkeep/restore.js';
+export { hostsInTheWay } from '../core/upkeep/upgrade.js';
 export { removeNamespace } from '../store/remove-namespace.js';
+
+/** What `connect` would upgrade. It changes nothing, and counts the logs in Redis that are still to be moved. */
+export async function previewUpgrade(given: ConnectOptions): Promise<UpgradePlan & { logs: number }> {
+  const options = validate(connectSchema, given, 'options');
+  const archive = await Archive.open(options.archive);
+  const store = await Store.open(options);
+  try {
+    const plan = await planUpgrade(store, archive);
+    const records = await store.format1.records(plan.due ? store.keys.partitions : [], 'lasting');
+    return { ...plan, logs: [...records.values()].flat().length };
+  } finally {
+    store.close();
+  }
+}
 
 export function listTenants(baton: Baton): Promise<string[]> {
   return archivedTenants(Baton.runtimeOf(baton).archive);

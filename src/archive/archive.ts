@@ -41,10 +41,13 @@ export class Archive {
     return bytes?.toString();
   }
 
-  /** Sets the marker unless there is one, and resolves the one that stands. */
-  async claim(marker: object): Promise<string | undefined> {
+  /** Sets the marker unless there is one. */
+  async claim(marker: object): Promise<void> {
     await this.storage.writeOnce(MARKER_FILE, Buffer.from(`${JSON.stringify(marker)}\n`));
-    return this.marker();
+  }
+
+  async replaceMarker(marker: object): Promise<void> {
+    await this.storage.write(MARKER_FILE, Buffer.from(`${JSON.stringify(marker)}\n`));
   }
 
   folder(name: LogName, incarnation: string): SessionFolder {

@@ -30,6 +30,7 @@ import { addShow } from './commands/show.js';
 import { addToken } from './commands/token.js';
 import { addTree } from './commands/tree.js';
 import { addUp } from './commands/up.js';
+import { addUpgrade } from './commands/upgrade.js';
 import { addVerify } from './commands/verify.js';
 import { addWorker } from './commands/worker.js';
 
@@ -50,7 +51,7 @@ const COMMANDS: Record<string, ((program: Command) => void)[]> = {
     addHold,
     addRm,
   ],
-  'Operate:': [addHosts, addProject, addDoctor, addVerify, addRecover, addRestore],
+  'Operate:': [addHosts, addProject, addDoctor, addVerify, addRecover, addRestore, addUpgrade],
 };
 
 const LOG_LEVELS = ['silent', 'error', 'warn', 'info', 'debug'];

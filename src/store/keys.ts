@@ -8,7 +8,10 @@ const SLOT_COUNT = 16_384;
 export interface Partition {
   number: number;
   slot: number;
+  /** It names the format, so that a process of format 1 cannot name a key or a channel of this one. */
   prefix: string;
+  /** The prefix of the keys that keep their names in every format: the marker and idempotency keys. */
+  lasting: string;
   /** Set while the partition may be written to: not between the loss of Redis and a restore. */
   ready: string;
   index: string;
@@ -52,18 +55,18 @@ export class Keys {
       const slot = crc16(tag) % SLOT_COUNT;
       const number = Math.floor((slot * PARTITION_COUNT) / SLOT_COUNT);
       if (this.partitions[number]) continue;
-      const prefix = `${base}:{${tag}}:`;
+      const [prefix, lasting] = [`${base}:{${tag}}{2}:`, `${base}:{${tag}}:`];
       const [ready, index, cold, unarchived] = [
         `${prefix}ready`,
         `${prefix}index`,
         `${prefix}cold`,
         `${prefix}unarchived`,
       ];
-      this.partitions[number] = { number, slot, prefix, ready, index, cold, unarchived };
+      this.partitions[number] = { number, slot, prefix, lasting, ready, index, cold, unarchived };
       found++;
     }
     this.home = this.partitions[0] as Partition;
-    this.marker = `${this.home.prefix}marker`;
+    this.marker = `${this.home.lasting}marker`;
     this.hosts = `${this.home.prefix}hosts`;
     this.jobs = `${this.home.prefix}jobs`;
   }

@@ -35,14 +35,15 @@ export class Link {
     this.#patienceMs = timeoutMs * (1 - STALL_SHARE);
   }
 
-  /** Runs a script that can run twice, or be lost, without harm. */
+  /** Runs a script that can run twice without harm. */
   script<Script extends PlainScript>(
     slot: number,
     script: Script,
     keys: string[],
     args: ArgumentsOf<Script>,
+    intent: Intent = 'other',
   ): Promise<ReplyOf<Script>> {
-    return this.call(slot, 'other', scriptCall(script, keys, args));
+    return this.call(slot, intent, scriptCall(script, keys, args));
   }
 
   call<Reply = string>(slot: number, intent: Intent, call: ScriptCall): Promise<Reply> {

@@ -22,11 +22,10 @@ export class Namespace {
     return this.#link.send(this.#keys.home.slot, 'other', (redis) => redis.get(this.#keys.marker));
   }
 
-  /** Sets the marker unless there is one, and resolves the one that stands. */
-  async claim(marker: Marker): Promise<string | null> {
+  /** Sets the marker unless there is one. */
+  async claim(marker: Marker): Promise<void> {
     const { home, marker: key } = this.#keys;
     await this.#link.send(home.slot, 'write', (redis) => redis.set(key, JSON.stringify(marker), 'NX'));
-    return this.marker();
   }
 
   /** The partitions that may not be written to: all in a new or emptied Redis, and some when a shard was lost. */

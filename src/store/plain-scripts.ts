@@ -20,7 +20,15 @@ interface PlainScripts {
       | [state: 'busy' | 'absent' | 'not_ready'];
   };
   scan: { args: [limit: number, order: string, ...ranges: string[]]; reply: [now: number, ...lines: string[]] };
+  'upgrade-marker': { args: [] | [marker: string]; reply: string[] };
+  'upgrade-partition': {
+    args: [step: UpgradeStep, ...sids: string[]];
+    reply: [state: UpgradeState, ...sids: string[]];
+  };
 }
+
+export type UpgradeStep = 'look' | 'close' | 'close-all' | 'move' | 'open';
+export type UpgradeState = 'ready' | 'lost' | 'done' | 'reopened';
 
 export type PlainScript = keyof PlainScripts;
 export type ArgumentsOf<Script extends PlainScript> = PlainScripts[Script]['args'];

@@ -7,6 +7,7 @@ import { parseSid } from '../model/names.js';
 import { forEachConcurrently, groupBy } from '../util/concurrent.js';
 import { Doorbell } from './doorbell.js';
 import { barrierFor, type Durability } from './durability.js';
+import { Format1 } from './format-1.js';
 import { GroupCommit } from './group-commit.js';
 import { Indexes } from './indexes.js';
 import { Keys, type Ref, sessionKeys } from './keys.js';
@@ -75,6 +76,7 @@ export class Store {
   readonly indexes: Indexes;
   readonly namespace: Namespace;
   archiveAccess: ArchiveAccess | undefined;
+  readonly format1: Format1;
   readonly #data: Link;
   readonly #control: Link;
   readonly #receipts = new Receipts();
@@ -92,6 +94,7 @@ export class Store {
     this.appends = new GroupCommit(this.#data, this.#receipts, topology.clustered ? undefined : this.keys.home);
     this.indexes = new Indexes(this.#data, this.keys, topology.clustered);
     this.namespace = new Namespace(this.#data, this.keys);
+    this.format1 = new Format1(this.#data, this.keys, topology);
   }
 
   static async open(options: StoreOptions): Promise<Store> {
@@ -237,7 +240,7 @@ export class Store {
       createHash('sha256').update(`${script} ${options.keyScope} ${ref.sid} ${idempotencyKey}`).digest('base64url');
     const keys = [
       housekeeping ? ready : receipt.key,
-      keyed ? `${prefix}key:${keyed}` : ready,
+      keyed ? `${partition.lasting}key:${keyed}` : ready,
       ready,
       index,
       cold,

@@ -143,6 +143,7 @@ interface Transitions {
   renew: { request: { leases: { fence: number; acked: number; ttlMs: number }[] }; answer: Renewed[] };
   report: { request: { lease: LeaseProof; report: Json; ack: number; failed: boolean }; answer: Nothing };
   spawn: { request: { lease: LeaseProof; child: PlannedChild; limits: DelegationLimits }; answer: Nothing };
+  'upgrade-sessions': { request: Nothing; answer: Nothing };
   write: {
     request: {
       lease?: LeaseProof;

@@ -3,7 +3,7 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { FORMAT } from '../../src/core/upkeep/deployment.js';
+import { FORMAT } from '../../src/core/upkeep/markers.js';
 import { createToken } from '../../src/gateway/index.js';
 import { connect } from '../../src/index.js';
 import { startStandalone, stopAll } from '../support/servers.js';

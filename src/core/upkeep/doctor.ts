@@ -6,11 +6,12 @@ import { messageOf } from '../../util/errors.js';
 import { validate } from '../../util/validate.js';
 import type { ConnectOptions } from '../connect-options.js';
 import { connectSchema } from '../connect-options.js';
-import { readMarkers } from './deployment.js';
 import { measureLag } from './lag.js';
+import { FORMAT, readMarkers } from './markers.js';
+import { hostsInTheWay, planUpgrade } from './upgrade.js';
 
 export interface Finding {
-  check: 'redis' | 'eviction' | 'persistence' | 'memory' | 'archive' | 'archiver';
+  check: 'redis' | 'eviction' | 'persistence' | 'memory' | 'format' | 'archive' | 'archiver';
   level: 'ok' | 'warning' | 'error';
   message: string;
 }
@@ -88,6 +89,15 @@ async function examineArchive(store: Store, archive: Archive): Promise<Finding> 
   return finding('archive', 'ok', `${storage.location} belongs to this Redis, and can be written to.`);
 }
 
+/** Resolves nothing when no upgrade is due. Markers that cannot be read are for `examineArchive` to report. */
+async function examineFormat(store: Store, archive: Archive): Promise<Finding | undefined> {
+  const plan = await planUpgrade(store, archive).catch(() => undefined);
+  if (!plan?.due) return undefined;
+  if (plan.hosts.length > 0) return finding('format', 'error', hostsInTheWay(plan.hosts).message);
+  const message = `The deployment is not yet in format ${FORMAT}. \`baton upgrade\` upgrades it, as does the next process that connects.`;
+  return finding('format', 'warning', message);
+}
+
 async function examineArchiver(store: Store, archive: Archive): Promise<Finding> {
   const { sessions, bytes, seconds } = await measureLag({ store });
   if (sessions === 0) return finding('archiver', 'ok', 'Everything is archived.');
@@ -105,8 +115,11 @@ export async function examine(given: ConnectOptions): Promise<Finding[]> {
   const store = await Store.open(options).catch(failed('redis'));
   if (!(store instanceof Store)) return [store];
   try {
+    const servers = (await store.servers()).flatMap(examineServer);
+    const format = await examineFormat(store, archive);
+    if (format) return [...servers, format];
     return [
-      ...(await store.servers()).flatMap(examineServer),
+      ...servers,
       await examineArchive(store, archive).catch(failed('archive')),
       await examineArchiver(store, archive).catch(failed('archiver')),
     ];

@@ -13,6 +13,7 @@ import type { Reader } from '../log/log.js';
 import { install, replayed } from '../log/rebuild.js';
 import { pair } from './deployment.js';
 import { freeze } from './freeze.js';
+import { raiseArchiveMarker } from './markers.js';
 
 /** For `restore`. */
 export interface RestoreOptions {
@@ -87,6 +88,7 @@ export async function restore(runtime: Reader, { skipDamaged, onProgress }: Rest
   const lost = new Set(await store.namespace.unready());
   const restored: Restored = { sessions: 0, records: 0, damaged: [], complete: true };
   if (lost.size === 0) return restored;
+  await raiseArchiveMarker(store, archive);
 
   const folders: SessionFolder[] = [];
   for (const tenant of await archive.tenantFolders()) {
