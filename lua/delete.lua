@@ -2,7 +2,7 @@
 -- Takes a session and its whole tree out of Redis, which fences every writer. The files go afterwards.
 --
 -- Request  incarnation?: delete only this one, which may be a draft or a sub-session whose tree is already gone
---          idleBefore?, dryRun?: retention's conditions, checked for every session of the tree
+--          idleBefore?: retention's conditions, checked for every session of the tree
 -- Answers  { deleted: the index entries for removing their files }, or { obstacle }
 -- Refuses  NOT_FOUND, INVALID_TRANSITION for a sub-session, SESSION_LOCKED for a hold
 --#include json
@@ -34,6 +34,6 @@ return transact(function()
     if obstacle then return { obstacle = obstacle } end
     if s.hold then refuse('SESSION_LOCKED', s, { reason = 'held' }) end
   end
-  for at, s in ipairs(request.dryRun and {} or tree) do deleted[at] = discard(s) end
+  for at, s in ipairs(tree) do deleted[at] = discard(s) end
   return { deleted = deleted }
 end, true)

@@ -1,8 +1,9 @@
 #!lua flags=allow-oom
 -- Moves an idle session out of Redis, but for a row. Without `row` it only says whether it could.
 --
--- Request  idleBefore, and once the snapshot is in the archive: row, incarnation, lastSeq
+-- Request  idleBefore, dryRun?, and once the snapshot is in the archive: row, incarnation, lastSeq
 -- Answers  {} or { obstacle }
+-- Refuses  NOT_READY
 --#include index
 --#include retention
 --#include session
@@ -10,6 +11,7 @@
 --#include writes
 
 return transact(function()
+  require_ready()
   local s = peek(request.sessions[1])
   if not s then return { obstacle = 'gone' } end
   local obstacle = retention_obstacle(s, request.idleBefore)

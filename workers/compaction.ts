@@ -41,7 +41,7 @@ export async function compact(pass: Pass, quietMs: number): Promise<void> {
   const { store, archive } = pass.runtime;
   const quietSince = (await store.indexes.now()) - quietMs;
   for await (const due of store.indexes.due({ index: 'merges' }, quietSince)) {
-    await pass.each('compaction', due, 4, async (log, { entry }) => {
+    await pass.each('compaction', await pass.withoutUnready(due), 4, async (log, { entry }) => {
       const removed = await compactSession(log, entry, quietSince);
       pass.report.mergedFiles += removed;
     });

@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import type { Log, Writer } from '../src/core/log/log.js';
 import { describeFailure } from '../src/core/telemetry.js';
-import type { Ref } from '../src/store/keys.js';
+import type { Partition, Ref } from '../src/store/keys.js';
 import { forEachConcurrently } from '../src/util/concurrent.js';
 import { messageOf } from '../src/util/errors.js';
+import { FailureLog } from './failure-log.js';
 
 export const DUTIES = ['archiver', 'reaper', 'compaction', 'retention'] as const;
 /** One kind of background work. */
@@ -20,6 +21,8 @@ export interface RetentionAction {
   tenant: string;
   project: string;
   session: string;
+  /** For `delete`: the sessions of the tree that have input which nobody has acknowledged, if any do. */
+  pendingInput?: string[];
 }
 
 /** What one round of work did. */
@@ -39,14 +42,28 @@ export class Pass {
   readonly runtime: Writer;
   readonly report: WorkReport = { archivedRecords: 0, reaped: 0, mergedFiles: 0, retention: [], failures: [] };
   readonly #signal: AbortSignal | undefined;
+  readonly #failureLog: FailureLog;
+  #unready: Promise<Partition[]> | undefined;
 
-  constructor(runtime: Writer, signal?: AbortSignal) {
+  constructor(
+    runtime: Writer,
+    signal?: AbortSignal,
+    failureLog: FailureLog = new FailureLog(runtime.telemetry.logger),
+  ) {
     this.runtime = runtime;
     this.#signal = signal;
+    this.#failureLog = failureLog;
   }
 
   get stopped(): boolean {
     return this.#signal?.aborted === true;
+  }
+
+  /** Leaves out what is in a partition that awaits a restore, where Redis may be behind the archive. */
+  async withoutUnready<Item extends { ref: Ref }>(items: Item[]): Promise<Item[]> {
+    this.#unready ??= this.runtime.store.namespace.unready();
+    const unready = await this.#unready;
+    return items.filter(({ ref }) => !unready.includes(ref.partition));
   }
 
   /** Works on several sessions at once, and notes the failures. */
@@ -65,10 +82,9 @@ export class Pass {
   }
 
   failed(duty: Duty, error: unknown, ref?: Ref): void {
-    const { telemetry } = this.runtime;
-    const where = { duty, tenant: ref?.tenant, session: ref?.id };
-    this.report.failures.push({ ...where, message: messageOf(error) });
-    telemetry.count('job_failures', duty);
-    telemetry.logger?.error({ ...where, ...describeFailure(error) }, 'background work failed');
+    const where = { tenant: ref?.tenant, session: ref?.id };
+    this.report.failures.push({ duty, ...where, message: messageOf(error) });
+    this.runtime.telemetry.count('job_failures', duty);
+    this.#failureLog.write('error', duty, { ...where, ...describeFailure(error) }, 'background work failed');
   }
 }

@@ -6,6 +6,7 @@ import { Bell } from '../src/util/bell.js';
 import { validate } from '../src/util/validate.js';
 import { archiveDue } from './archiver.js';
 import { compact } from './compaction.js';
+import { FailureLog } from './failure-log.js';
 import { type Duty, dutiesSchema, Pass, type WorkReport } from './pass.js';
 import { reap } from './reaper.js';
 import { retain } from './retention.js';
@@ -53,8 +54,9 @@ export function startWorkers(baton: Baton, options: WorkerOptions = {}): Workers
   const stop = (): void => stopping.abort();
   runtime.closing.addEventListener('abort', stop);
 
+  const failureLog = new FailureLog(runtime.telemetry.logger);
   const attempt = async (duty: Duty, work: (pass: Pass) => Promise<void>): Promise<WorkReport> => {
-    const pass = new Pass(runtime, stopping.signal);
+    const pass = new Pass(runtime, stopping.signal, failureLog);
     await work(pass).catch((error: unknown) => pass.stopped || pass.failed(duty, error));
     return pass.report;
   };
@@ -70,14 +72,12 @@ export function startWorkers(baton: Baton, options: WorkerOptions = {}): Workers
   };
   const job = async (duty: Duty, work: (pass: Pass) => Promise<void>): Promise<void> => {
     if (!duties.includes(duty)) return;
-    const { schedule } = await import('./schedules.js');
-    if (stopping.signal.aborted) return;
-    const unschedule = schedule(runtime, duty, everyMs, async () => {
+    const { runOnSchedule } = await import('./schedules.js');
+    const once = async (): Promise<void> => {
       const [failure] = (await attempt(duty, work)).failures;
       if (failure) throw new Error(failure.message);
-    });
-    await new Promise((resolve) => stopping.signal.addEventListener('abort', resolve));
-    await unschedule();
+    };
+    await runOnSchedule(runtime.store, failureLog, { duty, everyMs, job: once }, stopping.signal);
   };
 
   runtime.telemetry.gauge('archiver_lag_seconds', async () => (await measureLag(runtime)).seconds);

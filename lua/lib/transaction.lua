@@ -12,7 +12,7 @@
 -- `transact` turns them into commands, and runs those only if nothing was refused and nothing failed.
 --
 -- KEYS   receipt, idempotency receipt, ready, index, cold, unarchived, then a record and a stream for each session
--- ARGV   the request as JSON: { prefix, sessions, receipt?, keyed?, ... }, then the events of its batch, if any
+-- ARGV   the request as JSON: { prefix, sessions, receipt?, keyed?, dryRun?, ... }, then the events of its batch, if any
 -- Answers JSON: the script's own, or { refused, sid, ...facts }. COLD asks for a thaw and NEEDS for more keys.
 
 local RECEIPT, KEY_RECEIPT, READY, INDEX, COLD, UNARCHIVED = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5], KEYS[6]
@@ -151,6 +151,7 @@ end
 local function prepare(transition, key_outlives_session)
   local answer, repeated = decide(transition, key_outlives_session)
   if repeated then return as_repeat(answer) end
+  if request.dryRun then return answer end
   for _, s in ipairs(load_order) do commit_session(s) end
   for _, step in ipairs(after_commits) do step() end
   if request.keyed then

@@ -120,7 +120,7 @@ export class Link {
     }
     if (refusal !== undefined && FULL.test(refusal)) {
       const cause = refusal.startsWith('OOM') ? 'is out of memory' : 'cannot write to its disk';
-      const message = `Redis at ${address} ${cause}, and nothing was stored. Check that a worker is archiving, or give Redis more room.`;
+      const message = `Redis at ${address} ${cause}, and nothing was stored. Check that a worker is running and that projects have coldAfterMs, or give Redis more room.`;
       return new BatonError('STORE_FULL', message);
     }
     return unreachable(address, failure);

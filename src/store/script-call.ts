@@ -4,7 +4,7 @@ import { SCRIPTS, type ScriptName } from './scripts.generated.js';
 
 const UTF8 = { replyEncoding: 'utf8' } as const;
 const NO_ARGUMENTS: [] = [];
-const starts = new Map<ScriptName, string>();
+const starts = new Map<string, string>();
 
 /** One argument as it goes over the wire. */
 export function bulk(text: string): string {
@@ -18,6 +18,8 @@ export interface ScriptCall {
   /** Keys included. */
   argumentCount: number;
   encoded: string;
+  /** Runs a script that a full Redis would refuse, as if it were flagged `allow-oom`. */
+  evenWhenFull?: boolean;
 }
 
 export function scriptCall(script: ScriptName, keys: string[], args: (string | number)[]): ScriptCall {
@@ -44,11 +46,13 @@ class EncodedCommand extends Command {
 
 /** By its hash, or with `whole` by its source, for a server that has not seen it. */
 export function callScript(redis: Redis, call: ScriptCall, whole: boolean): Promise<unknown> {
-  const source = SCRIPTS[call.script];
-  let start = whole ? bulk('EVAL') + bulk(source) : starts.get(call.script);
+  const { script, evenWhenFull } = call;
+  const source = evenWhenFull ? SCRIPTS[script].replace(/^#!lua\n/, '#!lua flags=allow-oom\n') : SCRIPTS[script];
+  const name = evenWhenFull ? `${script} allow-oom` : script;
+  let start = whole ? bulk('EVAL') + bulk(source) : starts.get(name);
   if (start === undefined) {
     start = bulk('EVALSHA') + bulk(createHash('sha1').update(source).digest('hex'));
-    starts.set(call.script, start);
+    starts.set(name, start);
   }
   return redis.sendCommand(new EncodedCommand(start, call)) as Promise<unknown>;
 }

@@ -39,6 +39,8 @@ export interface RunOptions {
   housekeeping?: boolean;
   /** Goes by the connection that large appends cannot block. */
   urgent?: boolean;
+  /** For a small write that an operator needs in order to make room in a full Redis. */
+  evenWhenFull?: boolean;
 }
 
 /** What the store cannot do by itself, since it takes the archive. */
@@ -258,7 +260,8 @@ export class Store {
     try {
       const link = urgent ? this.#control : this.#data;
       const intent = housekeeping && !urgent ? 'other' : 'write';
-      return JSON.parse(await link.call(slot, intent, scriptCall(script, keys, [body, batch?.events ?? '']))) as object;
+      const call = { ...scriptCall(script, keys, [body, batch?.events ?? '']), evenWhenFull: options.evenWhenFull };
+      return JSON.parse(await link.call(slot, intent, call)) as object;
     } finally {
       this.#receipts.release(receipt);
     }

@@ -105,12 +105,12 @@ interface Transitions {
   };
   create: { request: { nonce: string; draft?: boolean }; answer: { incarnation: string } };
   delete: {
-    request: { incarnation?: string; idleBefore?: number; dryRun?: boolean };
+    request: { incarnation?: string; idleBefore?: number };
     answer: { deleted?: string[]; obstacle?: Obstacle };
   };
   fill: { request: { incarnation?: string; publish?: true }; answer: Nothing };
   freeze: {
-    request: { idleBefore: number; row?: Json; incarnation?: string; lastSeq?: number };
+    request: { idleBefore: number; dryRun?: boolean; row?: Json; incarnation?: string; lastSeq?: number };
     answer: { obstacle?: Obstacle };
   };
   install: {

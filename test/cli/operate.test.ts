@@ -95,6 +95,9 @@ test('project sets a retention, which a dry run shows and worker --once carries 
   const set = await run('project', 'configure', 'web', '--delete-after', '0', '--cold-after', 'never');
   expect(set.stdout).toMatch(/^cold-after +never\ndelete-after +0$/m);
   expect((await run('project', 'dry-run', 'web')).stdout).toMatch(/^delete +default +web +a$/m);
+  await baton.session('a').send(note(1));
+  await flush(baton);
+  expect((await run('project', 'dry-run', 'web')).stdout).toMatch(/UNANSWERED INPUT IN\ndelete +default +web +a +a$/m);
   expect((await baton.list()).sessions).toHaveLength(1);
   expect((await run('worker', '--once', '--json')).json.retention).toMatchObject([{ action: 'delete', session: 'a' }]);
   expect((await baton.list()).sessions).toEqual([]);

@@ -17,9 +17,17 @@ interface Options {
 const ACTIONS = { cold: 'move out of Redis', delete: 'delete', archive: 'archive' };
 
 export function describeRetention(actions: RetentionAction[], dryRun = false): string {
-  const rows = actions.map((each) => [ACTIONS[each.action], each.tenant, each.project, each.session]);
-  if (rows.length === 0) return `Retention ${dryRun ? 'would have' : 'had'} nothing to do.`;
-  return table([dryRun ? 'RETENTION WOULD' : 'RETENTION DID', 'TENANT', 'PROJECT', 'SESSION'], rows);
+  if (actions.length === 0) return `Retention ${dryRun ? 'would have' : 'had'} nothing to do.`;
+  const headings = [dryRun ? 'RETENTION WOULD' : 'RETENTION DID', 'TENANT', 'PROJECT', 'SESSION'];
+  if (actions.some(({ pendingInput }) => pendingInput)) headings.push('WITH UNANSWERED INPUT IN');
+  const rows = actions.map(({ action, tenant, project, session, pendingInput }) => [
+    ACTIONS[action],
+    tenant,
+    project,
+    session,
+    ...(pendingInput ? [pendingInput.join(', ')] : []),
+  ]);
+  return table(headings, rows);
 }
 
 export function requireNoFailures({ failures }: WorkReport): void {

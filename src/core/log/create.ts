@@ -7,6 +7,7 @@ import type { NewEvent, SessionEvent } from '../../model/events.js';
 import { type Lifecycle, lifecycleTable } from '../../model/lifecycle.js';
 import { nameSchema, validateName } from '../../model/names.js';
 import type { OwnEvent } from '../../model/own-events.js';
+import type { RunOptions } from '../../store/store.js';
 import type { RequestOf } from '../../store/transitions.js';
 import { hasCode, ignoring, tooLarge } from '../../util/errors.js';
 import { assertJson } from '../../util/json.js';
@@ -90,10 +91,10 @@ export function encodeCreation({ runtime, ref }: Log<Writer>, creation: Creation
 export async function createLog(
   log: Log<Writer>,
   creation: Creation,
-  idempotencyKey?: string,
+  options: Pick<RunOptions, 'idempotencyKey' | 'evenWhenFull'> = {},
 ): Promise<{ incarnation: string; repeated?: true }> {
   const { nonce, created } = encodeCreation(log, creation);
-  return log.runtime.store.run('create', log.ref, { nonce, draft: creation.draft }, { batch: created, idempotencyKey });
+  return log.runtime.store.run('create', log.ref, { nonce, draft: creation.draft }, { batch: created, ...options });
 }
 
 /** Creates a log that nobody sees until it has all of `history`, whose events have been checked. */
@@ -141,7 +142,9 @@ export async function createSession<Uses extends Writer>(
     let index = 0;
     for await (const event of events ?? []) yield checkEvent(event, `events[${index++}]`);
   }
-  await (events ? createWithHistory(log, creation, checked, idempotencyKey) : createLog(log, creation, idempotencyKey));
+  await (events
+    ? createWithHistory(log, creation, checked, idempotencyKey)
+    : createLog(log, creation, { idempotencyKey }));
   return log;
 }
 

@@ -36,6 +36,9 @@ export interface SendOptions extends ActorOptions {
   pool?: string;
 }
 
+/** What Baton's own writes may ask for as well. */
+type OwnOptions = { expect?: Expectation[] } & Pick<RunOptions, 'evenWhenFull'>;
+
 export const actorShape = { actor: actorSchema.optional(), idempotencyKey: keySchema };
 const appendSchema = z.strictObject({ ...actorShape, expectedSeq: seqSchema.optional(), values: valuesSchema });
 const sendSchema = z.strictObject({ ...actorShape, pool: nameSchema.optional() });
@@ -88,13 +91,18 @@ async function write(
 export function writeFree(
   log: Log<Writer>,
   events: SessionEvent[],
-  options: AppendOptions & { expect?: Expectation[] } = {},
+  options: AppendOptions & OwnOptions = {},
 ): Promise<Appended> {
-  const { actor, expectedSeq, expect, idempotencyKey } = options;
+  const { actor, expectedSeq, expect, idempotencyKey, evenWhenFull } = options;
   return write(
     log,
     { actorKey: actor && actorKey(actor), expectedSeq, expect },
-    { batch: encodeBatch(events, log.runtime.rules), idempotencyKey, keyScope: keyScopeOf('free', events) },
+    {
+      batch: encodeBatch(events, log.runtime.rules),
+      idempotencyKey,
+      evenWhenFull,
+      keyScope: keyScopeOf('free', events),
+    },
   );
 }
 
@@ -102,10 +110,10 @@ export function writeFree(
 export function writeFrom(
   log: Log<Writer>,
   events: SessionEvent[],
-  options: SendOptions & { expect?: Expectation[] } = {},
+  options: SendOptions & OwnOptions = {},
 ): Promise<Appended> {
   const { runtime } = log;
-  const { actor, pool, expect, idempotencyKey } = options;
+  const { actor, pool, expect, idempotencyKey, evenWhenFull } = options;
   const request = {
     ...senderOf(runtime, actor),
     pool,
@@ -115,6 +123,7 @@ export function writeFrom(
   return write(log, request, {
     batch: encodeFrom(runtime, events),
     idempotencyKey,
+    evenWhenFull,
     keyScope: keyScopeOf('other', events),
   });
 }
@@ -131,5 +140,5 @@ export async function send(log: Log<Writer>, input: unknown, options: SendOption
 
 export async function hold(log: Log<Writer>, held: boolean, options: WriteOptions): Promise<void> {
   const event = { type: 'baton.held', held: validate(z.boolean(), held, 'held') };
-  await writeFrom(log, [event], validate(writeSchema, options, 'options'));
+  await writeFrom(log, [event], { ...validate(writeSchema, options, 'options'), evenWhenFull: true });
 }

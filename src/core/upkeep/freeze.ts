@@ -3,8 +3,20 @@ import { MissingFile } from '../../archive/storage.js';
 import { INFO_FIELDS, infoOf } from '../../model/describe.js';
 import { decodeFields, hasRole } from '../../model/fields.js';
 import type { ColdRow } from '../../store/tail.js';
-import type { Obstacle, RequestOf } from '../../store/transitions.js';
+import type { Obstacle } from '../../store/transitions.js';
 import type { Log } from '../log/log.js';
+
+/**
+ * Why retention must leave a session alone, if it must. A cold one is `gone`. This leaves no receipt, and writes only
+ * what has passed, such as the end of a lease. A dry run does not write that either.
+ */
+export async function obstacleTo(
+  { runtime, ref }: Log,
+  idleBefore: number,
+  dryRun: boolean,
+): Promise<Obstacle | undefined> {
+  return (await runtime.store.run('freeze', ref, { idleBefore, dryRun }, { housekeeping: true })).obstacle;
+}
 
 /** Moves a session out of Redis if it was last written by `idleBefore`. Resolves what stood in the way, if anything. */
 export async function freeze(
@@ -13,9 +25,7 @@ export async function freeze(
   dryRun = false,
 ): Promise<Obstacle | 'compacting' | undefined> {
   const { store, archive } = runtime;
-  const attempt = async (request: Omit<RequestOf<'freeze'>, 'idleBefore'>): Promise<Obstacle | undefined> =>
-    (await store.run('freeze', ref, { idleBefore, ...request })).obstacle;
-  const obstacle = await attempt({});
+  const obstacle = await obstacleTo({ runtime, ref }, idleBefore, dryRun);
   if (obstacle || dryRun) return obstacle;
 
   const [{ fields, now = 0 } = {}] = await store.inspectStored([ref], []);
@@ -31,7 +41,8 @@ export async function freeze(
       { seq: lastSeq, chain },
       Object.fromEntries(Object.entries(fields).filter(([field]) => !hasRole(field, 'transient'))),
     );
-    const late = await attempt({ row: JSON.stringify(row), incarnation, lastSeq });
+    const request = { idleBefore, row: JSON.stringify(row), incarnation, lastSeq };
+    const { obstacle: late } = await store.run('freeze', ref, request);
     if (late) await folder.removeIfDeleted();
     return late;
   } catch (error) {

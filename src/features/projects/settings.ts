@@ -28,7 +28,9 @@ export async function writeProject(
 ): Promise<Appended> {
   const written = await writeFree(log, events, options).catch(ignoring('NOT_FOUND'));
   if (written) return written;
-  await createLog(log, { project: log.ref.id }).catch(ignoring('ALREADY_EXISTS'));
+  await createLog(log, { project: log.ref.id }, { evenWhenFull: options?.evenWhenFull }).catch(
+    ignoring('ALREADY_EXISTS'),
+  );
   return writeFree(log, events, options);
 }
 
@@ -60,6 +62,8 @@ export async function configure(
       await writeProject(log, [{ type: 'baton.settings', settings }], {
         expect: [fieldIs('settings', stored)],
         idempotencyKey,
+        // A retention policy is how a full Redis gets room again.
+        evenWhenFull: true,
       });
       // A repeated key has changed nothing.
       return idempotencyKey === undefined ? settings : await readSettings(log);
