@@ -67,6 +67,7 @@ local function apply(record, effects, first_seq)
     elseif verb == 'set' then record[field] = value
     elseif verb == 'default' then record[field] = record[field] or value
     elseif verb == 'clear' then record[field] = decode_field(field, false)
+    elseif verb == 'move' then record[field], record[value] = record[value], false
     elseif verb == 'max' then record[field] = math.max(record[field], value)
     elseif verb == 'mark' then record[field] = first_seq + value
     elseif verb == 'stamp' then record[field] = now + value

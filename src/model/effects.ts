@@ -13,6 +13,7 @@ import type { OwnEvent } from './own-events.js';
 export type Effect =
   | [verb: 'set' | 'default', field: Field, value: string | number]
   | [verb: 'clear', field: Field]
+  | [verb: 'move', field: Field, from: Field]
   | [verb: 'add' | 'max', field: FieldOfType<number>, amount: number]
   | [verb: 'list' | 'unlist', field: FieldOfType<string[]>, word: string]
   | [verb: 'mark' | 'input', field: FieldOfType<number>, offset: number]
@@ -137,6 +138,10 @@ function ownEffects(event: OwnEvent, offset: number): Effect[] {
       return [set('settings', event.settings as object)];
     case 'baton.value':
       return [set(`value:${event.name}`, event.value)];
+    case 'baton.value_staged':
+      return [set(`staged:${event.name}`, event.value), ['mark', 'stagedSeq', offset]];
+    case 'baton.value_applied':
+      return [['move', `value:${event.name}`, `staged:${event.name}`]];
     case 'baton.step_started':
     case 'baton.step_finished':
     case 'baton.step_failed':

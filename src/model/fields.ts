@@ -137,6 +137,9 @@ const FIELDS = {
   'step:': field(number),
   openSteps: field(words),
   'value:': field(json<unknown>()),
+  /** Values that a rewind has stored ahead of its marker, and the seq of the last event that staged or dropped one. */
+  'staged:': field(json<unknown>()),
+  stagedSeq: field(number),
   nextCheckpoint: field(number),
   /** The last compaction that carries messages. */
   contextSeq: field(number),

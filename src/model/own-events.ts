@@ -51,6 +51,10 @@ interface OwnFields {
   'baton.settings': { settings: unknown };
   /** Without `value`, the name is unset. */
   'baton.value': { name: string; value?: unknown };
+  /** A value that a rewind is about to put back, or without `value` one that it drops. It is not yet the name's value. */
+  'baton.value_staged': { name: string; value?: unknown };
+  /** The name takes the value that was last staged for it. */
+  'baton.value_applied': { name: string };
   'baton.step_started': { key: string };
   'baton.step_finished': { key: string; result?: unknown };
   'baton.step_failed': { key: string; error: string };

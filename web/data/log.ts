@@ -19,6 +19,7 @@ export class SessionLog {
   loaded = false;
   /** Rises at most once a frame, however fast records come. */
   readonly revision = new Cell(0);
+  readonly #staged = new Map<string, unknown>();
   #frame = 0;
 
   add(records: SessionRecord[]): void {
@@ -29,6 +30,8 @@ export class SessionLog {
       const event = record.event as OwnEvent;
       this.hasChildren ||= event.type === 'baton.child_spawned';
       if (event.type === 'baton.value') this.values.set(event.name, event.value);
+      else if (event.type === 'baton.value_staged') this.#staged.set(event.name, event.value);
+      else if (event.type === 'baton.value_applied') this.values.set(event.name, this.#staged.get(event.name));
       else if (/^baton\.(?!step|acked)/.test(event.type)) this.lastOwnSeq = record.seq;
     }
     this.#changed();

@@ -26,11 +26,16 @@ const entryOf = (event: EntryEvent): SessionStoreEntry => rebuild(event.rest, ev
 /** A session's main transcript and those of its sub-agents, which share one log and so one lease. */
 export class Transcripts implements Fold {
   summary: Summary | undefined;
+  #stagedSummary: Summary | undefined;
   readonly #bySubpath = new Map<string | undefined, Transcript>();
   readonly #tally = new Tally();
 
   add({ event }: SessionRecord): void {
-    if (event.type === 'baton.value' && event.name === SUMMARY) this.summary = event.value as Summary;
+    if (event.name === SUMMARY) {
+      if (event.type === 'baton.value') this.summary = event.value as Summary;
+      else if (event.type === 'baton.value_staged') this.#stagedSummary = event.value as Summary;
+      else if (event.type === 'baton.value_applied') this.summary = this.#stagedSummary;
+    }
     if (event.by !== 'claude-agent-sdk') return;
     const { subpath } = event as EntryEvent;
     if (event.type === DELETED && !('rest' in event)) {

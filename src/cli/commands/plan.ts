@@ -27,7 +27,8 @@ function describe({ progress, state, cursor, cursorStale, resume }: Plan): strin
 async function stampOf(session: Session): Promise<PlanStamp> {
   const { PLAN_VALUES } = await import('../../features/plans/calls.js');
   const times = new Map<unknown, string>();
-  for await (const { ts, event } of session.read({ types: ['baton.value'] })) times.set(event.name, ts);
+  for await (const { ts, event } of session.read({ types: ['baton.value', 'baton.value_applied'] }))
+    times.set(event.name, ts);
   const [state, cursor] = [times.get(PLAN_VALUES.state), times.get(PLAN_VALUES.cursor)];
   const markdown = times.get(PLAN_VALUES.markdown) ?? (await session.info()).createdAt;
   return { sessionId: session.id, updatedAt: { markdown, state, cursor } };

@@ -6,6 +6,7 @@ import { readInfo } from '../../core/log/info.js';
 import type { Log, Writer } from '../../core/log/log.js';
 import { sibling } from '../../core/log/log.js';
 import { parsePage } from '../../core/log/pages.js';
+import { foldRecords, readRecord } from '../../core/log/read.js';
 import { keySchema, type WriteOptions } from '../../core/options.js';
 import { branchPages } from '../../core/upkeep/branches.js';
 import type { Actor } from '../../model/actor.js';
@@ -21,7 +22,7 @@ import { readTimeline } from './rewind.js';
 
 /** Where to fork, and what the new session is to be. */
 export interface ForkOptions extends WriteOptions {
-  /** The last seq to take, or a checkpoint. The default is the end. */
+  /** The last seq to take, or a checkpoint. The default is the end. A rewind is taken whole. */
   at?: number | { checkpoint: number };
   /** The default is a UUIDv7. */
   id?: string;
@@ -40,10 +41,12 @@ const forkSchema = z.strictObject({
   idempotencyKey: keySchema,
 });
 
+const VALUES_AND_STEPS = /^baton\.(value|step)/;
+
 /** What an agent has said and done goes along. Who held the session, and its children and questions, do not. */
 function isInherited(event: SessionEvent): boolean {
   if (event.type === 'baton.value') return !String(event.name).startsWith('baton.workspace');
-  return !isOwnType(event.type) || event.type.startsWith('baton.step');
+  return !isOwnType(event.type) || VALUES_AND_STEPS.test(event.type);
 }
 
 /** What takes earlier messages away. Input must stay on its own side of it. */
@@ -88,15 +91,25 @@ async function* inherit(
   if (running) yield { type: 'in_flight_end', reason: 'interrupted' };
 }
 
+/** The last seq to copy. A cut within a rewind would leave the messages rewound, and the values or steps not. */
+async function lastSeqOfFork(source: Log, at: ForkOptions['at'], lastSeq: number): Promise<number> {
+  if (at === undefined) return lastSeq;
+  if (typeof at === 'object') return (await readTimeline(source)).plan({ to: at.checkpoint }).keepThroughSeq;
+  if (at > lastSeq) throw invalid('at', `the session ends at seq ${lastSeq}`);
+  let last = at;
+  await foldRecords(source, { through: at, types: ['rewound'] }, ({ seq, event: { followedBy } }) => {
+    if (Number.isInteger(followedBy)) last = Math.max(at, seq + Number(followedBy));
+  });
+  // An imported marker comes without the events that it counts.
+  const next = last > at ? await readRecord(source, at + 1) : undefined;
+  return next && VALUES_AND_STEPS.test(next.event.type) ? Math.min(last, lastSeq) : at;
+}
+
 /** A fork is a copy, so it outlives its source. */
 export async function fork<Uses extends Writer>(source: Log<Uses>, options: ForkOptions): Promise<Log<Uses>> {
   const { at, id, idempotencyKey, ...given } = validate(forkSchema, options, 'options');
   const info = await readInfo(source);
-  const seq =
-    typeof at === 'object'
-      ? (await readTimeline(source)).plan({ to: at.checkpoint }).keepThroughSeq
-      : (at ?? info.lastSeq);
-  if (seq > info.lastSeq) throw invalid('at', `the session ends at seq ${info.lastSeq}`);
+  const seq = await lastSeqOfFork(source, at, info.lastSeq);
   const copy = sibling(source, id ?? newId(idempotencyKey && `${source.ref.sid} ${idempotencyKey}`));
   const creation = {
     project: given.project ?? info.project,

@@ -2,17 +2,16 @@ import { z } from 'zod';
 import { newId } from '../../core/log/create.js';
 import type { Log } from '../../core/log/log.js';
 import { foldRecords, readRecord, readRecords } from '../../core/log/read.js';
-import { valueEvent } from '../../core/log/values.js';
 import { keySchema, type WriteOptions } from '../../core/options.js';
 import { renewNow } from '../../core/ownership/detached.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
 import { update } from '../../core/ownership/update.js';
+import { encodeBatch } from '../../model/batch.js';
 import { type FileChange, isEvent, type SessionEvent } from '../../model/events.js';
 import { truncate } from '../../model/names.js';
-import { isOwnEvent } from '../../model/own-events.js';
 import { validate } from '../../util/validate.js';
-import { RECORDING } from '../steps/steps.js';
 import { type RewindTarget, Timeline } from './timeline.js';
+import { prepareUndo, writeRewind } from './undo-state.js';
 
 /** What to keep with a checkpoint. */
 export interface CheckpointOptions extends WriteOptions {
@@ -41,8 +40,6 @@ export interface Rewound {
 }
 
 const PREVIEW_CHARACTERS = 80;
-/** Values that stand for things outside the log, which a rewind cannot take back. */
-const LASTING_VALUES = /^baton\.(workspace|attachment)/;
 
 const checkpointSchema = z.strictObject({ preview: z.string().default(''), idempotencyKey: keySchema });
 const rewindSchema = z
@@ -78,25 +75,13 @@ export async function checkpoint(tenure: Tenure, options: CheckpointOptions): Pr
   return { index: stored && isEvent(stored, 'checkpoint') ? stored.promptIndex : index, seq };
 }
 
-/** The file changes to undo, and the events that take values and steps back to how they were at `keptSeq`. */
-async function undoing(
-  log: Log,
-  keptSeq: number,
-  snapshotSeqs: Set<number>,
-): Promise<{ changes: FileChange[]; events: SessionEvent[] }> {
-  const [values, changed, steps] = [new Map<string, unknown>(), new Set<string>(), new Set<string>()];
-  const changes: FileChange[] = [];
-  await foldRecords(log, { types: ['baton.value', 'baton.step_started', 'file_snapshot'] }, ({ seq, event }) => {
-    if (isEvent(event, 'file_snapshot') && snapshotSeqs.has(seq)) changes.push(...event.files);
-    if (isOwnEvent(event, 'baton.step_started') && seq > keptSeq && !event.key.startsWith(RECORDING))
-      steps.add(event.key);
-    if (!isOwnEvent(event, 'baton.value') || LASTING_VALUES.test(event.name)) return;
-    if (seq <= keptSeq) values.set(event.name, event.value);
-    else changed.add(event.name);
+async function fileChanges(log: Log, snapshotSeqs: number[]): Promise<FileChange[]> {
+  const wanted = new Set(snapshotSeqs);
+  const changes: FileChange[][] = [];
+  await foldRecords(log, { types: ['file_snapshot'] }, ({ seq, event }) => {
+    if (isEvent(event, 'file_snapshot') && wanted.has(seq)) changes.push(event.files);
   });
-  const events: SessionEvent[] = [...changed].map((name) => valueEvent(name, values.get(name)));
-  if (steps.size > 0) events.push({ type: 'baton.steps_undone', keys: [...steps] });
-  return { changes, events };
+  return changes.flat();
 }
 
 /** What the rewind with this id answered, if it was stored. */
@@ -117,14 +102,22 @@ export async function rewind(tenure: Tenure, options: RewindOptions): Promise<Re
   if (earlier) return earlier;
 
   const plan = (await readTimeline(tenure)).plan(to === undefined ? { prompts: prompts ?? 1 } : { to });
-  const { changes, events } = await undoing(tenure, plan.keepThroughSeq, new Set(folder ? plan.snapshotSeqs : []));
+  const { toPromptIndex } = plan;
+  const { events = [], expect } = dryRun ? {} : await prepareUndo(tenure, plan.keepThroughSeq);
+  const changes = folder ? await fileChanges(tenure, plan.snapshotSeqs) : [];
+  const marker = { type: 'rewound', id, toPromptIndex, followedBy: events.length || undefined };
+  // A batch that is too large is refused before any file has been put back.
+  if (folder)
+    encodeBatch(
+      [{ ...marker, revertedFiles: [...new Set(changes.map(({ path }) => path))] }, ...events],
+      tenure.runtime.rules,
+    );
   // The fence does not protect files, so Redis is asked first whether this is still the owner.
   await renewNow(tenure);
   // Files first: putting them back is safe to repeat, and after the marker their snapshots no longer count.
   const files = folder && (await (await import('./revert-files.js')).revertFiles(folder, changes, { dryRun, force }));
   const { reverted: revertedFiles = [], errors = [] } = files || {};
-  const { toPromptIndex } = plan;
-  const marker = { type: 'rewound', id, toPromptIndex, revertedFiles, ...(errors.length > 0 && { errors }) };
-  if (!dryRun) await tenure.write([marker, ...events], { idempotencyKey });
+  const outcome = { revertedFiles, ...(errors.length > 0 && { errors }) };
+  if (!dryRun) await writeRewind(tenure, [{ ...marker, ...outcome }, ...events], { idempotencyKey, expect });
   return { toPromptIndex, revertedFiles, errors };
 }
