@@ -93,7 +93,7 @@ async function retainProject(
   }
   if (coldAfterMs !== undefined) {
     for await (const due of store.indexes.due({ index: 'idle', ...heading }, now - coldAfterMs)) {
-      await apply('cold', due, async (log) => ({ obstacle: await freeze(log, now - coldAfterMs, dryRun) }));
+      await apply('cold', due, async (log) => ({ obstacle: await freeze(log, now - coldAfterMs, { dryRun }) }));
     }
   }
 }
@@ -101,7 +101,7 @@ async function retainProject(
 /** Checks every member first, since the script would thaw a whole cold tree only to find that one must stay. */
 async function deleteTree(log: Log, idleBefore: number, dryRun: boolean): Promise<Outcome> {
   const inRedis = async (member: Log): Promise<Obstacle | undefined> => {
-    const obstacle = await obstacleTo(member, idleBefore, true);
+    const obstacle = await obstacleTo(member, idleBefore, { dryRun: true });
     // A cold session passed these checks when it went cold, and has not changed since.
     return obstacle === 'gone' ? undefined : obstacle;
   };

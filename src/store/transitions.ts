@@ -110,7 +110,14 @@ interface Transitions {
   };
   fill: { request: { incarnation?: string; publish?: true }; answer: Nothing };
   freeze: {
-    request: { idleBefore: number; dryRun?: boolean; row?: Json; incarnation?: string; lastSeq?: number };
+    request: {
+      idleBefore: number;
+      dryRun?: boolean;
+      restoring?: true;
+      row?: Json;
+      incarnation?: string;
+      lastSeq?: number;
+    };
     answer: { obstacle?: Obstacle };
   };
   install: {

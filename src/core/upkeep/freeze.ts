@@ -3,8 +3,11 @@ import { MissingFile } from '../../archive/storage.js';
 import { INFO_FIELDS, infoOf } from '../../model/describe.js';
 import { decodeFields, hasRole } from '../../model/fields.js';
 import type { ColdRow } from '../../store/tail.js';
-import type { Obstacle } from '../../store/transitions.js';
+import type { Obstacle, RequestOf } from '../../store/transitions.js';
 import type { Log } from '../log/log.js';
+
+/** `restoring` lets a restore go on while Redis refuses other writes. */
+type FreezeOptions = Pick<RequestOf<'freeze'>, 'dryRun' | 'restoring'>;
 
 /**
  * Why retention must leave a session alone, if it must. A cold one is `gone`. This leaves no receipt, and writes only
@@ -13,20 +16,20 @@ import type { Log } from '../log/log.js';
 export async function obstacleTo(
   { runtime, ref }: Log,
   idleBefore: number,
-  dryRun: boolean,
+  options: FreezeOptions,
 ): Promise<Obstacle | undefined> {
-  return (await runtime.store.run('freeze', ref, { idleBefore, dryRun }, { housekeeping: true })).obstacle;
+  return (await runtime.store.run('freeze', ref, { idleBefore, ...options }, { housekeeping: true })).obstacle;
 }
 
 /** Moves a session out of Redis if it was last written by `idleBefore`. Resolves what stood in the way, if anything. */
 export async function freeze(
   { runtime, ref }: Log,
   idleBefore: number,
-  dryRun = false,
+  options: FreezeOptions = {},
 ): Promise<Obstacle | 'compacting' | undefined> {
   const { store, archive } = runtime;
-  const obstacle = await obstacleTo({ runtime, ref }, idleBefore, dryRun);
-  if (obstacle || dryRun) return obstacle;
+  const obstacle = await obstacleTo({ runtime, ref }, idleBefore, options);
+  if (obstacle || options.dryRun) return obstacle;
 
   const [{ fields, now = 0 } = {}] = await store.inspectStored([ref], []);
   if (!fields?.incarnation || fields.lastSeq !== fields.archivedSeq) return 'not_idle';
@@ -41,7 +44,7 @@ export async function freeze(
       { seq: lastSeq, chain },
       Object.fromEntries(Object.entries(fields).filter(([field]) => !hasRole(field, 'transient'))),
     );
-    const request = { idleBefore, row: JSON.stringify(row), incarnation, lastSeq };
+    const request = { ...options, idleBefore, row: JSON.stringify(row), incarnation, lastSeq };
     const { obstacle: late } = await store.run('freeze', ref, request);
     if (late) await folder.removeIfDeleted();
     return late;

@@ -71,7 +71,7 @@ async function restoreFolder(
   }
   if (types.has('baton.child_spawned')) parents.push(ref);
   // What was cold goes cold again at once, so that a restore needs no more memory than the lost Redis had.
-  if (await folder.readSnapshot(watermark)) await freeze(log, Number.MAX_SAFE_INTEGER);
+  if (await folder.readSnapshot(watermark)) await freeze(log, Number.MAX_SAFE_INTEGER, { restoring: true });
   return watermark.seq;
 }
 
