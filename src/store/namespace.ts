@@ -1,5 +1,6 @@
 import type { Keys, Partition } from './keys.js';
 import type { Link } from './link.js';
+import { scriptCall } from './script-call.js';
 
 /** What Redis and the archive both hold, so that each knows the other and its own layout. */
 export interface Marker {
@@ -25,7 +26,7 @@ export class Namespace {
   /** Sets the marker unless there is one. */
   async claim(marker: Marker): Promise<void> {
     const { home, marker: key } = this.#keys;
-    await this.#link.send(home.slot, 'write', (redis) => redis.set(key, JSON.stringify(marker), 'NX'));
+    await this.#setOnce(home.slot, key, JSON.stringify(marker));
   }
 
   /** The partitions that may not be written to: all in a new or emptied Redis, and some when a shard was lost. */
@@ -38,9 +39,7 @@ export class Namespace {
   }
 
   async markReady(): Promise<void> {
-    await Promise.all(
-      this.#keys.partitions.map(({ slot, ready }) => this.#link.send(slot, 'write', (redis) => redis.set(ready, '1'))),
-    );
+    await Promise.all(this.#keys.partitions.map(({ slot, ready }) => this.#setOnce(slot, ready, '1')));
   }
 
   /** Says what a host is doing, for `forMs`. Zero takes it back. */
@@ -50,5 +49,9 @@ export class Namespace {
 
   async announcements(): Promise<string[]> {
     return this.#link.script(this.#keys.home.slot, 'presence', [this.#keys.hosts], []);
+  }
+
+  async #setOnce(slot: number, key: string, value: string): Promise<void> {
+    await this.#link.call(slot, 'write', scriptCall('set-once', [key], [value]));
   }
 }

@@ -4,7 +4,7 @@ import { pino } from 'pino';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Baton } from '../../src/api/baton.js';
 import { freeze } from '../../src/core/upkeep/freeze.js';
-import { startWorkers, workOnce } from '../../workers/index.js';
+import { restore, startWorkers, workOnce } from '../../workers/index.js';
 import { codeOf, input, range } from '../core/shorthand.js';
 import { mortal, work } from '../features/history/support.js';
 import { deploy } from '../support/deployment.js';
@@ -70,6 +70,18 @@ describe('with Redis full', () => {
     expect(lines.filter(({ msg }) => !msg.startsWith('Redis is full'))).toEqual([]);
     await redis.config('SET', 'maxmemory', '0');
     await until(async () => (await child.info()).status === 'archived');
+  });
+
+  test('a restore ends, so that retention can begin', async () => {
+    const { baton, redis, join } = await alone();
+    await baton.create({ id: 's' });
+    await work(baton);
+    await redis.flushall();
+    await redis.config('SET', 'maxmemory', '1');
+    const operator = await join();
+    expect(await restore(operator)).toMatchObject({ complete: true });
+    await operator.project().configure({ retention: { coldAfterMs: 0 } });
+    expect((await work(operator)).retention).toMatchObject([{ action: 'cold', session: 's' }]);
   });
 
   test('a hold can be set and lifted, and a cold tree deleted', async () => {
