@@ -5,7 +5,7 @@
 -- KEYS     receipt, then a record, a stream and the archiver's queue for each batch
 -- ARGV     the request's number; a line for each batch: "fence acked number count effects", the last as JSON or empty;
 --          then the events of each batch
--- Answers  a JSON array with, for each batch, its first seq or a refusal
+-- Answers  a JSON array: the time, then for each batch its first seq or a refusal
 --
 -- Lua builds a script's functions anew on every call, so the parts that most appends do not need are included
 -- inside the functions that need them. Numbers stay text where they can, since converting them is slow.
@@ -78,5 +78,5 @@ return once(KEYS[1], ARGV[1], function()
       pcall(append, KEYS[3 * at - 1], KEYS[3 * at], KEYS[3 * at + 1], ARGV[2 + at], fence, acked, number, count, effects)
     answers[at] = ok and answer or script_failure(answer, writing)
   end
-  return '[' .. table.concat(answers, ',') .. ']'
+  return '[' .. now_text .. ',' .. table.concat(answers, ',') .. ']'
 end)

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- A serving host takes an offer: a prepared handoff, which commits here, or a session of its pool that has work.
 --
--- Request  host, pool?, ttlMs, maxAttempts
+-- Request  host, pool?, ttlMs, maxAttempts, maxCrashes, availableMs: for how long the host has known of no outage
 -- Answers  the grant, or {} when there is no such offer now
 --#include clock
 --#include finish
@@ -30,10 +30,11 @@ return transact(function()
 
   if s.holder or s.pool ~= request.pool or not has_work(s) then return end
   if s.notBefore > now then return { pendingMs = s.notBefore - now } end
-  if s.wake == 'takeover' then
-    s.strikes = s.strikes + 1
-    if s.strikes >= request.maxAttempts then
-      return fail(s, encode('Its host died ' .. s.strikes .. ' times in a row without progress.'))
+  -- A lease that was last renewed before an outage ended is no sign that its host died.
+  if s.wake == 'takeover' and s.renewedAt > now - request.availableMs then
+    count_attempt(s, true)
+    if s.strikes >= request.maxAttempts or s.crashes >= request.maxCrashes then
+      return fail(s, encode('Its host died ' .. s.crashes .. ' times in a row without progress.'))
     end
   end
   local granted = grant(s, s.wake or 'input')

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Moves an idle session out of Redis, but for a row. Without `row` it only says whether it could.
 --
--- Request  idleBefore, dryRun?, restoring?, and once the snapshot is in the archive: row, incarnation, lastSeq
+-- Request  idleBefore, dryRun?, restoring?, and once the snapshot is in the archive: row, incarnation, chain
 -- Answers  {} or { obstacle }
 -- Refuses  NOT_READY
 --#include index
@@ -16,7 +16,7 @@ return transact(function()
   if not s then return { obstacle = 'gone' } end
   local obstacle = retention_obstacle(s, request.idleBefore)
   if obstacle or not request.row then return { obstacle = obstacle } end
-  if s.incarnation ~= request.incarnation or s.lastSeq ~= request.lastSeq then return { obstacle = 'not_idle' } end
+  if s.incarnation ~= request.incarnation or s.chain ~= request.chain then return { obstacle = 'not_idle' } end
 
   s.files = 0
   local entries = entries_of(s, true)

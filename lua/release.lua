@@ -36,7 +36,7 @@ return transact(function()
     s.stalls = s.stalls + 1
     s.notBefore = now + math.min(pause(s.stalls), 2000)
   elseif request.reason == 'error' and not s.failure then
-    s.strikes = s.strikes + 1
+    count_attempt(s, false)
     s.notBefore = now + pause(s.strikes)
     if s.strikes >= request.maxAttempts then fail(s, request.error) end
   end

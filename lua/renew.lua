@@ -15,7 +15,7 @@ return transact(function()
     local s = load(request.sessions[at])
     local fault = s.incarnation and lease_fault(s.fence, s.leaseUntil, s.lastWrite, lease.fence, lease.acked, 0)
     if fault == nil then
-      s.leaseUntil = now + lease.ttlMs
+      s.leaseUntil, s.renewedAt = now + lease.ttlMs, now
       expire(s)
       answers[at] = { cancelSeq = s.cancelSeq, lastWrite = s.lastWrite }
     else

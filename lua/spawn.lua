@@ -12,6 +12,7 @@ return transact(function()
   local s = open_as_holder()
   if s['child:' .. request.child.name] then return end
   require_room(s, 1, request.limits)
+  s.strikes = 0
   local child = load(s._sid .. '~' .. request.child.name)
   if child.parent ~= s._sid then return spawn(s, request.child) end
   -- A restore found the child in the archive, but not the parent's note of it.

@@ -1,4 +1,5 @@
 import { purge } from '../src/core/log/delete.js';
+import { ignoring } from '../src/util/errors.js';
 import type { Pass } from './pass.js';
 
 /**
@@ -8,10 +9,12 @@ import type { Pass } from './pass.js';
 export async function reap(pass: Pass): Promise<void> {
   const { runtime, report } = pass;
   const { store } = runtime;
+  store.probeReplicas();
   for await (const due of store.indexes.due({ index: 'deadlines' }, await store.indexes.now())) {
     await pass.each('reaper', due, 16, async ({ ref }, { entry }) => {
-      await store.run('reap', ref, { entry }, { housekeeping: true });
-      report.reaped++;
+      const request = { entry, availableMs: store.availability.forMs };
+      // READ_ONLY means that a restore is due.
+      if (await store.run('reap', ref, request, { housekeeping: true }).catch(ignoring('READ_ONLY'))) report.reaped++;
     });
   }
   for await (const deletion of store.indexes.deletions(await store.indexes.now())) {

@@ -85,7 +85,9 @@ class Lease:
         return self._call("GET", "messages", query={"format": format})["messages"]
 
     def pending_input(self):
-        return self._call("GET", "input")["records"]
+        page = self._call("GET", "input")
+        self._token = page["lease"]
+        return page["records"]
 
     def append(self, *events, **options):
         """Appends one batch. The options are `ack`, `values` and `unset`."""

@@ -97,3 +97,9 @@ local function fail(s, reason)
   cancel_children(s, reason, COORDINATOR)
   if is_open_child(s) then finish_as_failed(s, failed_report(reason)) end
 end
+
+-- Counts an attempt that ended without progress. Progress clears only `strikes`.
+local function count_attempt(s, crashed)
+  s.crashes = math.min(s.crashes, s.strikes) + (crashed and 1 or 0)
+  s.strikes = s.strikes + 1
+end

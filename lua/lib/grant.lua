@@ -10,7 +10,7 @@ local function grant(s, reason)
   -- The clock keeps a fence from being issued twice when a failover or a restore has lost the last one.
   s.fence = math.max(s.fence + 1, now_us)
   s.holder, s.leaseUntil, s.lastWrite = request.host, now + request.ttlMs, 0
-  s.pool = request.pool or s.pool
+  s.pool, s.renewedAt, s.restored = request.pool or s.pool, now, false
   s.wake, s.lostHolder, s.orphanedAt, s.notBefore, s.failure = false, false, 0, 0, false
   if s.childStatus == 'pending' then s.childStatus = 'active' end
   log(s, 'baton.acquired', {

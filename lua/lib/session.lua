@@ -113,14 +113,19 @@ local function require_writer(s, actor_key)
   end
 end
 
--- Opens the session for a write under `request.lease`: { fence, acked, number }.
-local function open_as_holder()
+-- Opens the session for one of the writes of `request.lease`: { fence, acked, number }.
+local function open_under_lease()
   local s, lease = load(request.sessions[1]), request.lease
   local fault = s.incarnation and lease_fault(s.fence, s.leaseUntil, s.lastWrite, lease.fence, lease.acked, lease.number)
   if fault ~= nil then refuse('LEASE_LOST', s, { reason = fault or 'gone', holder = s.leaseUntil > now and s.holder }) end
   expire(s)
-  require_unlocked(s)
   s.lastWrite = math.max(lease.number, s.lastWrite + 1)
+  return s
+end
+
+local function open_as_holder()
+  local s = open_under_lease()
+  require_unlocked(s)
   return s
 end
 

@@ -11,17 +11,18 @@
 -- The frame of every script that changes sessions, but for append.lua. A transition changes tables in memory.
 -- `transact` turns them into commands, and runs those only if nothing was refused and nothing failed.
 --
--- KEYS   receipt, idempotency receipt, ready, index, cold, unarchived, then a record and a stream for each session
+-- KEYS   receipt, idempotency receipt, the same as format 1 named it, ready, index, cold, unarchived,
+--        then a record and a stream for each session
 -- ARGV   the request as JSON: { prefix, sessions, receipt?, keyed?, dryRun?, ... }, then the events of its batch, if any
 -- Answers JSON: the script's own, or { refused, sid, ...facts }. COLD asks for a thaw and NEEDS for more keys.
 
-local RECEIPT, KEY_RECEIPT, READY, INDEX, COLD, UNARCHIVED = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5], KEYS[6]
+local RECEIPT, KEY_RECEIPT, OLD_KEY_RECEIPT, READY, INDEX, COLD, UNARCHIVED = unpack(KEYS, 1, 7)
 local IDEMPOTENCY_MS = '86400000'
 local PRELOADED = FIELD_LIST.preloaded
 
 local request = cjson.decode(ARGV[1])
 local key_position, loaded, load_order, after_commits = {}, {}, {}, {}
-for position, sid in ipairs(request.sessions) do key_position[sid] = 5 + 2 * position end
+for position, sid in ipairs(request.sessions) do key_position[sid] = 6 + 2 * position end
 
 local function refuse(code, s, facts)
   facts = facts or {}
@@ -133,7 +134,8 @@ end
 
 local function decide(transition, key_outlives_session)
   if request.keyed then
-    local incarnation, answer = string.match(redis.call('GET', KEY_RECEIPT) or '', '^(%S*) (.*)$')
+    local receipt = redis.call('GET', KEY_RECEIPT) or redis.call('GET', OLD_KEY_RECEIPT) or ''
+    local incarnation, answer = string.match(receipt, '^(%S*) (.*)$')
     local s = load(request.sessions[1])
     if answer and is_cold(s) then refuse('COLD', s) end
     if answer and (key_outlives_session or incarnation == s.incarnation) then return answer, true end

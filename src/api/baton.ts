@@ -11,6 +11,8 @@ import type { Verified } from '../core/upkeep/verify.js';
 import { type SearchHit, type SearchOptions, searchTenant } from '../features/history/search.js';
 import { Project } from '../features/projects/project.js';
 import { projectLog } from '../features/projects/settings.js';
+import type { RetriedSessions } from '../features/supervision/retry.js';
+import { retryAll } from '../features/supervision/retry.js';
 import { validateName } from '../model/names.js';
 import type { TranscriptOptions } from '../transcript/import/index.js';
 import { validate } from '../util/validate.js';
@@ -88,6 +90,11 @@ export class Baton {
   /** Searches the sessions that pass the filter, newest first. */
   search(options: (SearchOptions & SessionFilter) | string): AsyncGenerator<SearchHit> {
     return searchTenant(this.#runtime, this.tenantName, options);
+  }
+
+  /** Retries every failed session that passes the filter. */
+  retry(filter: SessionFilter = {}): Promise<RetriedSessions> {
+    return retryAll(this.#runtime, this.tenantName, filter);
   }
 
   /** Takes the offers to a pool, and those made to this host by name. */

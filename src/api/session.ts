@@ -5,6 +5,7 @@ import type { Log } from '../core/log/log.js';
 import { parsePage } from '../core/log/pages.js';
 import { type ReadOptions, readRecords } from '../core/log/read.js';
 import { readAllValues, readValues } from '../core/log/values.js';
+import type { Sent } from '../core/log/write.js';
 import {
   type ActorOptions,
   type Appended,
@@ -53,6 +54,7 @@ import { readPlan } from '../features/plans/calls.js';
 import type { Plan } from '../features/plans/plan.js';
 import { replayResponse } from '../features/steps/steps.js';
 import { answer, type CancelOptions, cancel } from '../features/supervision/questions.js';
+import { retry } from '../features/supervision/retry.js';
 import { readCoder } from '../features/workspaces/coder.js';
 import type { CoderRecord } from '../features/workspaces/coder-events.js';
 import type { WorkspaceState } from '../features/workspaces/git/state.js';
@@ -106,7 +108,7 @@ export class Session {
   }
 
   /** Adds input. It reaches the holder's inbox, or wakes a host of the pool. */
-  send(input: NewEvent | readonly NewEvent[], options: SendOptions = {}): Promise<Appended> {
+  send(input: NewEvent | readonly NewEvent[], options: SendOptions = {}): Promise<Sent> {
     return send(this.#log, input, options);
   }
 
@@ -255,6 +257,11 @@ export class Session {
   /** Closes the question, aborts the holder's run, and does the same to every unfinished descendant. */
   cancel(options: CancelOptions = {}): Promise<{ seq: number }> {
     return cancel(this.#log, options);
+  }
+
+  /** Offers a failed session to its pool again. It does nothing to one that has not been given up. */
+  retry(options: ActorOptions = {}): Promise<{ retried: boolean }> {
+    return retry(this.#log, options);
   }
 
   /** The session with all its descendants and their reports. */

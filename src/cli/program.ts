@@ -22,6 +22,7 @@ import { addPlan } from './commands/plan.js';
 import { addProject } from './commands/project.js';
 import { addRecover } from './commands/recover.js';
 import { addRestore } from './commands/restore.js';
+import { addRetry } from './commands/retry.js';
 import { addRewind } from './commands/rewind.js';
 import { addRm } from './commands/rm.js';
 import { addSearch } from './commands/search.js';
@@ -43,6 +44,7 @@ const COMMANDS: Record<string, ((program: Command) => void)[]> = {
     addSend,
     addAnswer,
     addCancel,
+    addRetry,
     addHandoff,
     addAnnotate,
     addFork,

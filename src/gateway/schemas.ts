@@ -40,6 +40,14 @@ export const record: z.ZodType<SessionRecord> = z.object({
   event,
 });
 
+export const afterTs = time
+  .optional()
+  .describe('The `ts` of the last record read. With it, 409 says that a failover has replaced that record.');
+
+export const newestLease = z
+  .string()
+  .describe('Send this one from now on: it notices a failover that has lost this call.');
+
 export const appended = z.object({ firstSeq: seq, lastSeq: seq });
 
 const summary = z.object({
@@ -90,6 +98,7 @@ export const sessionInfo: z.ZodType<SessionInfo> = z.object({
   cold: z.boolean(),
   held: z.boolean(),
   summary,
+  failure: z.string().optional().describe('Why it was given up.'),
   question: question.optional(),
   state: z.string().optional(),
   lineage: opaque<SessionInfo['lineage']>("A sub-session's parent, root, depth, kind and status.").optional(),

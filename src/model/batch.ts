@@ -1,9 +1,11 @@
+import type { BatonError } from '../util/errors.js';
 import { messageOf, tooLarge } from '../util/errors.js';
-import { assertJson } from '../util/json.js';
+import { copyJson, leastJsonBytes } from '../util/json.js';
 import { invalid, validate } from '../util/validate.js';
 import { addEffects, type Effect } from './effects.js';
 import { EVENT_SCHEMAS, isKnownType, isOwnType, type SessionEvent } from './events.js';
 import { truncate } from './names.js';
+import { redactEvent } from './redaction.js';
 
 export const MAX_BATCH_EVENTS = 10_000;
 export const DEFAULT_MAX_BATCH_BYTES = 16 * 1024 * 1024;
@@ -22,7 +24,7 @@ export interface BatchRules {
   redact?: <Value>(value: Value) => Value;
 }
 
-/** Checks what a user gave to a write. One bad event refuses them all. */
+/** Checks what a user gave to a write, and gives the copies to store. One bad event refuses them all. */
 export function checkEvents(input: unknown): SessionEvent[] {
   if (!Array.isArray(input)) return [checkEvent(input, 'event')];
   if (input.length === 0) throw invalid('events', 'a batch needs at least one event');
@@ -36,12 +38,11 @@ export function checkEvent(value: unknown, name: string): SessionEvent {
   if (typeof value !== 'object' || value === null || Array.isArray(value)) {
     throw invalid(name, 'expected an object with a string "type"');
   }
-  const event = value as SessionEvent;
-  if (typeof event.type !== 'string' || event.type === '' || !Object.hasOwn(event, 'type')) {
+  const event = copyJson(value, name) as SessionEvent;
+  if (typeof event.type !== 'string' || event.type === '') {
     throw invalid(`${name}.type`, 'expected a non-empty string');
   }
   if (isOwnType(event.type)) throw invalid(`${name}.type`, 'types that begin with "baton." are reserved');
-  assertJson(event, name);
   if (isKnownType(event.type)) validate(EVENT_SCHEMAS[event.type], event, name);
   return event;
 }
@@ -51,27 +52,21 @@ export function encodeBatch(events: readonly SessionEvent[], { maxBatchBytes, re
   const batch: Batch = { count: events.length, events: '', effects: [] };
   for (let offset = 0; offset < events.length; offset++) {
     const given = events[offset] as SessionEvent;
+    const least = batch.events.length + leastJsonBytes(given);
+    if (least > maxBatchBytes) throw batchTooLarge(least, maxBatchBytes);
     const event = redact ? redactEvent(given, redact) : given;
     batch.events += offset === 0 ? JSON.stringify(event) : `\n${JSON.stringify(event)}`;
-    if (batch.events.length > maxBatchBytes) break;
     addEffects(batch.effects, event, offset);
   }
   // A UTF-16 unit is at most three bytes, so most batches need no count.
   const bytes = 3 * batch.events.length > maxBatchBytes ? Buffer.byteLength(batch.events) : 0;
-  if (bytes > maxBatchBytes) {
-    const remedy = 'Split it, store large content as an attachment, or raise maxBatchBytes.';
-    throw tooLarge('The size of a batch in bytes', bytes, maxBatchBytes, remedy);
-  }
+  if (bytes > maxBatchBytes) throw batchTooLarge(bytes, maxBatchBytes);
   return batch;
 }
 
-/** The fields of own events that name things. Redacting one would break what it names. */
-const NAMING_FIELDS = ['tenant', 'id', 'project', 'pool', 'name', 'key', 'keys', 'child', 'question', 'lineage'];
-
-function redactEvent(event: SessionEvent, redact: NonNullable<BatchRules['redact']>): SessionEvent {
-  const redacted = redact(event);
-  if (redacted === event || !isOwnType(event.type)) return redacted;
-  return { ...redacted, ...Object.fromEntries(NAMING_FIELDS.map((field) => [field, event[field]])) };
+function batchTooLarge(bytes: number, limit: number): BatonError {
+  const remedy = 'Split it, store large content as an attachment, or raise maxBatchBytes.';
+  return tooLarge('The size of a batch in bytes', bytes, limit, remedy);
 }
 
 /** What the log keeps of a thrown error. It is redacted before it is cut, since half a secret matches no pattern. */

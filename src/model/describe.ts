@@ -7,7 +7,7 @@ type InfoFields = SessionFields<FieldWith<'info'>>;
 
 /** The session as of `now`, by Redis's clock. Deadlines that have passed count, whether or not a script has run. */
 export function infoOf(fields: InfoFields, now: number, cold: boolean): SessionInfo {
-  const { lineage, childStatus = 'pending', state } = fields;
+  const { lineage, childStatus = 'pending', state, failure } = fields;
   const holder = fields.leaseUntil > now ? (fields.holder ?? null) : null;
   const question = questionOf(fields, now);
   return {
@@ -29,6 +29,7 @@ export function infoOf(fields: InfoFields, now: number, cold: boolean): SessionI
     cold,
     held: fields.hold,
     summary: summaryOf(fields),
+    ...(failure !== undefined && { failure }),
     ...(question && { question }),
     ...(state !== undefined && { state }),
     ...(lineage && { lineage: { ...lineage, status: childStatus } }),

@@ -132,6 +132,8 @@ function ownEffects(event: OwnEvent, offset: number): Effect[] {
       return setAll(createdFields(event));
     case 'baton.acked':
       return [['max', 'ackedSeq', event.seq]];
+    case 'baton.retried':
+      return [...clearAll('failure', 'strikes', 'notBefore', 'renewedAt'), ['stamp', 'orphanedAt', 0]];
     case 'baton.held':
       return [set('hold', event.held)];
     case 'baton.settings':

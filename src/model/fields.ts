@@ -86,11 +86,15 @@ const FIELDS = {
   holder: field(text(), 'info', 'preloaded', 'indexed'),
   fence: field(number, 'preloaded'),
   leaseUntil: field(number, 'info', 'preloaded', 'indexed'),
+  /** When the latest lease was granted or renewed. Absent when its end is not to count as a crash. */
+  renewedAt: field(number),
   /** The number of the last write under the lease. */
   lastWrite: field(number, 'preloaded'),
   /** The host whose lease expired, and when. */
   lostHolder: field(text()),
   orphanedAt: field(number, 'indexed'),
+  /** An orphan that a restore brought back, and whose time has yet to start. */
+  restored: field(flag),
   actor: field(json<Actor>(), 'info'),
   actorKey: field(text()),
   previousActors: field(jsonItems<Actor>(), 'info'),
@@ -124,6 +128,8 @@ const FIELDS = {
   /** Attempts in a row without progress: those that count towards failing it, and those that only lengthen the pause. */
   strikes: field(number),
   stalls: field(number),
+  /** How many of the strikes were crashes. */
+  crashes: field(number),
   /** Why it was given up. */
   failure: field(json<string>(), 'info', 'preloaded', 'indexed'),
 

@@ -98,6 +98,8 @@ export interface SessionInfo {
   /** Whether it is held back from retention and deletion. */
   held: boolean;
   summary: Summary;
+  /** Why the session was given up. No host is offered it until it is retried, acquired or handed off. */
+  failure?: string;
   question?: Question;
   /** The state of its lifecycle, if it has one. */
   state?: string;

@@ -32,6 +32,7 @@ interface OwnFields {
   };
   'baton.released': { host: string; reason: 'done' | 'drain' | 'error'; error?: string };
   'baton.failed': { reason: string };
+  'baton.retried': object;
   'baton.handoff_locked': { lock: string; host: string; to: unknown };
   'baton.handoff_unlocked': { lock: string; reason: string; details?: unknown };
   'baton.handoff_committed': {

@@ -1,6 +1,7 @@
 import { type Actor, actorKey } from './actor.js';
 import { addEffects, clearAll, type Effect, set, setAll } from './effects.js';
 import type { SessionRecord } from './events.js';
+import { EVENT_SCHEMAS, isKnownType } from './events.js';
 import { escapeName } from './names.js';
 import { isInput, type OwnEvent } from './own-events.js';
 
@@ -19,13 +20,16 @@ export class Replay {
   effectsOf(record: SessionRecord): Effect[] {
     const time = Date.parse(record.ts);
     const stated: Effect[] = [];
-    addEffects(stated, record.event, record.seq);
+    const { event } = record;
+    // The first release could store an event without a field that its check had seen. Such an event changes nothing.
+    const malformed = isKnownType(event.type) && !EVENT_SCHEMAS[event.type].safeParse(event).success;
+    if (!malformed) addEffects(stated, event, record.seq);
     const effects = stated.map(
       (effect): Effect => (effect[0] === 'stamp' ? ['set', effect[1], time + effect[2]] : effect),
     );
     if (isInput(record)) effects.push(['input', 'inputSeq', record.seq]);
     if (record.from?.pool !== undefined) effects.push(set('pool', record.from.pool));
-    return [...effects, ...this.#scriptEffects(record.event as OwnEvent, record.seq, time)];
+    return [...effects, ...this.#scriptEffects(event as OwnEvent, record.seq, time)];
   }
 
   /** What follows from the last record. */
@@ -43,7 +47,7 @@ export class Replay {
       ...Object.fromEntries(this.#previousActors.map((actor) => [`former:${actorKey(actor)}`, true])),
       ...(this.#holder === undefined
         ? { wake: this.#requeued ? 'requeue' : undefined }
-        : { wake: 'takeover', lostHolder: this.#holder, orphanedAt: Date.now() }),
+        : { wake: 'takeover', lostHolder: this.#holder, orphanedAt: time, restored: true }),
     });
   }
 

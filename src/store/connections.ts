@@ -1,16 +1,19 @@
 import type { Redis } from 'ioredis';
 import { connectClient, type Topology } from './topology.js';
 
+/** `again` says that an earlier connection has closed. */
+type Prepare = (redis: Redis, again: boolean) => void;
+
 /** One connection to each primary in use. One that closes is forgotten, and the next call opens another. */
 export class Connections {
   /** How many it has opened. */
   opened = 0;
   readonly #topology: Topology;
-  readonly #prepare: ((redis: Redis) => void) | undefined;
+  readonly #prepare: Prepare | undefined;
   readonly #byNode = new Map<string, { redis: Redis; opened: Promise<Redis> }>();
   #closed = false;
 
-  constructor(topology: Topology, prepare?: (redis: Redis) => void) {
+  constructor(topology: Topology, prepare?: Prepare) {
     this.#topology = topology;
     this.#prepare = prepare;
   }
@@ -36,7 +39,7 @@ export class Connections {
     };
     redis.once('end', forget);
     this.opened++;
-    this.#prepare?.(redis);
+    this.#prepare?.(redis, this.opened > this.#byNode.size + 1);
     const opened = connectClient(redis).then(() => redis);
     opened.catch(forget);
     this.#byNode.set(node, { redis, opened });

@@ -17,7 +17,7 @@ export interface AppendRequest {
   keys: string;
   lease: LeaseProof;
   batch: Batch;
-  stored(firstSeq: number): void;
+  stored(firstSeq: number, at: number): void;
   failed(error: unknown): void;
 }
 
@@ -105,12 +105,12 @@ export class GroupCommit {
       })
       .then(
         (reply) => {
-          const answers = JSON.parse(reply) as (number | Refusal)[];
+          const answers = JSON.parse(reply) as [at: number, ...(number | Refusal)[]];
           this.#release(receipt, requests);
           for (let index = 0; index < requests.length; index++) {
             const request = requests[index] as AppendRequest;
-            const answer = answers[index] as number | Refusal;
-            if (typeof answer === 'number') request.stored(answer);
+            const answer = answers[index + 1] as number | Refusal;
+            if (typeof answer === 'number') request.stored(answer, answers[0]);
             else request.failed(refusalError(answer, request.ref.id));
           }
         },

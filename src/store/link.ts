@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
 import { BatonError, messageOf } from '../util/errors.js';
+import { type Availability, idleTime } from './availability.js';
 import { Connections } from './connections.js';
 import type { Barrier } from './durability.js';
 import type { ArgumentsOf, PlainScript, ReplyOf } from './plain-scripts.js';
@@ -16,6 +17,8 @@ const RESEND_LIMIT_MS = 300_000;
 const NOT_NOW = /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|BUSY|NOREPLICAS|UNBLOCKED)\b/;
 /** Redis names the script in an error that came from inside one. */
 const IN_SCRIPT = /\bscript: [0-9a-f]{40}/;
+/** Errors under which no host could renew a lease. */
+const OUTAGE = /^(CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|BUSY|NOREPLICAS|MISCONF)\b/;
 const FULL = /^(OOM|MISCONF)\b/;
 
 /** `write` is for what a user is told is stored. Anything else may be run twice, or lost, without harm. */
@@ -26,12 +29,14 @@ export class Link {
   barrier: Barrier | undefined;
   readonly #topology: Topology;
   readonly #connections: Connections;
+  readonly #availability: Availability;
   readonly #patienceMs: number;
   #closed = false;
 
-  constructor(topology: Topology, timeoutMs: number) {
+  constructor(topology: Topology, timeoutMs: number, availability: Availability) {
+    this.#availability = availability;
     this.#topology = topology;
-    this.#connections = new Connections(topology);
+    this.#connections = new Connections(topology, (_, again) => again && availability.interrupted());
     this.#patienceMs = timeoutMs * (1 - STALL_SHARE);
   }
 
@@ -63,7 +68,10 @@ export class Link {
       let failure: unknown;
       try {
         redis = this.#connections.ready(slot) ?? (await this.#connections.open(slot));
+        const idleBefore = idleTime();
         const reply = await command(redis, unknownScript);
+        // Behind a barrier, commands wait for the writes before them.
+        if (!this.barrier) this.#availability.answered(idleBefore);
         if (intent === 'write' && this.barrier) {
           mayHaveRun = true;
           await this.barrier.pass(redis);
@@ -87,6 +95,7 @@ export class Link {
         !FULL.test(refusal)
       )
         throw scriptFailed(refusal, true);
+      if (refusal === undefined || OUTAGE.test(refusal)) this.#availability.interrupted();
       mayHaveRun ||= intent === 'write' && redis !== undefined && refusal === undefined;
       // A full Redis may have room again soon, and only then can it say what became of the first attempt.
       const passing = refusal === undefined || NOT_NOW.test(refusal) || (mayHaveRun && FULL.test(refusal));

@@ -94,6 +94,11 @@ function describe(refusal: Refusal, subject: string, until?: string): [ErrorCode
         `${subject} has changed hands: its ownerVersion is ${actual}, not ${expected}. Read its info and decide again.`,
       ];
     case 'SEQ_CONFLICT':
+      if (reason === 'rolled_back')
+        return [
+          refused,
+          `${subject} no longer has the record that was read as seq ${expected}: a failover has lost it. Read the session again.`,
+        ];
       return [refused, `${subject} ends at seq ${actual}, not ${expected}. Read what is new and try again.`];
     case 'SESSION_LOCKED':
       if (reason === 'held') return [refused, `${subject} is on hold. Lift the hold first.`];

@@ -7,6 +7,7 @@ export interface ServerFacts {
   /** Redis 7.0 brought script flags and sharded pub/sub. */
   supported: boolean;
   hasWaitAof: boolean;
+  uptimeMs: number;
   replicas: number;
   appendOnly: boolean;
   /** Unknown where CONFIG is not allowed, as on most managed services. */
@@ -34,6 +35,8 @@ export async function describeServer(redis: Redis, address: string): Promise<Ser
     version: field('valkey_version') || field('redis_version'),
     supported: major >= 7,
     hasWaitAof: major > 7 || (major === 7 && minor >= 2),
+    // Redis rounds down to seconds.
+    uptimeMs: 1000 * (Number(field('uptime_in_seconds') || Infinity) + 1),
     replicas: Number(field('connected_slaves')),
     appendOnly: field('aof_enabled') === '1',
     appendFsync,

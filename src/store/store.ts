@@ -5,11 +5,13 @@ import type { Field, SessionFields, StoredFields } from '../model/fields.js';
 import { decodeFields } from '../model/fields.js';
 import { parseSid } from '../model/names.js';
 import { forEachConcurrently, groupBy } from '../util/concurrent.js';
+import { Availability } from './availability.js';
 import { Doorbell } from './doorbell.js';
 import { barrierFor, type Durability } from './durability.js';
 import { Format1 } from './format-1.js';
 import { GroupCommit } from './group-commit.js';
 import { Indexes } from './indexes.js';
+import type { Partition } from './keys.js';
 import { Keys, type Ref, sessionKeys } from './keys.js';
 import { Link, STALL_SHARE } from './link.js';
 import { Namespace } from './namespace.js';
@@ -28,11 +30,18 @@ export interface StoreOptions {
   timeoutMs: number;
 }
 
+/** Keeps apart the writes that use one script and one idempotency key, as a request and its reply may. */
+export interface KeyScope {
+  /** All that format 1 went by. Its receipts still count, so that a retry across an upgrade takes effect once. */
+  kind?: string;
+  /** Whose write it is, and what else tells it from another of its kind. */
+  detail?: unknown[];
+}
+
 export interface RunOptions {
   batch?: Batch;
   idempotencyKey?: string;
-  /** Keeps apart different kinds of write that use one script and one key, as a request and its reply may. */
-  keyScope?: string;
+  keyScope?: KeyScope;
   /** Other sessions of the partition that the script will touch. Naming them saves a round trip. */
   sids?: string[];
   /** For a script that can run twice without harm, and whose loss in a failover nobody is told about. */
@@ -69,6 +78,8 @@ export interface Inspected<Read = StoredFields> {
 const MAX_SESSIONS_A_CALL = 200;
 const THAWS_AT_ONCE = 16;
 
+const sha256 = (text: string): string => createHash('sha256').update(text).digest('base64url');
+
 /** The one way to Redis. */
 export class Store {
   readonly topology: Topology;
@@ -77,6 +88,7 @@ export class Store {
   readonly appends: GroupCommit;
   readonly indexes: Indexes;
   readonly namespace: Namespace;
+  readonly availability = new Availability();
   archiveAccess: ArchiveAccess | undefined;
   readonly format1: Format1;
   readonly #data: Link;
@@ -85,14 +97,15 @@ export class Store {
   readonly #timeoutMs: number;
   #durability: Durability = 'primary';
   #draining = false;
+  #probing: Promise<unknown> | undefined;
 
   private constructor(topology: Topology, { namespace, timeoutMs }: StoreOptions) {
     this.topology = topology;
     this.keys = new Keys(namespace);
     this.doorbell = new Doorbell(topology);
     this.#timeoutMs = timeoutMs;
-    this.#data = new Link(topology, timeoutMs);
-    this.#control = new Link(topology, timeoutMs);
+    this.#data = new Link(topology, timeoutMs, this.availability);
+    this.#control = new Link(topology, timeoutMs, this.availability);
     this.appends = new GroupCommit(this.#data, this.#receipts, topology.clustered ? undefined : this.keys.home);
     this.indexes = new Indexes(this.#data, this.keys, topology.clustered);
     this.namespace = new Namespace(this.#data, this.keys);
@@ -115,8 +128,20 @@ export class Store {
 
   requireDurability(level: Durability, servers: ServerFacts[]): void {
     this.#durability = level;
+    for (const { uptimeMs } of servers) this.availability.interrupted(uptimeMs);
     const waitMs = Math.ceil((this.#timeoutMs * STALL_SHARE) / 2);
     this.#data.barrier = this.#control.barrier = barrierFor(level, servers, waitMs);
+  }
+
+  /** At `replicated`, finds out in the background whether each primary has a replica, which only a write can show. */
+  probeReplicas(): void {
+    if (this.#durability !== 'replicated') return;
+    const nodes = groupBy(this.keys.partitions, ({ slot }) => this.topology.nodeOf(slot));
+    const probe = ([{ slot, prefix } = this.keys.home]: Partition[]): Promise<unknown> =>
+      this.#control.send(slot, 'write', (redis) => redis.set(`${prefix}probe`, '', 'PX', this.#timeoutMs));
+    this.#probing ??= Promise.allSettled([...nodes.values()].map(probe)).finally(() => {
+      this.#probing = undefined;
+    });
   }
 
   /** Changes with each new connection that records come by, and so with each failover and restart. */
@@ -142,6 +167,7 @@ export class Store {
       const answer = await this.#call(script, ref, [...sids], request, options);
       if (!('refused' in answer)) return answer as AnswerOf<Script>;
       const refusal = answer as Refusal;
+      if (refusal.refused === 'NOT_READY') this.availability.interrupted();
       if (refusal.refused === 'NEEDS') {
         for (const sid of refusal.sids ?? []) sids.add(sid);
       } else if (refusal.refused === 'COLD' && this.archiveAccess) {
@@ -232,22 +258,16 @@ export class Store {
   }
 
   async #call(script: ScriptName, ref: Ref, sessions: string[], request: object, options: RunOptions): Promise<object> {
-    const { batch, idempotencyKey, housekeeping, urgent } = options;
+    const { batch, idempotencyKey, keyScope, housekeeping, urgent } = options;
     const { partition } = ref;
     const { prefix, slot, ready, index, cold, unarchived } = partition;
     const receipt = this.#receipts.take(partition);
     // Hashed, so that the key has a bounded size and what Redis keeps for a day names no session.
-    const keyed =
-      idempotencyKey &&
-      createHash('sha256').update(`${script} ${options.keyScope} ${ref.sid} ${idempotencyKey}`).digest('base64url');
-    const keys = [
-      housekeeping ? ready : receipt.key,
-      keyed ? `${partition.lasting}key:${keyed}` : ready,
-      ready,
-      index,
-      cold,
-      unarchived,
-    ];
+    const keyed = idempotencyKey && sha256(`${script} ${keyScope?.kind} ${ref.sid} ${idempotencyKey}`);
+    const keyReceipts = keyed
+      ? [`${prefix}key:${sha256(JSON.stringify([keyed, keyScope?.detail]))}`, `${partition.lasting}key:${keyed}`]
+      : [ready, ready];
+    const keys = [housekeeping ? ready : receipt.key, ...keyReceipts, ready, index, cold, unarchived];
     for (const sid of sessions) keys.push(...Object.values(sessionKeys(partition, sid)));
     const body = JSON.stringify({
       ...request,

@@ -95,7 +95,14 @@ interface Transitions {
   };
   cancel: { request: { reason: Json; from: Json; actorKey?: string }; answer: { seq: number } };
   claim: {
-    request: { host: string; pool?: string; ttlMs: number; maxAttempts: number };
+    request: {
+      host: string;
+      pool?: string;
+      ttlMs: number;
+      maxAttempts: number;
+      maxCrashes: number;
+      availableMs: number;
+    };
     answer: Grant | { pendingMs?: number };
   };
   commit: { request: { lock: string; prepared: boolean }; answer: HandoffState };
@@ -116,7 +123,7 @@ interface Transitions {
       restoring?: true;
       row?: Json;
       incarnation?: string;
-      lastSeq?: number;
+      chain?: string;
     };
     answer: { obstacle?: Obstacle };
   };
@@ -124,6 +131,7 @@ interface Transitions {
     request: { part: number; effects: Effect[]; last: boolean; row?: Json; unknown?: string[] };
     answer: Nothing;
   };
+  inbox: { request: { lease: LeaseProof }; answer: { inputSeq: number } };
   lock: {
     request: {
       lock: string;
@@ -142,7 +150,7 @@ interface Transitions {
     };
     answer: HandoffState & { lock: string; lockSeq: number };
   };
-  reap: { request: { entry?: string; children?: true; restoring?: true }; answer: Nothing };
+  reap: { request: { availableMs?: number; entry?: string; children?: true; restoring?: true }; answer: Nothing };
   release: {
     request: { fence: number; reason: 'done' | 'drain' | 'error'; error?: Json; maxAttempts?: number };
     answer: Nothing;
@@ -159,10 +167,12 @@ interface Transitions {
       actorKey?: string;
       trace?: string;
       expectedSeq?: number;
+      seenAt?: number;
       ack?: number;
       expect?: Expectation[];
     };
-    answer: { firstSeq: number; lastSeq: number };
+    /** A receipt from format 1 has no time. */
+    answer: { firstSeq: number; lastSeq: number; at?: number; failure?: string };
   };
 }
 

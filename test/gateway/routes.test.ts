@@ -40,6 +40,8 @@ const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: tr
   [`POST ${S}/tokens`]: { needs: 'read', body: {} },
   [`POST ${S}/answer`]: { needs: 'write', body: { question: 'q', answer: 'yes' } },
   [`POST ${S}/cancel`]: { needs: 'write', body: {} },
+  [`POST ${S}/retry`]: { needs: 'write', body: {} },
+  'POST /v1/retries': { needs: 'write', body: {} },
   [`POST ${S}/handoff`]: { needs: 'write', leased: true, body: { to: { actor: 'bob' } } },
   [`DELETE ${S}/lease`]: { needs: 'write', leased: true },
   [`DELETE ${S}`]: { needs: 'admin' },

@@ -65,7 +65,12 @@ export class FaultProxy {
   #delayMs = 0;
   #silent = false;
 
-  constructor(private readonly targetPort: number) {}
+  constructor(private targetPort: number) {}
+
+  /** New connections go to another server. */
+  retarget(url: string): void {
+    this.targetPort = Number(new URL(url).port);
+  }
 
   get connections(): number {
     return this.#links.size;

@@ -58,6 +58,8 @@ export function noteOf(record: SessionRecord): Note | undefined {
       return { tone: 'bad', label: 'Handoff given up', text: event.reason };
     case 'baton.failed':
       return { tone: 'bad', label: 'Failed', text: event.reason };
+    case 'baton.retried':
+      return { tone: 'quiet', label: 'Retried' };
     case 'baton.step_failed':
       return { tone: 'bad', label: `Step ${event.key} failed`, text: event.error };
     case 'baton.asked':

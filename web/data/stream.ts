@@ -34,7 +34,7 @@ export async function follow(id: string, log: SessionLog, signal: AbortSignal): 
   while (!signal.aborted) {
     const retry = new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     try {
-      const query = { offset: log.records.at(-1)?.seq ?? -1, live: 'sse' };
+      const query = { offset: log.records.at(-1)?.seq ?? -1, afterTs: log.records.at(-1)?.ts, live: 'sse' };
       for await (const { name, data } of eventsOf(await request(...ofSession(id, '/stream', { query, signal })))) {
         if (signal.aborted) return;
         if (name === 'data') log.add(JSON.parse(data) as SessionRecord[]);

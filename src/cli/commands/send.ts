@@ -4,7 +4,7 @@ import { decodeText } from '../../util/decode.js';
 import { hasCode, messageOf, tooLarge } from '../../util/errors.js';
 import { action } from '../context.js';
 import { usage } from '../failure.js';
-import { examples } from '../output.js';
+import { examples, warn } from '../output.js';
 
 const MAX_INPUT_BYTES = 16 * 1024 * 1024;
 
@@ -67,7 +67,9 @@ export function addSend(program: Command): void {
           const input = event ? await parseEvents(text) : { type: 'user_input', content: text };
           const baton = await context.connect();
           const sent = await (create ? await baton.open({ id }) : baton.session(id)).send(input, options);
-          const { firstSeq, lastSeq } = sent;
+          const { firstSeq, lastSeq, failure } = sent;
+          if (failure !== undefined)
+            warn(`${id} has failed, so this input waits for \`baton retry\`. The reason: ${failure}`);
           await context.result(sent, `Sent to ${id} as seq ${firstSeq}${lastSeq > firstSeq ? ` to ${lastSeq}` : ''}.`);
         },
       ),

@@ -13,6 +13,7 @@ function describe(info: SessionInfo): string {
     ['Title', summary.title],
     ['Project', info.project],
     ['Status', marks.filter(Boolean).join(', ')],
+    ['Failure', info.failure],
     ['State', info.state],
     ['Question', question && `${question.prompt} (id ${question.id})`],
     ['Choices', question?.choices?.join(', ')],

@@ -5,7 +5,10 @@ import { Bell } from '../../util/bell.js';
 import { BatonError } from '../../util/errors.js';
 import { invalid, validate } from '../../util/validate.js';
 import { durationSchema, seqSchema, signalSchema } from '../options.js';
+import { tryReadFields } from './info.js';
 import type { Log } from './log.js';
+import { requireSameRecord } from './read.js';
+import { lastSeen, noteSeen } from './seen.js';
 
 /** For `session.archived`. */
 export interface ArchivedOptions {
@@ -18,13 +21,16 @@ const POLL_MS = 500;
 const schema = z.strictObject({ timeoutMs: durationSchema.default(60_000), signal: signalSchema });
 
 /** Asks the archiver to come at once, and waits until the files have `seq`: by default, the present last record. */
-export async function waitUntilArchived(
-  { runtime, ref }: Log,
-  seq: number | undefined,
-  options: ArchivedOptions,
-): Promise<void> {
+export async function waitUntilArchived(log: Log, seq: number | undefined, options: ArchivedOptions): Promise<void> {
   const { timeoutMs, signal } = validate(schema, options, 'options');
   let wanted = validate(seqSchema.optional(), seq, 'seq');
+  const { runtime, ref } = log;
+  if ((lastSeen(log)?.seq ?? 0) < (wanted ?? Infinity)) {
+    const end = (await tryReadFields(log, ['lastSeq', 'updatedAt']))?.fields;
+    if (end) noteSeen(log, end.lastSeq, end.updatedAt);
+    wanted ??= end?.lastSeq;
+  }
+  const seen = lastSeen(log);
   const deadline = performance.now() + timeoutMs;
   const bell = new Bell();
   const stop = runtime.store.doorbell.listen(sessionChannel(ref, 'state'), bell.ring);
@@ -34,6 +40,7 @@ export async function waitUntilArchived(
       incarnation ??= tail?.incarnation;
       if (!tail || tail.draft || tail.incarnation !== incarnation) throw notFound(ref.id);
       wanted ??= tail.lastSeq;
+      if (wanted > tail.lastSeq || tail.watermark.seq >= wanted) await requireSameRecord(log, wanted, seen);
       if (wanted > tail.lastSeq)
         throw invalid('seq', `the session ends at ${tail.lastSeq}, so it has no record ${wanted}`);
       if (tail.watermark.seq >= wanted) return;

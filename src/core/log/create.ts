@@ -1,16 +1,16 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { type Actor, actorSchema } from '../../model/actor.js';
+import { type Actor, actorKey, actorSchema } from '../../model/actor.js';
 import { type Batch, checkEvent, encodeBatch, extendBatch, MAX_BATCH_EVENTS } from '../../model/batch.js';
 import type { NewEvent, SessionEvent } from '../../model/events.js';
 import { type Lifecycle, lifecycleTable } from '../../model/lifecycle.js';
 import { nameSchema, validateName } from '../../model/names.js';
 import type { OwnEvent } from '../../model/own-events.js';
-import type { RunOptions } from '../../store/store.js';
+import type { KeyScope, RunOptions } from '../../store/store.js';
 import type { RequestOf } from '../../store/transitions.js';
-import { hasCode, ignoring, tooLarge } from '../../util/errors.js';
-import { assertJson } from '../../util/json.js';
+import { hasCode, ignoring } from '../../util/errors.js';
+import { copyJson, requireJsonWithin } from '../../util/json.js';
 import { validate } from '../../util/validate.js';
 import { keySchema, type WriteOptions } from '../options.js';
 import { deleteLog } from './delete.js';
@@ -48,12 +48,10 @@ export const creationShape = {
       (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
       'expected an object',
     )
-    .refine((metadata) => {
-      assertJson(metadata, 'metadata');
-      const bytes = Buffer.byteLength(JSON.stringify(metadata));
-      if (bytes > MAX_METADATA_BYTES)
-        throw tooLarge('The size of metadata in bytes', bytes, MAX_METADATA_BYTES, 'Put it in an event.');
-      return true;
+    .transform((given) => {
+      const metadata = copyJson(given, 'metadata');
+      requireJsonWithin(metadata, MAX_METADATA_BYTES, 'metadata', 'Put it in an event.');
+      return metadata;
     })
     .optional(),
   lifecycle: z.custom<Lifecycle | 'coder'>().transform(lifecycleTable).optional(),
@@ -88,13 +86,23 @@ export function encodeCreation({ runtime, ref }: Log<Writer>, creation: Creation
   return { nonce: randomBytes(4).toString('hex'), created };
 }
 
+/** A fork's actor is its source's at the time, so a retry may find another. */
+function keyScopeOfCreation({ actor, forkedFrom }: Creation): KeyScope {
+  return { detail: [forkedFrom ? { fork: forkedFrom.session } : actor && actorKey(actor)] };
+}
+
 export async function createLog(
   log: Log<Writer>,
   creation: Creation,
   options: Pick<RunOptions, 'idempotencyKey' | 'evenWhenFull'> = {},
 ): Promise<{ incarnation: string; repeated?: true }> {
   const { nonce, created } = encodeCreation(log, creation);
-  return log.runtime.store.run('create', log.ref, { nonce, draft: creation.draft }, { batch: created, ...options });
+  return log.runtime.store.run(
+    'create',
+    log.ref,
+    { nonce, draft: creation.draft },
+    { batch: created, keyScope: keyScopeOfCreation(creation), ...options },
+  );
 }
 
 /** Creates a log that nobody sees until it has all of `history`, whose events have been checked. */
@@ -107,7 +115,12 @@ export async function createWithHistory(
   const { runtime, ref } = log;
   // The key goes on the step that makes the session: a retry starts a draft anew unless that one was stored.
   const published = (request: RequestOf<'fill'>, batch?: Batch): Promise<object> =>
-    runtime.store.run('fill', ref, { ...request, publish: true }, { batch, idempotencyKey });
+    runtime.store.run(
+      'fill',
+      ref,
+      { ...request, publish: true },
+      { batch, idempotencyKey, keyScope: keyScopeOfCreation(creation) },
+    );
   if (idempotencyKey && (await published({}).catch(ignoring('ALREADY_EXISTS')))) return;
 
   const { incarnation } = await createLog(log, { ...creation, draft: true });

@@ -6,6 +6,7 @@ import { notFound } from '../../store/refusals.js';
 import type { Inspected } from '../../store/store.js';
 import { snapshotOf, thaw } from './cold.js';
 import type { Log } from './log.js';
+import { noteSeen } from './seen.js';
 /** Fields of a session's record, and when they were read by Redis's clock. */
 export interface Reading<Read> {
   fields: Read;
@@ -71,5 +72,6 @@ export async function readStoredFields(log: Log): Promise<StoredFields> {
 export async function readInfo(log: Log): Promise<SessionInfo> {
   const reading = await tryReadFields(log, INFO_FIELDS);
   if (!reading) throw notFound(log.ref.id);
+  noteSeen(log, reading.fields.lastSeq, reading.fields.updatedAt);
   return infoOf(reading.fields, reading.now, reading.cold);
 }

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { SessionRecord } from '../../model/events.js';
 import type { Page } from '../../model/lines.js';
 import { sessionChannel } from '../../store/keys.js';
+import { refusalError } from '../../store/refusals.js';
 import { parsePush } from '../../store/tail.js';
 import { Bell } from '../../util/bell.js';
 import { hasCode } from '../../util/errors.js';
@@ -10,11 +11,15 @@ import { seqSchema, signalSchema } from '../options.js';
 import { Cursor, readPages } from './cursor.js';
 import type { Log } from './log.js';
 import { parsePage } from './pages.js';
+import type { Seen } from './seen.js';
+import { forgetSeen, lastSeen, noteSeen } from './seen.js';
 
 /** For `session.read`. */
 export interface ReadOptions {
   /** Start after this seq. The default is 0. */
   after?: number;
+  /** The `ts` of the record at `after`. With it, the read fails if a failover has given that seq to another record. */
+  afterTs?: string;
   /** Wait for new records instead of ending. */
   follow?: boolean;
   /** Only events of these types. */
@@ -29,6 +34,7 @@ const MAX_PUSHED_CHARACTERS = 256 * 1024;
 
 const readSchema = z.strictObject({
   after: seqSchema.default(0),
+  afterTs: z.iso.datetime().optional(),
   follow: z.boolean().default(false),
   types: z.array(z.string()).optional(),
   limit: seqSchema.optional(),
@@ -77,13 +83,17 @@ async function* followPages(log: Log, after: number, signal: AbortSignal | undef
 }
 
 export async function* readRecords(log: Log, options: ReadOptions = {}): AsyncGenerator<SessionRecord> {
-  const { after, follow, types, limit = Infinity, signal } = validate(readSchema, options, 'options');
+  const { after, afterTs, follow, types, limit = Infinity, signal } = validate(readSchema, options, 'options');
+  await requireSameRecord(log, after, afterTs ? { seq: after, at: Date.parse(afterTs) } : lastSeen(log));
   if (limit === 0 || signal?.aborted) return;
   let left = limit;
   for await (const page of follow
     ? followPages(log, after, signal)
     : readPages(log, after, types ? Infinity : after + limit)) {
-    for (const record of parsePage(log, page, types)) {
+    const records = parsePage(log, page, types);
+    const last = records.at(-1);
+    if (last) noteSeen(log, last.seq, Date.parse(last.ts));
+    for (const record of records) {
       if (signal?.aborted) return;
       yield record;
       if (--left === 0) return;
@@ -106,4 +116,13 @@ export async function foldRecords(
 export async function readRecord(log: Log, seq: number): Promise<SessionRecord | undefined> {
   for await (const page of readPages(log, seq - 1, seq)) return parsePage(log, page)[0];
   return undefined;
+}
+
+/** Refuses a seq that this handle was shown, if a failover has since lost that record. */
+export async function requireSameRecord(log: Log, seq: number, seen: Seen | undefined = lastSeen(log)): Promise<void> {
+  if (!seen || seq === 0 || seq > seen.seq || seen.generation === log.runtime.store.generation) return;
+  const record = await readRecord(log, seq);
+  if (record && Date.parse(record.ts) <= seen.at) return;
+  forgetSeen(log);
+  throw refusalError({ refused: 'SEQ_CONFLICT', reason: 'rolled_back', expected: seq }, log.ref.id);
 }

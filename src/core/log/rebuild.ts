@@ -1,4 +1,5 @@
 import { readChecked } from '../../archive/check.js';
+import { damaged } from '../../archive/segment-reader.js';
 import { type Effect, setAll } from '../../model/effects.js';
 import type { SessionRecord } from '../../model/events.js';
 import type { StoredFields } from '../../model/fields.js';
@@ -6,30 +7,42 @@ import { isField, isNumberField } from '../../model/fields.js';
 import type { Watermark } from '../../model/lines.js';
 import { Replay } from '../../model/replay.js';
 import { scratchSid } from '../../store/keys.js';
+import type { BatonError } from '../../util/errors.js';
+import { hasCode, messageOf } from '../../util/errors.js';
 import type { Log } from './log.js';
 import { parsePage } from './pages.js';
 
 const PART_EFFECTS = 2_000;
 const PART_CHARACTERS = 1024 * 1024;
 
+/** Whatever is wrong with one log is damage to that session, and stops the restore of no other. */
+function unusable({ runtime, ref }: Log, seq: number, cause: unknown): BatonError {
+  return damaged(
+    runtime.archive.storage,
+    `(session ${JSON.stringify(ref.id)})`,
+    seq,
+    `cannot be replayed (${messageOf(cause)})`,
+  );
+}
+
 /** Puts a record into Redis in parts. It takes the place of `row`, or of nothing. See lua/install.lua. */
 export async function install(
-  { runtime, ref }: Log,
+  log: Log,
   effects: Iterable<Effect[]> | AsyncIterable<Effect[]>,
   row?: string,
   unknown?: string[],
 ): Promise<void> {
+  const { runtime, ref } = log;
   const sids = [scratchSid()];
   let part = 0;
   let pending: Effect[] = [];
   let characters = 0;
   const send = async (last: boolean): Promise<void> => {
-    await runtime.store.run(
-      'install',
-      ref,
-      { part: part++, effects: pending, last, row, unknown: last ? unknown : undefined },
-      { sids },
-    );
+    await runtime.store
+      .run('install', ref, { part: part++, effects: pending, last, row, unknown: last ? unknown : undefined }, { sids })
+      .catch((error: unknown) => {
+        throw hasCode(error, 'UNAVAILABLE') && error.reason === 'script_failed' ? unusable(log, 1, error) : error;
+      });
     [pending, characters] = [[], 0];
   };
   for await (const some of effects) {
@@ -61,11 +74,18 @@ export async function* replayed(
   visit?: (record: SessionRecord) => void,
 ): AsyncGenerator<Effect[]> {
   const replay = new Replay();
+  const effectsOf = (record: SessionRecord): Effect[] => {
+    try {
+      return replay.effectsOf(record);
+    } catch (error) {
+      throw unusable(log, record.seq, error);
+    }
+  };
   let last: SessionRecord | undefined;
   for await (const page of readChecked(log.runtime.archive.folder(log.ref, incarnation), watermark)) {
     const records = parsePage(log, page);
     if (visit) records.forEach(visit);
-    yield records.flatMap((record) => replay.effectsOf(record));
+    yield records.flatMap(effectsOf);
     last = records.at(-1);
   }
   if (last) yield [...replay.finish(last), ...setAll({ incarnation, chain: watermark.chain })];

@@ -5,8 +5,7 @@ import { decodeFields } from '../../model/fields.js';
 import { validateName } from '../../model/names.js';
 import type { OwnEvent } from '../../model/own-events.js';
 import { type TypedValues, VALUE_SCHEMAS } from '../../model/working-state.js';
-import { tooLarge } from '../../util/errors.js';
-import { assertJson } from '../../util/json.js';
+import { copyJson, requireJsonWithin } from '../../util/json.js';
 import { invalid, validate } from '../../util/validate.js';
 import { readFields, readStoredFields } from './info.js';
 import type { Log } from './log.js';
@@ -26,17 +25,9 @@ export const valuesSchema = z
   .optional();
 
 /** The event that sets a value, or with `undefined` unsets it. Baton's own values have names that begin `baton.`. */
-export function valueEvent(name: string, value: unknown): OwnEvent<'baton.value'> {
-  if (value !== undefined) assertJson(value, name);
-  const bytes = Buffer.byteLength(JSON.stringify(value) ?? '');
-  if (bytes > MAX_VALUE_BYTES) {
-    throw tooLarge(
-      `The size of ${JSON.stringify(name)} in bytes`,
-      bytes,
-      MAX_VALUE_BYTES,
-      'Store it as an attachment.',
-    );
-  }
+export function valueEvent(name: string, given: unknown): OwnEvent<'baton.value'> {
+  const value = given === undefined ? undefined : copyJson(given, name);
+  requireJsonWithin(value, MAX_VALUE_BYTES, JSON.stringify(name), 'Store it as an attachment.');
   return { type: 'baton.value', name, value };
 }
 
@@ -46,7 +37,7 @@ export function checkValue(name: string, value: unknown): OwnEvent<'baton.value'
     throw invalid('name', 'names that begin with "baton." are reserved');
   const event = valueEvent(name, value);
   if (value !== undefined && Object.hasOwn(VALUE_SCHEMAS, name)) {
-    validate(VALUE_SCHEMAS[name as keyof typeof VALUE_SCHEMAS], value, name);
+    validate(VALUE_SCHEMAS[name as keyof typeof VALUE_SCHEMAS], event.value, name);
   }
   return event;
 }

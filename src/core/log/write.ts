@@ -1,21 +1,30 @@
 import { z } from 'zod';
 import { type Actor, actorKey, actorSchema } from '../../model/actor.js';
+import type { BatchRules } from '../../model/batch.js';
 import { type Batch, checkEvents, encodeBatch } from '../../model/batch.js';
 import { isKnownType, isOwnType, type SessionEvent } from '../../model/events.js';
 import type { Expectation } from '../../model/fields.js';
 import { nameSchema } from '../../model/names.js';
 import { isInput } from '../../model/own-events.js';
-import type { RunOptions } from '../../store/store.js';
+import type { KeyScope, RunOptions } from '../../store/store.js';
 import type { RequestOf } from '../../store/transitions.js';
+import { hasCode } from '../../util/errors.js';
 import { invalid, validate } from '../../util/validate.js';
 import { keySchema, seqSchema, type WriteOptions, writeSchema } from '../options.js';
 import type { Log, Writer } from './log.js';
+import { forgetSeen, lastSeen, noteSeen } from './seen.js';
 import { checkWithValues, valuesSchema, type WithValues } from './values.js';
 
 /** The seqs that a batch was given. */
 export interface Appended {
   firstSeq: number;
   lastSeq: number;
+}
+
+/** What `send` resolves. */
+export interface Sent extends Appended {
+  /** Set when the session has been given up, to the reason. The input is stored, and waits for a retry. */
+  failure?: string;
 }
 
 /** A write by someone who may not be the owner. */
@@ -57,8 +66,8 @@ export function checkInput(input: unknown): SessionEvent[] {
 }
 
 /** Serialises a batch from someone other than the owner, and puts what is input in the inbox. */
-export function encodeFrom(runtime: Writer, events: SessionEvent[]): Batch {
-  const batch = encodeBatch(events, runtime.rules);
+export function encodeFrom(runtime: Writer, events: SessionEvent[], rules: BatchRules = runtime.rules): Batch {
+  const batch = encodeBatch(events, rules);
   const inputs = events.flatMap((event, offset) => (isInput({ from: runtime, event }) ? [offset] : []));
   for (const offset of new Set([...inputs.slice(0, 1), ...inputs.slice(-1)]))
     batch.effects.push(['input', 'inputSeq', offset]);
@@ -66,21 +75,27 @@ export function encodeFrom(runtime: Writer, events: SessionEvent[]): Batch {
 }
 
 /** Who writes, and which of the coordinator's events, so that one key can serve several kinds of write. */
-export function keyScopeOf(writer: 'holder' | 'free' | 'other', events: SessionEvent[]): string {
+export function keyScopeOf(writer: 'holder' | 'free' | 'other', events: SessionEvent[], actor?: Actor): KeyScope {
   const [first] = events;
-  if (!first) return `${writer} ack`;
-  return isOwnType(first.type) ? `${writer} ${first.type} ${first.name} ${first.held}` : writer;
+  if (!first) return { kind: `${writer} ack` };
+  const caller = actor && actorKey(actor);
+  if (!isOwnType(first.type)) return { kind: writer, detail: [caller, first.type === 'rewound'] };
+  return {
+    kind: `${writer} ${first.type} ${first.name} ${first.held}`,
+    detail: [caller, first.id, first.question, first.to],
+  };
 }
 
 async function write(
   { runtime, ref }: Log<Writer>,
   request: RequestOf<'write'>,
   options: RunOptions & { batch: Batch },
-): Promise<Appended> {
+): Promise<Sent> {
   try {
-    const { firstSeq, lastSeq } = await runtime.store.run('write', ref, request, options);
+    const { firstSeq, lastSeq, at, failure } = await runtime.store.run('write', ref, request, options);
+    noteSeen({ runtime, ref }, lastSeq, at);
     runtime.telemetry.count('appended_events', undefined, options.batch.count);
-    return { firstSeq, lastSeq };
+    return failure === undefined ? { firstSeq, lastSeq } : { firstSeq, lastSeq, failure };
   } catch (error) {
     runtime.telemetry.refused(error);
     throw error;
@@ -91,17 +106,17 @@ async function write(
 export function writeFree(
   log: Log<Writer>,
   events: SessionEvent[],
-  options: AppendOptions & OwnOptions = {},
+  options: AppendOptions & OwnOptions & { seenAt?: number } = {},
 ): Promise<Appended> {
-  const { actor, expectedSeq, expect, idempotencyKey, evenWhenFull } = options;
+  const { actor, expectedSeq, seenAt, expect, idempotencyKey, evenWhenFull } = options;
   return write(
     log,
-    { actorKey: actor && actorKey(actor), expectedSeq, expect },
+    { actorKey: actor && actorKey(actor), expectedSeq, seenAt, expect },
     {
       batch: encodeBatch(events, log.runtime.rules),
       idempotencyKey,
       evenWhenFull,
-      keyScope: keyScopeOf('free', events),
+      keyScope: keyScopeOf('free', events, actor),
     },
   );
 }
@@ -110,10 +125,10 @@ export function writeFree(
 export function writeFrom(
   log: Log<Writer>,
   events: SessionEvent[],
-  options: SendOptions & OwnOptions = {},
-): Promise<Appended> {
+  options: SendOptions & OwnOptions & { rules?: BatchRules } = {},
+): Promise<Sent> {
   const { runtime } = log;
-  const { actor, pool, expect, idempotencyKey, evenWhenFull } = options;
+  const { actor, pool, expect, rules, idempotencyKey, evenWhenFull } = options;
   const request = {
     ...senderOf(runtime, actor),
     pool,
@@ -121,19 +136,24 @@ export function writeFrom(
     trace: runtime.telemetry.traceparent(),
   };
   return write(log, request, {
-    batch: encodeFrom(runtime, events),
+    batch: encodeFrom(runtime, events, rules),
     idempotencyKey,
     evenWhenFull,
-    keyScope: keyScopeOf('other', events),
+    keyScope: keyScopeOf('other', events, actor),
   });
 }
 
 export async function append(log: Log<Writer>, events: unknown, options: AppendOptions): Promise<Appended> {
   const { values, ...conditions } = validate(appendSchema, options, 'options');
-  return writeFree(log, checkWithValues(events, values), conditions);
+  const seen = lastSeen(log);
+  const seenAt = seen && seen.seq === conditions.expectedSeq ? seen.at : undefined;
+  return writeFree(log, checkWithValues(events, values), { ...conditions, seenAt }).catch((error: unknown) => {
+    if (hasCode(error, 'SEQ_CONFLICT')) forgetSeen(log);
+    throw error;
+  });
 }
 
-export async function send(log: Log<Writer>, input: unknown, options: SendOptions): Promise<Appended> {
+export async function send(log: Log<Writer>, input: unknown, options: SendOptions): Promise<Sent> {
   const [events, checked] = [checkInput(input), validate(sendSchema, options, 'options')];
   return log.runtime.telemetry.span('send', log.ref, () => writeFrom(log, events, checked));
 }

@@ -63,6 +63,8 @@ async function requestGrant(
     actorKey: actor && actorKey(actor),
     trace: telemetry.traceparent(),
   };
+  // A repeat must not make a second holder, even of a process with the same host name.
+  const keyScope = { kind: 'lease', detail: [onBehalfOf ?? runtime.presence.client, request.actorKey] };
   const deadline = performance.now() + waitMs;
   const bell = new Bell();
   let stop: (() => void) | undefined;
@@ -71,7 +73,7 @@ async function requestGrant(
       runtime.requireOpen();
       const sentAt = performance.now();
       try {
-        const grant = await store.run('acquire', ref, request, { idempotencyKey, urgent: true });
+        const grant = await store.run('acquire', ref, request, { idempotencyKey, keyScope, urgent: true });
         return { grant: 'repeated' in grant ? await resume({ runtime, ref }, grant, ttlMs) : grant, ttlMs, sentAt };
       } catch (error) {
         const waiting = performance.now() < deadline && !signal?.aborted && !closing.aborted;
@@ -90,7 +92,8 @@ export async function acquire(log: Log<Holder>, options: AcquireOptions): Promis
   const { grant, ttlMs, sentAt } = await runtime.telemetry.span('acquire', ref, () => requestGrant(log, options));
   if (options.onBehalfOf !== undefined) return beginTenure(log, grant, ttlMs, undefined);
   const held =
-    'repeated' in grant && [...runtime.tenures].find((each) => each.fence === grant.fence && each.ref.sid === ref.sid);
+    options.idempotencyKey !== undefined &&
+    [...runtime.tenures].find((each) => each.fence === grant.fence && each.ref.sid === ref.sid);
   return held || beginTenure(log, grant, ttlMs, sentAt);
 }
 

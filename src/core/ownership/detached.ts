@@ -35,20 +35,22 @@ const tokenSchema = z.tuple([
   seqSchema,
   seqSchema,
   z.string().regex(/^[0-9a-f]{20,40}$/),
+  // The first release's tokens end before this.
+  seqSchema.optional(),
 ]);
 
-export function tokenOf({ fence, ackedWrite, ttlMs, ownerVersion, grant }: Tenure): string {
-  return [fence, ackedWrite, ttlMs, ownerVersion, grant.strikes, grant.incarnation].join('.');
+export function tokenOf({ fence, ackedWrite, ttlMs, ownerVersion, grant, knownSeq }: Tenure): string {
+  return [fence, ackedWrite, ttlMs, ownerVersion, grant.strikes, grant.incarnation, knownSeq].join('.');
 }
 
 export function tenureOf(log: Log<Holder>, token: string): Tenure {
   const parts = String(token).split('.');
-  const parsed = tokenSchema.safeParse(parts.map((part, index) => (index < 5 ? Number(part) : part))).data;
+  const parsed = tokenSchema.safeParse(parts.map((part, index) => (index === 5 ? part : Number(part)))).data;
   if (!parsed) throw invalid('token', 'is not the token of a lease');
-  const [fence, lastWrite, ttlMs, ownerVersion, strikes, incarnation] = parsed;
+  const [fence, lastWrite, ttlMs, ownerVersion, strikes, incarnation, lastSeq = 0] = parsed;
   return new Tenure(
     log,
-    { reason: 'acquire', fence, lastWrite, ownerVersion, strikes, incarnation, lastSeq: 0, cancelSeq: 0 },
+    { reason: 'acquire', fence, lastWrite, ownerVersion, strikes, incarnation, lastSeq, cancelSeq: 0 },
     ttlMs,
   );
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { failureText } from '../../model/batch.js';
 import { isOwnEvent } from '../../model/own-events.js';
+import type { KeyScope } from '../../store/store.js';
 import type { AnswerOf, HandoffState, LeaseProof, RequestOf } from '../../store/transitions.js';
 import { BatonError, hasCode, messageOf } from '../../util/errors.js';
 import type { Log } from '../log/log.js';
@@ -28,6 +29,7 @@ export interface Transfer {
   sids: string[];
   prepare?: PrepareHandoff;
   idempotencyKey?: string;
+  keyScope: KeyScope;
 }
 
 type Locked = AnswerOf<'lock'>;
@@ -57,7 +59,7 @@ export async function transfer(log: Log<Holder>, given: Transfer, tenure?: Tenur
 
 async function lockAndCommit(
   log: Log<Holder>,
-  { request, sids, prepare, idempotencyKey }: Transfer,
+  { request, sids, prepare, idempotencyKey, keyScope }: Transfer,
   watch: LockWatch,
   tenure?: Tenure,
 ): Promise<number> {
@@ -65,7 +67,7 @@ async function lockAndCommit(
   const { store, host, telemetry, closing } = runtime;
   const full = { ...request, lock: randomUUID(), host, prepared: !prepare, trace: telemetry.traceparent() };
   const takeLock = (lease?: LeaseProof): Promise<Locked> =>
-    store.run('lock', ref, { ...full, lease }, { idempotencyKey, sids });
+    store.run('lock', ref, { ...full, lease }, { idempotencyKey, keyScope, sids });
   const locked = await (tenure ? tenure.inOrder(takeLock, idempotencyKey !== undefined) : takeLock());
   if (locked.ownerVersion !== undefined) return locked.ownerVersion;
 

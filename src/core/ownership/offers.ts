@@ -12,7 +12,12 @@ export interface ClaimTerms {
   pool?: string;
   tenants: string[] | 'all';
   ttlMs: number;
-  maxAttempts: number;
+  maxAttempts?: number;
+}
+
+/** With the growing pauses between them, the default number of throws takes over ten minutes. */
+export function attemptLimits(maxAttempts: number | undefined): { maxAttempts: number; maxCrashes: number } {
+  return { maxAttempts: maxAttempts ?? 35, maxCrashes: maxAttempts ?? 5 };
 }
 
 /** Whoever wants sessions. */
@@ -98,6 +103,7 @@ export class OfferFinder {
   /** Resolves how long to wait before the next. A lease that will expire is an offer that is not yet due. */
   async #poll(): Promise<number> {
     const { indexes } = this.#runtime.store;
+    this.#runtime.store.probeReplicas();
     this.#backlog = this.#room() <= 0;
     if (this.#backlog) return POLL_MS;
     const limit = Math.min(MAX_OFFERS_A_PARTITION, this.#room() + 1);
@@ -119,7 +125,12 @@ export class OfferFinder {
     const { pool, ttlMs, maxAttempts } = this.#terms;
     const sentAt = performance.now();
     const claim = store
-      .run('claim', ref, { host: this.#host, pool, ttlMs, maxAttempts }, { urgent: true })
+      .run(
+        'claim',
+        ref,
+        { host: this.#host, pool, ttlMs, ...attemptLimits(maxAttempts), availableMs: store.availability.forMs },
+        { urgent: true },
+      )
       .catch((error: unknown): AnswerOf<'claim'> => {
         telemetry.log('warn', ref, 'could not claim an offer', describeFailure(error));
         return {};

@@ -20,8 +20,9 @@ export interface Announcement {
 
 /** Tells Redis that this host is alive, from when it first serves or holds a session. */
 export class Presence {
+  /** Unique to each `connect`, unlike the host's name. */
+  readonly client: string = randomUUID();
   readonly #runtime: Holder;
-  readonly #client: string = randomUUID();
   readonly #totals = new Map<string, HostTotals>();
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
@@ -56,6 +57,6 @@ export class Presence {
   async #announce(forMs: number): Promise<void> {
     const { host, servers, store } = this.#runtime;
     const entry: Announcement = { host, serving: [...servers].map((server) => server.role), totals: [...this.#totals] };
-    await store.namespace.announce(this.#client, JSON.stringify(entry), forMs).catch(() => undefined);
+    await store.namespace.announce(this.client, JSON.stringify(entry), forMs).catch(() => undefined);
   }
 }

@@ -10,7 +10,8 @@ import { durationSchema } from '../options.js';
 import { describeFailure } from '../telemetry.js';
 import { ttlSchema } from './acquire.js';
 import type { Holder } from './holder.js';
-import { OfferFinder } from './offers.js';
+import { attemptLimits, OfferFinder } from './offers.js';
+import { isOutage } from './outage.js';
 import type { Announcement } from './presence.js';
 import type { Failure } from './tenure.js';
 import { beginTenure, type Tenure } from './tenure.js';
@@ -25,7 +26,7 @@ export interface ServeOptions {
   ttlMs?: number;
   /** Whose sessions to serve. The default is this handle's tenant. */
   tenants?: string[] | 'all';
-  /** How many crashes or throws in a row, without progress, mark a session failed. The default is 5. */
+  /** How many crashes or throws in a row, without progress, mark a session failed. By default 5 crashes do, or throws for over ten minutes. */
   maxAttempts?: number;
 }
 
@@ -38,13 +39,10 @@ export interface Offer {
   note?: string;
 }
 
-/** Failures of the store, not of the session. It is requeued for as long as they last. */
-const PASSING = ['STORE_FULL', 'UNAVAILABLE', 'OUTCOME_UNKNOWN', 'SESSION_LOCKED'] as const;
-
 export const claimTermsShape = {
   pool: nameSchema.optional(),
   ttlMs: ttlSchema,
-  maxAttempts: z.int().min(1).default(5),
+  maxAttempts: z.int().min(1).optional(),
 };
 const serveSchema = z.strictObject({
   ...claimTermsShape,
@@ -117,8 +115,13 @@ export class Server {
     this.#runtime.presence.beat();
   }
 
-  async #serve(tenure: Tenure, handle: (tenure: Tenure, offer: Offer) => unknown, maxAttempts: number): Promise<void> {
-    const { telemetry, rules } = this.#runtime;
+  async #serve(
+    tenure: Tenure,
+    handle: (tenure: Tenure, offer: Offer) => unknown,
+    maxAttempts: number | undefined,
+  ): Promise<void> {
+    const { store, telemetry, rules } = this.#runtime;
+    const began = performance.now();
     const { ref, grant } = tenure;
     this.#serving.add(tenure);
     let failure: Failure | undefined;
@@ -128,7 +131,10 @@ export class Server {
       if (!tenure.signal.aborted && !hasCode(error, 'CANCELLED')) {
         failure = {
           error: JSON.stringify(failureText(error, rules)),
-          maxAttempts: hasCode(error, ...PASSING) && error.reason !== 'script_failed' ? undefined : maxAttempts,
+          maxAttempts:
+            isOutage(error) || store.availability.interruptedSince(began)
+              ? undefined
+              : attemptLimits(maxAttempts).maxAttempts,
         };
         telemetry.count('handler_failures');
         telemetry.log('error', ref, 'the handler threw', describeFailure(error));

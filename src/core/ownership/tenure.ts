@@ -5,9 +5,12 @@ import type { SessionEvent } from '../../model/events.js';
 import type { Expectation } from '../../model/fields.js';
 import type { Ref } from '../../store/keys.js';
 import { leaseLost } from '../../store/refusals.js';
+import type { KeyScope } from '../../store/store.js';
 import type { AnswerOf, Grant, LeaseProof, Renewed, Repeat, RequestOf } from '../../store/transitions.js';
 import { type BatonError, hasCode } from '../../util/errors.js';
 import type { Log } from '../log/log.js';
+import { requireSameRecord } from '../log/read.js';
+import { lastSeen, noteSeen } from '../log/seen.js';
 import { type Appended, keyScopeOf } from '../log/write.js';
 import { describeFailure } from '../telemetry.js';
 import { Heartbeat } from './heartbeat.js';
@@ -57,7 +60,7 @@ export class Tenure implements Log<Holder> {
   handingOff = false;
   /** The input that the inbox gave last. */
   inHand: number | undefined;
-  /** A seq that is known to exist. */
+  /** The lease is lost with any record up to this one: the grant, or the last input that the inbox gave. */
   knownSeq: number;
   readonly #abort = new AbortController();
   readonly #queue: WriteQueue;
@@ -110,13 +113,13 @@ export class Tenure implements Log<Holder> {
     const plain = unconditional && !touchesIndex(batch.effects);
     const stored = plain
       ? this.#queue.append(batch)
-      : this.#writeAlone(batch, conditions, keyScopeOf('holder', events));
+      : this.#writeAlone(batch, conditions, keyScopeOf('holder', events), progress);
     const stopTimer = this.runtime.telemetry.timeAppend();
     if (ack === undefined && !progress && !stopTimer) return stored;
     return stored.then(({ firstSeq, lastSeq }) => {
       stopTimer?.();
       this.runtime.telemetry.count('appended_events', undefined, events.length);
-      if (progress) this.#owesProgress = false;
+      if (progress && plain) this.#owesProgress = false;
       return { firstSeq: plain && ack !== undefined ? firstSeq + 1 : firstSeq, lastSeq };
     });
   }
@@ -143,10 +146,11 @@ export class Tenure implements Log<Holder> {
   }
 
   /** Takes what Redis said to a renewal. */
-  heard({ lost, holder, cancelSeq = 0 }: Renewed): void {
+  heard({ lost, holder, cancelSeq = this.cancelSeq }: Renewed): void {
     if (lost && this.handingOff) this.handedOff();
     else if (lost) this.#lose(leaseLost(this.ref.id, lost, holder));
-    if (cancelSeq <= this.cancelSeq) return;
+    // It is lower than before when a failover has lost a cancellation.
+    if (cancelSeq === this.cancelSeq) return;
     this.cancelSeq = cancelSeq;
     this.changed();
   }
@@ -187,12 +191,23 @@ export class Tenure implements Log<Holder> {
     }
   }
 
-  #writeAlone(batch: Batch, { idempotencyKey, ...conditions }: Conditions, keyScope: string): Promise<Appended> {
-    const task = (lease: LeaseProof): Promise<AnswerOf<'write'>> =>
-      this.runtime.store.run('write', this.ref, { lease, ...conditions }, { batch, idempotencyKey, keyScope });
-    return this.#queue
-      .run(task, conditions.expect === undefined)
-      .then(({ firstSeq, lastSeq }) => ({ firstSeq, lastSeq }));
+  #writeAlone(
+    batch: Batch,
+    { idempotencyKey, ...conditions }: Conditions,
+    keyScope: KeyScope,
+    progress: boolean,
+  ): Promise<Appended> {
+    const [{ ack = 0 }, seen] = [conditions, lastSeen(this)];
+    const task = async (lease: LeaseProof): Promise<AnswerOf<'write'>> => {
+      // Input that did not come by the inbox is not tied to the lease, so it is looked at again.
+      if (seen && ack > this.knownSeq) await requireSameRecord(this, ack, { seq: seen.seq, at: seen.at });
+      return this.runtime.store.run('write', this.ref, { lease, ...conditions }, { batch, idempotencyKey, keyScope });
+    };
+    return this.#queue.run(task, conditions.expect === undefined).then(({ firstSeq, lastSeq, at, repeated }) => {
+      noteSeen(this, lastSeq, at);
+      if (progress && !repeated) this.#owesProgress = false;
+      return { firstSeq, lastSeq };
+    });
   }
 
   #lose(error: BatonError): void {

@@ -22,7 +22,12 @@ export function update<Name extends Field>(
     const events = decide(await readField(tenure, field));
     const batch = encodeBatch(withAck(events, ack), runtime.rules);
     if (progress && grant.strikes > 0) batch.effects.push(['clear', 'strikes']);
-    return runtime.store.run('write', ref, { lease, ack, expectedSeq }, { batch, idempotencyKey, keyScope: field });
+    return runtime.store.run(
+      'write',
+      ref,
+      { lease, ack, expectedSeq },
+      { batch, idempotencyKey, keyScope: { kind: field } },
+    );
   };
   return tenure.inOrder(write, idempotencyKey !== undefined);
 }

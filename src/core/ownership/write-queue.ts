@@ -3,6 +3,7 @@ import { appendKeys } from '../../store/group-commit.js';
 import type { Grant, LeaseProof, Repeat } from '../../store/transitions.js';
 import { BatonError, hasCode } from '../../util/errors.js';
 import type { Log } from '../log/log.js';
+import { noteSeen } from '../log/seen.js';
 import type { Appended } from '../log/write.js';
 
 const MAX_JOINED_CHARACTERS = 256 * 1024;
@@ -80,7 +81,7 @@ export class WriteQueue {
       (answer) => {
         // A repeated idempotency key is answered from its receipt, and uses no number.
         const { repeated, lastWrite = 0 } = answer;
-        this.ackedWrite = repeated ? Math.max(lease.acked, lastWrite) : lease.number || lease.acked + 1;
+        this.ackedWrite = Math.max(lastWrite, repeated ? lease.acked : lease.number || lease.acked + 1);
         write.resolve(answer as never);
         this.#advance();
       },
@@ -105,7 +106,8 @@ export class WriteQueue {
       keys: this.#keys,
       lease,
       batch,
-      stored: (seq) => {
+      stored: (seq, at) => {
+        noteSeen(this.#log, seq + batch.count - 1, at);
         this.ackedWrite = lease.number || lease.acked + 1;
         let firstSeq = seq;
         for (const { count, resolve } of appends) {

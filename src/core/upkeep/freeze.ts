@@ -44,7 +44,7 @@ export async function freeze(
       { seq: lastSeq, chain },
       Object.fromEntries(Object.entries(fields).filter(([field]) => !hasRole(field, 'transient'))),
     );
-    const request = { ...options, idleBefore, row: JSON.stringify(row), incarnation, lastSeq };
+    const request = { ...options, idleBefore, row: JSON.stringify(row), incarnation, chain };
     const { obstacle: late } = await store.run('freeze', ref, request);
     if (late) await folder.removeIfDeleted();
     return late;

@@ -6,6 +6,7 @@ import { type WriteOptions, writeSchema } from '../../core/options.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
 import type { DeliverableRef } from '../../model/info.js';
 import { nameSchema } from '../../model/names.js';
+import { redactEvent } from '../../model/redaction.js';
 import { type Deliverable, type Report, reportSchema } from '../../model/report.js';
 import { BatonError } from '../../util/errors.js';
 import { invalid, validate } from '../../util/validate.js';
@@ -19,8 +20,9 @@ export async function sealReport(tenure: Tenure, given: Partial<Report>, options
   const { runtime, ref } = tenure;
   const { idempotencyKey } = validate(writeSchema, options, 'options');
   const report = validate(reportSchema, given, 'report');
+  const { redact } = runtime.rules;
   const request = {
-    report: JSON.stringify(runtime.rules.redact?.(report) ?? report),
+    report: JSON.stringify(redact ? redactEvent({ type: 'baton.finished', report }, redact).report : report),
     failed: report.outcome === 'failed',
     // Input that came later stays, for a follow-up.
     ack: tenure.knownSeq,

@@ -145,10 +145,11 @@ async function run(
     names: family?.children.map(({ name }) => name),
     limits: family?.limits,
   };
+  const keyScope = { detail: [conditions.actorKey, to] };
   const ids = children.map(({ name }) => `${log.ref.id}~${name}`);
   const ownerVersion = await transfer(
     log,
-    { request, sids: ids.map((id) => sibling(log, id).ref.sid), prepare, idempotencyKey },
+    { request, sids: ids.map((id) => sibling(log, id).ref.sid), prepare, idempotencyKey, keyScope },
     tenure,
   );
   return family ? { ownerVersion, children: ids } : { ownerVersion };

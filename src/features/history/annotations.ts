@@ -2,10 +2,10 @@ import { z } from 'zod';
 import { newId } from '../../core/log/create.js';
 import { readField } from '../../core/log/info.js';
 import type { Log, Writer } from '../../core/log/log.js';
-import { readRecords } from '../../core/log/read.js';
+import { readRecords, requireSameRecord } from '../../core/log/read.js';
 import { writeFrom } from '../../core/log/write.js';
 import { keySchema, type WriteOptions } from '../../core/options.js';
-import { type Actor, actorSchema } from '../../model/actor.js';
+import { type Actor, actorKey, actorSchema } from '../../model/actor.js';
 import { fieldIs } from '../../model/fields.js';
 import { validateName } from '../../model/names.js';
 import { BatonError, hasCode } from '../../util/errors.js';
@@ -35,9 +35,10 @@ const annotateSchema = z.strictObject({
 
 export async function annotate(log: Log<Writer>, options: AnnotateOptions): Promise<{ id: string }> {
   const { idempotencyKey, ...annotation } = validate(annotateSchema, options, 'options');
+  await requireSameRecord(log, annotation.seq);
   const lastSeq = await readField(log, 'lastSeq');
   if (annotation.seq > lastSeq) throw invalid('options.seq', `the session ends at seq ${lastSeq}`);
-  const id = newId(idempotencyKey);
+  const id = newId(idempotencyKey && `${actorKey(annotation.author)} ${idempotencyKey}`);
   await writeFrom(log, [{ type: 'baton.annotated', id, ...annotation }], { idempotencyKey });
   return { id };
 }

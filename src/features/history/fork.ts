@@ -6,7 +6,7 @@ import { readInfo } from '../../core/log/info.js';
 import type { Log, Writer } from '../../core/log/log.js';
 import { sibling } from '../../core/log/log.js';
 import { parsePage } from '../../core/log/pages.js';
-import { foldRecords, readRecord } from '../../core/log/read.js';
+import { foldRecords, readRecord, requireSameRecord } from '../../core/log/read.js';
 import { keySchema, type WriteOptions } from '../../core/options.js';
 import { branchPages } from '../../core/upkeep/branches.js';
 import type { Actor } from '../../model/actor.js';
@@ -108,6 +108,7 @@ async function lastSeqOfFork(source: Log, at: ForkOptions['at'], lastSeq: number
 /** A fork is a copy, so it outlives its source. */
 export async function fork<Uses extends Writer>(source: Log<Uses>, options: ForkOptions): Promise<Log<Uses>> {
   const { at, id, idempotencyKey, ...given } = validate(forkSchema, options, 'options');
+  if (typeof at === 'number') await requireSameRecord(source, at);
   const info = await readInfo(source);
   const seq = await lastSeqOfFork(source, at, info.lastSeq);
   const copy = sibling(source, id ?? newId(idempotencyKey && `${source.ref.sid} ${idempotencyKey}`));

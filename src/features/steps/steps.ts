@@ -9,10 +9,10 @@ import { failureText } from '../../model/batch.js';
 import type { SessionEvent } from '../../model/events.js';
 import { fieldIs } from '../../model/fields.js';
 import { validateName } from '../../model/names.js';
-import { BatonError, ignoring } from '../../util/errors.js';
-import { assertJson } from '../../util/json.js';
+import { BatonError } from '../../util/errors.js';
+import { copyJson } from '../../util/json.js';
 import { invalid, validate } from '../../util/validate.js';
-import { type WorkContext, workSignal } from '../supervision/runs.js';
+import { type WorkContext, workSignal, writeUnlessCancelled } from '../supervision/runs.js';
 
 /** How `lease.step` treats a step that was cut off. */
 export interface StepOptions {
@@ -34,7 +34,11 @@ const underWay = new WeakMap<Tenure, Map<string, Promise<unknown>>>();
 /** A step's latest event, and the record's mark of it. */
 async function readStep(log: Log, key: string): Promise<{ last?: SessionEvent; mark: number }> {
   const mark = await readField(log, `step:${key}`);
-  return mark === 0 ? { mark } : { last: (await readRecord(log, mark))?.event, mark };
+  if (mark === 0) return { mark };
+  const last = (await readRecord(log, mark))?.event;
+  // A failover between the two reads may have given the seq to another record.
+  if (last?.key !== key && mark !== (await readField(log, `step:${key}`))) return readStep(log, key);
+  return { last, mark };
 }
 
 async function runStep<Result>(
@@ -53,9 +57,9 @@ async function runStep<Result>(
   }
 
   // Storing the start is also the check of the lease, and of others who write under its token.
-  const started = await tenure
-    .write([{ type: 'baton.step_started', key }], { expect: [fieldIs(`step:${key}`, mark)] })
-    .catch(ignoring('INVALID_TRANSITION'));
+  const started = await writeUnlessCancelled(tenure, { type: 'baton.step_started', key }, [
+    fieldIs(`step:${key}`, mark),
+  ]);
   if (!started) return runStep(tenure, key, work, repeatable);
 
   const signal = workSignal(tenure);
@@ -72,8 +76,8 @@ async function runStep<Result>(
     }
     throw error;
   }
-  if (result !== undefined) assertJson(result, 'result');
-  await tenure.write([{ type: 'baton.step_finished', key, result }]);
+  const stored = result === undefined ? undefined : copyJson(result, 'result');
+  await tenure.write([{ type: 'baton.step_finished', key, result: stored }]);
   return result;
 }
 
@@ -104,8 +108,7 @@ function recordingKey(request: object): string {
       ([field]) => !TRANSPORT_FIELDS.includes(field),
     ),
   );
-  assertJson(relevant, 'request');
-  const sorted = JSON.stringify(relevant, (_, value: unknown) =>
+  const sorted = JSON.stringify(copyJson(relevant, 'request'), (_, value: unknown) =>
     typeof value === 'object' && value !== null && !Array.isArray(value)
       ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
       : value,

@@ -6,7 +6,7 @@ import type { SessionEvent } from '../../model/events.js';
 import { fieldIs } from '../../model/fields.js';
 import { validateName } from '../../model/names.js';
 import { BatonError, hasCode } from '../../util/errors.js';
-import { assertJson } from '../../util/json.js';
+import { copyJson } from '../../util/json.js';
 import { validate } from '../../util/validate.js';
 
 /** What to keep with a change of state. */
@@ -24,9 +24,9 @@ export async function transition(
   options: TransitionOptions,
   also: SessionEvent[] = [],
 ): Promise<void> {
-  const { data, idempotencyKey } = validate(schema, options, 'options');
+  const { data: given, idempotencyKey } = validate(schema, options, 'options');
   validateName(to, 'state');
-  if (data !== undefined) assertJson(data, 'data');
+  const data = given === undefined ? undefined : copyJson(given, 'data');
   await tenure.settled();
   const { state: from = '', lifecycle, question } = await readFields(tenure, ['state', 'lifecycle', 'question']);
   const states = lifecycle?.states;
@@ -44,7 +44,7 @@ export async function transition(
     });
   } catch (error) {
     if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
-    if (isLegal) return transition(tenure, to, options, also);
+    if (isLegal) return transition(tenure, to, { data, idempotencyKey }, also);
     const session = tenure.ref.id;
     const moves = legal?.length ? `It can go to ${legal.join(', ')}.` : 'That state is final.';
     const problem = legal

@@ -8,7 +8,7 @@ import type { Tenure } from '../../core/ownership/tenure.js';
 import { fieldIs } from '../../model/fields.js';
 import { nameSchema, validateName } from '../../model/names.js';
 import { BatonError, hasCode } from '../../util/errors.js';
-import { assertJson } from '../../util/json.js';
+import { copyJson } from '../../util/json.js';
 import { invalid, validate } from '../../util/validate.js';
 
 /** A question for a person. */
@@ -45,8 +45,7 @@ export async function ask(tenure: Tenure, options: AskOptions | string): Promise
     id = newId(idempotencyKey),
     ...question
   } = validate(askSchema, typeof options === 'string' ? { prompt: options } : options, 'options');
-  assertJson(question, 'options');
-  await tenure.write([{ type: 'baton.asked', id, ...question }], { idempotencyKey });
+  await tenure.write([{ type: 'baton.asked', id, ...copyJson(question, 'options') }], { idempotencyKey });
   return { id };
 }
 
@@ -58,14 +57,19 @@ export async function answer(
 ): Promise<{ seq: number }> {
   const checked = validate(z.strictObject(actorShape), options, 'options');
   validateName(question, 'question');
-  assertJson(given, 'answer');
+  const value = copyJson(given, 'answer');
   const open = await readField(log, 'questionText');
-  if (open?.id === question && open.choices && !open.choices.includes(given as string)) {
+  if (open?.id === question && open.choices && !open.choices.includes(value as string)) {
     throw invalid('answer', `expected one of ${open.choices.map((choice) => JSON.stringify(choice)).join(', ')}`);
   }
   try {
-    const event = { type: 'baton.answered', question, answer: given };
-    return { seq: (await writeFrom(log, [event], { ...checked, expect: [fieldIs('question', question)] })).lastSeq };
+    // The choices are the program's own words, and it compares the answer with them.
+    const isChoice = open?.id === question && open.choices !== undefined;
+    const rules = isChoice ? { ...log.runtime.rules, redact: undefined } : undefined;
+    const event = { type: 'baton.answered', question, answer: value };
+    return {
+      seq: (await writeFrom(log, [event], { ...checked, rules, expect: [fieldIs('question', question)] })).lastSeq,
+    };
   } catch (error) {
     if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
     const session = log.ref.id;
@@ -77,6 +81,9 @@ export async function answer(
 export async function cancel({ runtime, ref }: Log<Writer>, options: CancelOptions): Promise<{ seq: number }> {
   const { reason, actor, idempotencyKey } = validate(cancelSchema, options, 'options');
   const request = { ...senderOf(runtime, actor), reason: JSON.stringify(runtime.rules.redact?.(reason) ?? reason) };
-  const { seq } = await runtime.store.run('cancel', ref, request, { idempotencyKey });
+  const { seq } = await runtime.store.run('cancel', ref, request, {
+    idempotencyKey,
+    keyScope: { detail: [request.actorKey] },
+  });
   return { seq };
 }

@@ -1,7 +1,12 @@
 import { z } from 'zod';
+import { readField } from '../../core/log/info.js';
+import type { Appended } from '../../core/log/write.js';
 import { callable } from '../../core/options.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
-import { BatonError } from '../../util/errors.js';
+import type { SessionEvent } from '../../model/events.js';
+import type { Expectation } from '../../model/fields.js';
+import { fieldIs } from '../../model/fields.js';
+import { BatonError, ignoring } from '../../util/errors.js';
 import { validate } from '../../util/validate.js';
 
 /** What to keep with the start of a run. */
@@ -24,6 +29,21 @@ const running = new WeakMap<Tenure, AbortSignal>();
 /** The signal of the lease's active run, or of the lease. */
 export function workSignal(tenure: Tenure): AbortSignal {
   return running.get(tenure) ?? tenure.signal;
+}
+
+/**
+ * Writes only if Redis has no cancellation that this host has yet to hear of. Otherwise it hears of it, which aborts
+ * the run that it concerns, and resolves undefined, as it does when another condition fails.
+ */
+export async function writeUnlessCancelled(
+  tenure: Tenure,
+  event: SessionEvent,
+  expect: Expectation[] = [],
+): Promise<Appended | undefined> {
+  const conditions = running.has(tenure) ? [...expect, fieldIs('cancelSeq', tenure.cancelSeq)] : expect;
+  const stored = await tenure.write([event], { expect: conditions }).catch(ignoring('INVALID_TRANSITION'));
+  if (!stored) tenure.heard({ cancelSeq: await readField(tenure, 'cancelSeq') });
+  return stored;
 }
 
 export async function run<Result>(
@@ -59,26 +79,30 @@ export async function run<Result>(
   tenure.signal.addEventListener('abort', check);
   tenure.watch();
   try {
-    since = Math.min(since, (await tenure.write([{ type: 'in_flight_start', context }])).lastSeq);
-    let result: Result;
+    let ending = false;
+    let start: Appended | undefined;
+    while (!start) start = await writeUnlessCancelled(tenure, { type: 'in_flight_start', context });
+    since = Math.min(since, start.lastSeq);
     try {
       check();
       abort.signal.throwIfAborted();
-      result = await work({ signal: abort.signal, fence: tenure.fence });
-      abort.signal.throwIfAborted();
+      const result = await work({ signal: abort.signal, fence: tenure.fence });
+      ending = true;
+      do abort.signal.throwIfAborted();
+      while (!(await writeUnlessCancelled(tenure, { type: 'in_flight_end', reason: 'clean' })));
+      return result;
     } catch (error) {
       if (abort.signal.reason !== cancelled) {
         // If this cannot be written, the next owner closes the run.
-        await (async () => tenure.write([{ type: 'in_flight_end', reason: 'error' }]))().catch(() => undefined);
+        if (!ending)
+          await (async () => tenure.write([{ type: 'in_flight_end', reason: 'error' }]))().catch(() => undefined);
         throw error;
       }
-      // Left unacknowledged, the input would be offered again and the cancelled turn repeated.
+      // Left unacknowledged, the input would be offered again and the cancelled run repeated.
       tenure.inHand = undefined;
       await tenure.write([{ type: 'in_flight_end', reason: 'cancelled' }], { ack: input });
       throw cancelled;
     }
-    await tenure.write([{ type: 'in_flight_end', reason: 'clean' }]);
-    return result;
   } finally {
     running.delete(tenure);
     tenure.listeners.delete(check);

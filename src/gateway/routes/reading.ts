@@ -2,7 +2,19 @@ import { z } from 'zod';
 import type { ExportFormat, Plan, SessionRecord } from '../../index.js';
 import { pour } from '../http/outlet.js';
 import { type Route, route, SESSION } from '../route.js';
-import { anyObject, opaque, queryFlag, queryList, queryNumber, record, seq, time, tree } from '../schemas.js';
+import {
+  afterTs,
+  anyObject,
+  newestLease,
+  opaque,
+  queryFlag,
+  queryList,
+  queryNumber,
+  record,
+  seq,
+  time,
+  tree,
+} from '../schemas.js';
 
 const PAGE_CHARACTERS = 4 * 1024 * 1024;
 
@@ -39,7 +51,7 @@ export const readingRoutes: Route[] = [
     method: 'GET',
     path: `${SESSION}/events`,
     scope: 'session',
-    query: { after: queryNumber(seq).default(0), limit, types: queryList.optional() },
+    query: { after: queryNumber(seq).default(0), afterTs, limit, types: queryList.optional() },
     answer: page,
     handle: ({ session, query }) => pageOf(session.read({ ...query, limit: query.limit + 1 }), query.limit),
   }),
@@ -49,9 +61,12 @@ export const readingRoutes: Route[] = [
     method: 'GET',
     path: `${SESSION}/input`,
     scope: 'session',
+    lease: 'optional',
     query: { limit },
-    answer: page,
-    handle: ({ session, query }) => pageOf(session.pendingInput(), query.limit),
+    answer: page.extend({ lease: newestLease.optional() }),
+    async handle({ session, lease, query }) {
+      return { ...(await pageOf(lease?.inbox() ?? session.pendingInput(), query.limit)), lease: lease?.token };
+    },
   }),
   route({
     name: 'getMessages',

@@ -67,4 +67,17 @@ export const sessionRoutes: Route[] = [
     empty: 'It is deleted.',
     handle: ({ session, idempotencyKey }) => session.delete({ idempotencyKey }),
   }),
+  route({
+    name: 'retrySessions',
+    summary: 'Retry every failed session that passes the filter.',
+    method: 'POST',
+    path: '/v1/retries',
+    scope: 'write',
+    body: z.strictObject(filterQuery),
+    answer: z.object({
+      retried: z.array(name),
+      skipped: z.array(z.object({ session: name, message: z.string() })).describe('Those that have ended for good.'),
+    }),
+    handle: ({ baton, body }) => baton.retry(body),
+  }),
 ];

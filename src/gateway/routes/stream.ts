@@ -7,7 +7,7 @@ import { nextCursor, offsetOf } from '../live/offsets.js';
 import { sendEvents } from '../live/sse.js';
 import { Refusal } from '../problems.js';
 import { type Route, route, SESSION } from '../route.js';
-import { queryNumber, seq } from '../schemas.js';
+import { afterTs, queryNumber, seq } from '../schemas.js';
 
 // The read side of Durable Streams: https://github.com/durable-streams/durable-streams/blob/main/PROTOCOL.md
 
@@ -53,6 +53,7 @@ export const streamRoutes: Route[] = [
     scope: 'session',
     query: {
       offset: offset.default('-1').describe('`-1`, `now`, or the last seq read. `Last-Event-ID` overrides it.'),
+      afterTs,
       live: z.enum(['long-poll', 'sse']).optional(),
       cursor: queryNumber(seq).optional(),
     },
@@ -63,6 +64,9 @@ export const streamRoutes: Route[] = [
       const from = headers['last-event-id'] ? check(offset, headers['last-event-id'], 'Last-Event-ID') : query.offset;
       const info = await session.info();
       const after = seqAt(from, info.lastSeq, session.id);
+      // It reads nothing, and only checks the record.
+      if (query.afterTs && from === query.offset)
+        await session.read({ after, afterTs: query.afterTs, limit: 0 }).next();
       const cursor = nextCursor(query.cursor);
       const signal = wait();
       if (live === 'sse') {

@@ -3,10 +3,8 @@ import type { Lease } from '../../index.js';
 import { invalid } from '../../util/validate.js';
 import { requireScope } from '../access/callers.js';
 import { type Route, route, SESSION } from '../route.js';
-import { actor, anyObject, appended, event, name, question, seq } from '../schemas.js';
+import { actor, anyObject, appended, event, name, newestLease, question, seq } from '../schemas.js';
 import { MAX_WAIT_MS } from './leases.js';
-
-const newestLease = z.string().describe('Send this one from now on: it notices a failover that has lost this write.');
 
 function refuseGiven(fields: Record<string, unknown>, why: string): void {
   for (const field in fields) {
@@ -51,7 +49,12 @@ export const writingRoutes: Route[] = [
     scope: 'write',
     keyed: true,
     body: z.strictObject({ events: z.array(event), pool: name.optional(), actor: actor.optional() }),
-    answer: appended,
+    answer: appended.extend({
+      failure: z
+        .string()
+        .optional()
+        .describe('The session has been given up, for this reason. The input waits for a retry.'),
+    }),
     handle: ({ session, body: { events, ...options }, idempotencyKey }) =>
       session.send(events, { ...options, idempotencyKey }),
   }),
@@ -131,5 +134,16 @@ export const writingRoutes: Route[] = [
     body: z.strictObject({ reason: z.string().optional(), actor: actor.optional() }),
     answer: z.object({ seq }),
     handle: ({ session, body, idempotencyKey }) => session.cancel({ ...body, idempotencyKey }),
+  }),
+  route({
+    name: 'retrySession',
+    summary: 'Offer a failed session to its pool again.',
+    method: 'POST',
+    path: `${SESSION}/retry`,
+    scope: 'write',
+    keyed: true,
+    body: z.strictObject({ actor: actor.optional() }),
+    answer: z.object({ retried: z.boolean().describe('False when it had not been given up.') }),
+    handle: ({ session, body, idempotencyKey }) => session.retry({ ...body, idempotencyKey }),
   }),
 ];

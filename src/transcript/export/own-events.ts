@@ -20,6 +20,8 @@ export function describeOwnEvent(event: OwnEvent): [label: string, text?: string
       return event.error === undefined ? undefined : ['Handler failed', event.error];
     case 'baton.failed':
       return ['Failed', event.reason];
+    case 'baton.retried':
+      return ['Retried', 'It was offered to its pool again.'];
     case 'baton.handoff_committed': {
       const to = event.toActor ? nameOf(event.toActor) : event.toHost;
       return [event.broadcast ? 'Broadcast' : 'Handed off', joined(to && `to ${to}`, event.note)];

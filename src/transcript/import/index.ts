@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { EVENT_SCHEMAS, isKnownType, type SessionEvent } from '../../model/events.js';
 import { BatonError, type ErrorFacts } from '../../util/errors.js';
-import { assertJson } from '../../util/json.js';
+import { copyJson } from '../../util/json.js';
 import { defined, type Fields, isFields } from '../../util/objects.js';
 import { invalid, validate } from '../../util/validate.js';
 import { chat } from './chat.js';
@@ -57,10 +57,10 @@ function createConverter(format: Format): (record: unknown) => SessionEvent[] {
   const map = format.createMapper();
   return (record) => {
     if (!isFields(record)) throw new BatonError('INVALID_INPUT', 'not a JSON object');
-    assertJson(record, 'record');
+    copyJson(record, 'record');
     const events = withOrigin(format.name, record, map(record));
     for (const event of events) {
-      assertJson(event, event.type);
+      copyJson(event, event.type);
       if (isKnownType(event.type)) validate(EVENT_SCHEMAS[event.type], event, event.type);
     }
     return events;

@@ -37,3 +37,12 @@ test('a late repeat of archive or configure does not undo what came after it', a
   await project.configure({ maxDelegationWidth: 5 });
   expect(await project.configure({ maxDelegationWidth: 3 }, key)).toMatchObject({ maxDelegationWidth: 5 });
 });
+
+test('a report under a token acknowledges the input that the child had, and an earlier token still works', async () => {
+  const { baton } = await deploy();
+  const child = await (await (await baton.create()).acquire()).spawn({ name: 'child', input: input('go') });
+  const { token } = await child.acquire({ onBehalfOf: 'py' });
+  await child.lease(token.slice(0, token.lastIndexOf('.'))).append(note(1));
+  await child.lease(token).report();
+  expect((await child.info()).pendingInput).toBe(false);
+});

@@ -112,3 +112,23 @@ it('closes a run that was left open with no owner, when it is cancelled', async 
   expect(await statusOf(session)).toBe('idle');
   expect(await handoff()).toEqual({ ownerVersion: 1 });
 });
+
+it('once cancel has resolved, no run for earlier input starts, no step of one starts, and none ends clean', async () => {
+  const { baton, join } = await deploy();
+  const other = await join();
+  const called = [];
+  const runs = {
+    before: (lease, cancel) => cancel().then(() => lease.run(() => called.push('run'))),
+    step: (lease, cancel) => lease.run(() => cancel().then(() => lease.step('pay', () => called.push('step')))),
+    end: (lease, cancel) => lease.run(cancel),
+  };
+  for (const [id, run] of Object.entries(runs)) {
+    const session = await baton.create({ id });
+    await session.send({ type: 'user_input', content: 'pay' });
+    // Such a lease hears of nothing by itself.
+    const lease = await session.acquire({ onBehalfOf: 'deaf' });
+    await lease.inbox().next();
+    await expect(run(lease, () => other.session(id).cancel())).rejects.toMatchObject({ code: 'CANCELLED' });
+  }
+  expect(called).toEqual([]);
+});

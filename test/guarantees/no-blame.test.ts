@@ -1,0 +1,113 @@
+// An outage of Redis, a replica or the archive, or a restore, never counts against a session.
+import { once } from 'node:events';
+import { renameSync } from 'node:fs';
+import { expect, onTestFinished, test } from 'vitest';
+import { restore, startWorkers, workOnce } from '../../workers/index.js';
+import { input, mortalLease } from '../core/shorthand.js';
+import { collect, deploy, eventsOf } from '../support/deployment.js';
+import { startProxy } from '../support/proxy.js';
+import { says } from '../support/redis-node.js';
+import { startStandalone } from '../support/servers.js';
+import { until } from '../support/until.js';
+import { answerAs } from './rig.js';
+
+const DURABLE = ['--appendonly', 'yes', '--appendfsync', 'always'];
+const lifecycle = (orphanAfterMs: number) => ({
+  name: 'job',
+  initial: 'running',
+  states: { running: ['done'], done: [] },
+  orphanAfterMs,
+});
+const ofType = (session, type: string) => collect(session.read({ types: [type] }));
+/** Resolves the session's failure, if it has one once it is either answered or given up. */
+const outcomeOf = async (session) =>
+  (await until(() => session.info().then((info) => (info.failure || !info.pendingInput) && info))).failure;
+
+test.each([
+  ['is stopped', (node) => node.kill('SIGSTOP'), (node) => node.kill('SIGCONT')],
+  ['is killed and restarted', (node) => node.kill(), (node) => node.restart()],
+])('a lease that ends while Redis %s is no crash', async (_, begin, end) => {
+  const node = await startStandalone({ args: DURABLE });
+  const { baton } = await deploy({ redis: node.url });
+  const session = await baton.create();
+  const leases = [];
+  baton.serve({ pool: 'chat', ttlMs: 2_000, maxAttempts: 1 }, async (lease) => {
+    if (leases.push(lease) === 1) await once(lease.signal, 'abort');
+    await answerAs('next')(lease);
+  });
+  await session.send(input('hi'), { pool: 'chat' });
+  await until(() => leases.length);
+  await begin(node);
+  await until(() => leases[0].signal.aborted);
+  await end(node);
+  expect(await outcomeOf(session)).toBeUndefined();
+});
+
+test('claims that no replica confirms are no attempts', async () => {
+  const primary = await startStandalone();
+  const replica = await startStandalone({ args: ['--replicaof', '127.0.0.1', String(primary.port)] });
+  await until(() => says(primary, 'state=online', 'INFO', 'replication'));
+  const { baton, join } = await deploy({ redis: primary.url });
+  const host = await join({ durability: 'replicated', timeoutMs: 400 });
+  const session = await baton.create();
+  await replica.kill('SIGSTOP');
+  await session.send(input('hi'), { pool: 'chat' });
+  host.serve({ pool: 'chat', ttlMs: 1_000, maxAttempts: 1 }, answerAs('host'));
+  await until(async () => (await ofType(session, 'baton.acquired')).length >= 2 || (await session.info()).failure);
+  await replica.kill('SIGCONT');
+  expect(await outcomeOf(session)).toBeUndefined();
+});
+
+test('an archive that is away fails no session, even when the handler wraps the error', async () => {
+  const { baton, archive } = await deploy();
+  const session = await baton.create({ events: [input('earlier')] });
+  await workOnce(baton);
+  baton.serve({ pool: 'chat', maxAttempts: 1 }, async (lease) => {
+    await lease.session.messages().catch((cause) => Promise.reject(new Error('no history', { cause })));
+    await answerAs('host')(lease);
+  });
+  renameSync(String(archive), `${archive}.away`);
+  const { lastSeq } = await session.send(input('hi'), { pool: 'chat' });
+  await until(() => session.info().then((info) => info.failure || info.lastSeq >= lastSeq + 6));
+  renameSync(`${archive}.away`, String(archive));
+  expect(await outcomeOf(session)).toBeUndefined();
+});
+
+test("an orphan's time starts again when the reaper can reach Redis again", async () => {
+  const node = await startStandalone();
+  const proxy = await startProxy(node.url);
+  onTestFinished(proxy.stop);
+  const { baton, join } = await deploy({ redis: node.url });
+  const worker = await join({ redis: proxy.url });
+  const session = await baton.create({ lifecycle: lifecycle(1_500) });
+  await (await mortalLease(session)).expire();
+  const expired = Date.now();
+  await until(() => Date.now() > expired + 1_500);
+  const cut = proxy.dropNextReply();
+  const back = Date.now();
+  onTestFinished(startWorkers(worker, { only: ['reaper'] }).close);
+  await cut;
+  const [failed] = await until(
+    async () => (await ofType(session, 'baton.failed')).length && ofType(session, 'baton.failed'),
+  );
+  expect(Date.parse(failed.ts)).toBeGreaterThanOrEqual(back + 1_490);
+});
+
+test('a restored orphan has all its time, and its lost lease is no crash', async () => {
+  const node = await startStandalone();
+  const { baton, join } = await deploy({ redis: node.url });
+  const session = await baton.create({ lifecycle: lifecycle(3_000) });
+  await session.send(input('hi'));
+  await session.acquire({ onBehalfOf: 'gone', pool: 'chat' });
+  await workOnce(baton);
+  await node.client().flushall();
+  await restore(baton);
+  const restored = Date.now();
+  await until(() => Date.now() > restored + 3_000);
+
+  const fresh = await join();
+  await workOnce(fresh, { only: ['reaper'] });
+  fresh.serve({ pool: 'chat', maxAttempts: 1 }, answerAs('fresh'));
+  expect(await outcomeOf(session)).toBeUndefined();
+  expect(await eventsOf(session)).toEqual([input('hi'), { type: 'answer', by: 'fresh' }]);
+});
