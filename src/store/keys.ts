@@ -10,7 +10,7 @@ export interface Partition {
   slot: number;
   /** It names the format, so that a process of format 1 cannot name a key or a channel of this one. */
   prefix: string;
-  /** The prefix of the keys that keep their names in every format: the marker and idempotency keys. */
+  /** The prefix of the keys that an upgrade leaves where they are: the marker, and format 1's idempotency keys. */
   lasting: string;
   /** Set while the partition may be written to: not between the loss of Redis and a restore. */
   ready: string;
