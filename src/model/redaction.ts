@@ -72,7 +72,8 @@ function keep(kept: Kept | undefined, given: unknown, redacted: unknown): unknow
 
 function keptOf(event: SessionEvent): Kept {
   const own = isOwnType(event.type) ? Object.keys(event).filter((field) => !REDACTED_FIELDS.has(field)) : [];
-  const value = isOwnEvent(event, 'baton.value') && KEPT_VALUES.find(([name]) => name.test(event.name))?.[1];
+  const hasValue = isOwnEvent(event, 'baton.value') || isOwnEvent(event, 'baton.value_staged');
+  const value = hasValue && KEPT_VALUES.find(([name]) => name.test(event.name))?.[1];
   const inside = Object.hasOwn(KEPT, event.type) ? (KEPT[event.type] as object) : {};
   return { ...Object.fromEntries(own.map((field) => [field, true])), ...inside, ...(value && { value }) };
 }

@@ -25,8 +25,10 @@ async function alone() {
     await stat('rdb_changes_since_last_save'),
     readdirSync(archive, { recursive: true }).map((path) => [path, statSync(join(archive, String(path))).ctimeMs]),
   ];
+  /** A host announces itself every few seconds, which is a write. */
+  const afterHost = () => deployment.baton.close().then(() => deployment.join());
   const start = () => onTestFinished(startWorkers(deployment.baton, { everyMs: 20, flushMs: 0 }).close);
-  return { ...deployment, redis, lines, stat, writes, start };
+  return { ...deployment, redis, lines, stat, writes, afterHost, start };
 }
 
 async function withFinishedChild(baton: Baton, id: string) {
@@ -101,7 +103,7 @@ describe('with Redis full', () => {
 });
 
 test('a fault that every pass meets in every session is logged in a few lines', async () => {
-  const { baton, redis, lines, start } = await alone();
+  const { baton, redis, lines, stat, start } = await alone();
   const { store } = Baton.runtimeOf(baton);
   for (const n of range(30)) {
     await baton.create({ id: `s${n}` });
@@ -112,30 +114,32 @@ test('a fault that every pass meets in every session is logged in a few lines', 
 
   lines.length = 0;
   await redis.config('SET', 'min-replicas-to-write', '1');
+  const before = await stat('total_connections_received');
   start();
-  const refusals = async () => Number(/NOREPLICAS:count=(\d+)/.exec(await redis.info('errorstats'))?.[1]);
-  await until(async () => lines.some(({ duty }) => duty === 'retention') && (await refusals()) > 60);
+  // Each try of BullMQ opens two connections for each of two duties, so this is the third.
+  await until(async () => (await stat('total_connections_received')) >= before + 12);
   expect(lines.filter(({ duty }) => duty === 'retention')).toMatchObject([{ reply: 'NOREPLICAS' }]);
 });
 
 test('a pass that changes nothing writes nothing, whichever member keeps a tree from deletion', async () => {
-  const { baton, writes } = await alone();
+  const { baton, writes, afterHost } = await alone();
   const asking = await withFinishedChild(baton, 'asking');
   await asking.lease.ask('Publish?');
   await asking.lease.release();
   const parent = await withFinishedChild(baton, 'parent');
   await parent.lease.release();
-  await parent.child.acquire();
+  await mortal(parent.child);
   await baton.project().configure({ retention: { coldAfterMs: 0, deleteAfterMs: 0 } });
   expect((await work(baton)).retention.map(({ session }) => session).sort()).toEqual(['asking~child', 'parent']);
 
+  const worker = await afterHost();
   const before = await writes();
-  expect((await work(baton)).retention).toEqual([]);
+  expect((await work(worker)).retention).toEqual([]);
   expect(await writes()).toEqual(before);
 });
 
 test('a dry run writes nothing, and names the unanswered input that would be deleted', async () => {
-  const { baton, writes } = await alone();
+  const { baton, writes, afterHost } = await alone();
   const { lease, child } = await withFinishedChild(baton, 'lead');
   await lease.release();
   await child.send(input('one more thing'));
@@ -143,8 +147,9 @@ test('a dry run writes nothing, and names the unanswered input that would be del
   await baton.project().configure({ retention: { coldAfterMs: 0, deleteAfterMs: 0 } });
   await work(baton, ['archiver']);
 
+  const worker = await afterHost();
   const before = await writes();
-  const { retention } = await workOnce(baton, { dryRun: true });
+  const { retention } = await workOnce(worker, { dryRun: true });
   expect(await writes()).toEqual(before);
   const deletion = { action: 'delete', tenant: 'default', project: 'default' };
   expect(retention.toSorted((a, b) => a.session.localeCompare(b.session))).toEqual([

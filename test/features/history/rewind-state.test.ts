@@ -131,3 +131,14 @@ it('puts no file back when even the names are too many for a batch', async () =>
   expect(await codeOf(lease.rewind({ to: 0, folder }))).toBe('TOO_LARGE');
   expect(readFileSync(join(folder, 'a'), 'utf8')).toBe('after');
 });
+
+it('redacts a staged value no further than when it was set', async () => {
+  const { baton } = await deploy({ maxBatchBytes, redact: true });
+  const lease = await (await baton.create()).acquire();
+  const todos = [{ id: `ghp_${'a1B2'.repeat(9)}`, content: 'word '.repeat(3_000), status: 'pending' }];
+  await lease.set('todos', todos);
+  await lease.checkpoint();
+  await lease.set('todos', []);
+  await lease.rewind({ to: 0 });
+  expect(await lease.session.get('todos')).toEqual(todos);
+});
