@@ -7,6 +7,8 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 
 const root = new URL('../', import.meta.url);
 const INCLUDE = /^--#include (\S+)$/gm;
+/** A variable that holds a record has one of these names. */
+const FIELD_NAMED = /(?<![\w.])(?:s|child|parent|root|target|record|FIELD)\.([a-z]\w*)/g;
 const captured = (text, pattern) => [...text.matchAll(pattern)].map(([, first]) => first);
 const namesIn = (text, pattern) => captured(text, pattern).flatMap((names) => names.match(/\w+/g) ?? []);
 
@@ -49,11 +51,7 @@ const literalOf = (name) =>
     '" + $& + "',
   );
 const fieldsIn = (names) =>
-  JSON.stringify(
-    [...new Set(names.flatMap((name) => captured(files.get(name).code, /\b(?:s|FIELD)\.([a-z]\w*)/g)))],
-    null,
-    2,
-  );
+  JSON.stringify([...new Set(names.flatMap((name) => captured(files.get(name).code, FIELD_NAMED)))], null, 2);
 
 for (const [name, file] of files) checkIncludes(name, file);
 const scripts = [...files.keys()].filter((name) => !libraries.includes(name));

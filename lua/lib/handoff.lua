@@ -8,8 +8,8 @@
 -- broadcast? }. Returns nothing when it had to unlock instead.
 local function commit_handoff(s, to_host)
   local plan, lock, from_host = cjson.decode(s.lockPlan), s.lock, s.holder or s.lostHolder
-  for _, child in ipairs(plan.children or {}) do
-    if exists(load(s._sid .. '~' .. child.name)) then return unlock(s, 'name_taken') end
+  for _, planned in ipairs(plan.children or {}) do
+    if exists(load(s._sid .. '~' .. planned.name)) then return unlock(s, 'name_taken') end
   end
   end_lock(s, s.ownerVersion + 1)
   s.ownerVersion, s.lastLock, s.lastLockVersion = s.ownerVersion + 1, lock, s.ownerVersion + 1

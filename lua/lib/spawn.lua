@@ -12,11 +12,11 @@ local function require_room(s, count, limits)
   within('width', #words(s.openChildren) + count, limits.width)
 end
 
--- `child` is { name, nonce, created, input?, from?, spawned }: three batches, of which the last is the parent's.
-local function spawn(parent, child)
-  local s = load_over_draft(parent._sid .. '~' .. child.name)
-  create(s, child.nonce, child.created)
-  if child.input then write(s, child.input, child.from) end
+-- `planned` is { name, nonce, created, input?, from?, spawned }: three batches, of which the last is the parent's.
+local function spawn(parent, planned)
+  local s = load_over_draft(parent._sid .. '~' .. planned.name)
+  create(s, planned.nonce, planned.created)
+  if planned.input then write(s, planned.input, planned.from) end
   s.trace = parent.trace
-  write(parent, child.spawned)
+  write(parent, planned.spawned)
 end
