@@ -33,10 +33,11 @@ export class Link {
   readonly #patienceMs: number;
   #closed = false;
 
-  constructor(topology: Topology, timeoutMs: number, availability: Availability) {
+  /** A link that `mayIdle` is closed by a Redis with a `timeout`, so its reconnection is no sign of an outage. */
+  constructor(topology: Topology, timeoutMs: number, availability: Availability, { mayIdle = false } = {}) {
     this.#availability = availability;
     this.#topology = topology;
-    this.#connections = new Connections(topology, (_, again) => again && availability.interrupted());
+    this.#connections = new Connections(topology, (_, again) => again && !mayIdle && availability.interrupted());
     this.#patienceMs = timeoutMs * (1 - STALL_SHARE);
   }
 

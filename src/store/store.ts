@@ -46,6 +46,8 @@ export interface RunOptions {
   sids?: string[];
   /** For a script that can run twice without harm, and whose loss in a failover nobody is told about. */
   housekeeping?: boolean;
+  /** Takes effect once, but does not wait for a replica or the disk, since nobody is told that it is stored. */
+  unconfirmed?: boolean;
   /** Goes by the connection that large appends cannot block. */
   urgent?: boolean;
   /** For a small write that an operator needs in order to make room in a full Redis. */
@@ -105,7 +107,7 @@ export class Store {
     this.doorbell = new Doorbell(topology);
     this.#timeoutMs = timeoutMs;
     this.#data = new Link(topology, timeoutMs, this.availability);
-    this.#control = new Link(topology, timeoutMs, this.availability);
+    this.#control = new Link(topology, timeoutMs, this.availability, { mayIdle: true });
     this.appends = new GroupCommit(this.#data, this.#receipts, topology.clustered ? undefined : this.keys.home);
     this.indexes = new Indexes(this.#data, this.keys, topology.clustered);
     this.namespace = new Namespace(this.#data, this.keys);
@@ -279,7 +281,7 @@ export class Store {
     });
     try {
       const link = urgent ? this.#control : this.#data;
-      const intent = housekeeping && !urgent ? 'other' : 'write';
+      const intent = options.unconfirmed || (housekeeping && !urgent) ? 'other' : 'write';
       const call = { ...scriptCall(script, keys, [body, batch?.events ?? '']), evenWhenFull: options.evenWhenFull };
       return JSON.parse(await link.call(slot, intent, call)) as object;
     } finally {

@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { renameSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
+import { BatonSession } from '../../src/adapters/openai-agents/index.js';
 import { restore, startWorkers, workOnce } from '../../workers/index.js';
 import { input, mortalLease } from '../core/shorthand.js';
 import { collect, deploy, eventsOf } from '../support/deployment.js';
@@ -110,4 +111,36 @@ test('a restored orphan has all its time, and its lost lease is no crash', async
   fresh.serve({ pool: 'chat', maxAttempts: 1 }, answerAs('fresh'));
   expect(await outcomeOf(session)).toBeUndefined();
   expect(await eventsOf(session)).toEqual([input('hi'), { type: 'answer', by: 'fresh' }]);
+});
+
+test('a connection that Redis closed for being idle is no outage, so maxAttempts holds', async () => {
+  const node = await startStandalone();
+  const { baton } = await deploy({ redis: node.url });
+  const [first, second] = [await baton.create(), await baton.create()];
+  const attempts = [];
+  baton.serve({ pool: 'chat', maxAttempts: 1 }, (lease) => {
+    attempts.push(lease.session.id);
+    throw new Error('no');
+  });
+  await first.send(input('hi'), { pool: 'chat' });
+  expect(await outcomeOf(first)).toBe('no');
+
+  const clients = async () => String(await node.client().client('LIST', 'TYPE', 'NORMAL')).match(/cmd=eval/g).length;
+  await node.client().config('SET', 'timeout', '1');
+  await until(async () => (await clients()) === 1);
+  await second.send(input('hi'), { pool: 'chat' });
+  expect(await outcomeOf(second)).toBe('no');
+  expect(attempts).toEqual([first.id, second.id]);
+});
+
+test('an adapter does not take a session that awaits a restore for an empty one', async () => {
+  const node = await startStandalone();
+  const { baton } = await deploy({ redis: node.url });
+  const history = new BatonSession(baton, { sessionId: 's' });
+  await history.addItems([{ role: 'user', content: 'hi' }]);
+  await workOnce(baton);
+  await node.client().flushall();
+  await expect(history.getItems()).rejects.toMatchObject({ reason: 'restore_needed' });
+  await restore(baton);
+  expect(await history.getItems()).toHaveLength(1);
 });

@@ -1,10 +1,14 @@
 // After a failover a seq can be another record's. The replica here is cut off, and then promoted behind the same address.
 import { expect, onTestFinished, test } from 'vitest';
+import { BatonSession } from '../../src/adapters/openai-agents/index.js';
 import { startWorkers } from '../../workers/index.js';
 import { input, note, refusal } from '../core/shorthand.js';
 import { serve } from '../gateway/support.js';
-import { collect } from '../support/deployment.js';
+import { collect, deploy } from '../support/deployment.js';
 import { startFailover } from '../support/failover.js';
+import { says } from '../support/redis-node.js';
+import { startStandalone } from '../support/servers.js';
+import { until } from '../support/until.js';
 
 const ROLLED_BACK = { reason: 'rolled_back' };
 const pending = async (session) => (await collect(session.pendingInput())).map(({ event }) => event.content);
@@ -109,4 +113,46 @@ test('a reader elsewhere notices by the time of its last record', async () => {
     const read = ({ seq, ts }) => api('GET', `/v1/sessions/s/${path}=${seq}&afterTs=${ts}`);
     expect([(await read(kept)).status, (await read(lost)).status]).toEqual([200, 409]);
   }
+});
+
+test('an adapter reads its history again', async () => {
+  const { baton, cutOff, replace } = await setUp();
+  const history = new BatonSession(baton, { sessionId: 's' });
+  const item = (content: string) => ({ role: 'user' as const, content });
+  await history.addItems([item('kept')]);
+  await cutOff();
+  await history.addItems([item('lost'), item('lost too')]);
+  expect(await history.getItems()).toHaveLength(3);
+  await replace();
+  expect(await history.getItems()).toEqual([item('kept')]);
+});
+
+test('a handoff whose lock is lost is rejected, and its preparation undone', async () => {
+  const { session, cutOff, replace } = await setUp();
+  await cutOff();
+  let undone = false;
+  const prepare = async ({ undo }) => {
+    undo(() => (undone = true));
+    await session.info();
+    await replace();
+  };
+  expect(await refusal(session.handoff({ to: { actor: 'bo' }, expectedOwnerVersion: 0, prepare }))).toMatchObject({
+    code: 'HANDOFF_REJECTED',
+    ...ROLLED_BACK,
+  });
+  expect(undone).toBe(true);
+});
+
+test('the inbox does not wait for a replica', async () => {
+  const primary = await startStandalone();
+  const replica = await startStandalone({ args: ['--replicaof', '127.0.0.1', String(primary.port)] });
+  await until(() => says(primary, 'state=online', 'INFO', 'replication'));
+  const { baton, join } = await deploy({ redis: primary.url });
+  const session = await baton.create({ id: 's' });
+  const host = await join({ durability: 'replicated', timeoutMs: 2_000 });
+  const lease = await host.session('s').acquire({ ttlMs: 600_000 });
+  await replica.kill('SIGSTOP');
+  await session.send(input('hi'));
+  expect(await collect(lease.inbox())).toMatchObject([{ event: input('hi') }]);
+  await replica.kill('SIGCONT');
 });

@@ -108,9 +108,16 @@ export class Mirror<State extends Fold> {
   }
 
   async #catchUp(): Promise<void> {
-    if (this.#last && (await ifFound(this.#readOn(this.#last)))) return;
-    this.#forget();
-    if (!(await ifFound(this.#readOn(undefined)))) this.#forget();
+    try {
+      if (this.#last && (await ifFound(this.#readOn(this.#last)))) return;
+      this.#forget();
+      if (!(await ifFound(this.#readOn(undefined)))) this.#forget();
+    } catch (error) {
+      if (!hasCode(error, 'SEQ_CONFLICT')) throw error;
+      // A handle reports a failover once.
+      this.#forget();
+      await this.#catchUp();
+    }
   }
 
   async #readOn(known: { seq: number; ts: string } | undefined): Promise<boolean> {

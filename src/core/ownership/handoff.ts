@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { failureText } from '../../model/batch.js';
+import type { SessionRecord } from '../../model/events.js';
 import { isOwnEvent } from '../../model/own-events.js';
 import type { KeyScope } from '../../store/store.js';
 import type { AnswerOf, HandoffState, LeaseProof, RequestOf } from '../../store/transitions.js';
 import { BatonError, hasCode, messageOf } from '../../util/errors.js';
 import type { Log } from '../log/log.js';
-import { readRecords } from '../log/read.js';
+import { foldRecords } from '../log/read.js';
 import type { Holder } from './holder.js';
 import { LockWatch } from './lock-watch.js';
 import type { Tenure } from './tenure.js';
@@ -129,13 +130,13 @@ async function lockAndCommit(
 async function conclude(log: Log<Holder>, { lock, lockSeq }: Locked, undo: UndoStack, cause: unknown): Promise<number> {
   const session = log.ref.id;
   const types = ['baton.handoff_committed', 'baton.handoff_unlocked'];
-  let reason = 'rolled_back';
-  for await (const { event, ownerVersion } of readRecords(log, { after: lockSeq, types })) {
-    if (event.lock !== lock) continue;
-    if (!isOwnEvent(event, 'baton.handoff_unlocked')) return ownerVersion;
-    reason = event.reason;
-    break;
-  }
+  let end: SessionRecord | undefined;
+  // Not `readRecords`, which may refuse `lockSeq` after a failover. The lock's id tells whether it was lost.
+  await foldRecords(log, { after: lockSeq, types }, (record) => {
+    if (record.event.lock === lock) end ??= record;
+  });
+  if (end?.event.type === 'baton.handoff_committed') return end.ownerVersion;
+  const reason = end && isOwnEvent(end.event, 'baton.handoff_unlocked') ? end.event.reason : 'rolled_back';
   const subject = `The handoff of session ${JSON.stringify(session)}`;
   const error =
     reason === 'timeout'

@@ -46,7 +46,7 @@ async function readableEnd(tenure: Tenure, inputSeq: number): Promise<number> {
   if (inputSeq <= tenure.knownSeq) return inputSeq;
   const { runtime, ref } = tenure;
   const tie = async (): Promise<AnswerOf<'inbox'>> =>
-    tenure.inOrder((lease) => runtime.store.run('inbox', ref, { lease }));
+    tenure.inOrder((lease) => runtime.store.run('inbox', ref, { lease }, { unconfirmed: true }));
   return (await tie().catch(ignoring('LEASE_LOST')))?.inputSeq ?? 0;
 }
 
