@@ -14,8 +14,20 @@
 local function collect(generation, tree)
   local children = {}
   for _, s in ipairs(generation) do tree[#tree + 1] = s end
-  for _, sid in ipairs(child_sids(generation, 'children')) do children[#children + 1] = peek(sid) end
+  for _, sid in ipairs(child_sids(generation, 'children')) do
+    local child = peek(sid)
+    -- If the child was lost, a session that someone has since created under its id is not of this tree.
+    if child and child.parent then children[#children + 1] = child end
+  end
   return #children > 0 and collect(children, tree) or tree
+end
+
+-- A restore may have found a child in the archive and not its parent, whose id a later session may have taken.
+local function is_linked(s)
+  local parent = s.parent and load(s.parent)
+  if not parent then return false end
+  if is_cold(parent) then return cjson.decode(redis.call('HGET', COLD, parent._sid))[1] < s.incarnation end
+  return parent['child:' .. string.sub(s._sid, #parent._sid + 2)]
 end
 
 return transact(function()
@@ -23,8 +35,7 @@ return transact(function()
   if request.incarnation and root.incarnation == request.incarnation then return { deleted = array({ discard(root) }) } end
   root = open()
   if request.incarnation then refuse('NOT_FOUND', root) end
-  -- A restore may have found a child in the archive and not its parent.
-  local linked = root.parent and exists(load(root.parent))
+  local linked = is_linked(root)
   if linked and request.idleBefore then return { obstacle = 'sub_session' } end
   if linked then refuse('INVALID_TRANSITION', root, { reason = 'linked' }) end
 

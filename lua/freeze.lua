@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Moves an idle session out of Redis, but for a row. Without `row` it only says whether it could.
 --
--- Request  idleBefore, dryRun?, restoring?, and once the snapshot is in the archive: row, incarnation, chain
+-- Request  idleBefore, dryRun?, and once the snapshot is in the archive: row, incarnation, chain
 -- Answers  {} or { obstacle }
 -- Refuses  NOT_READY
 --#include index

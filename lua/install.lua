@@ -4,8 +4,10 @@
 --
 -- Request  part (counted from 0), effects
 --          last?: this part completes it
---          row?: the cold row that it replaces; without one, the session must not exist
+--          row? or replaces?: the cold row, or the { incarnation, lastSeq } of the record, that it takes the place of.
+--          With neither, the session must not exist
 --          unknown?: names and values of fields that a newer Baton wrote
+-- Answers  { installed } after the last part, unless the session is not as expected or its partition has been opened
 --#include effects
 --#include index
 --#include record
@@ -25,10 +27,17 @@ return transact(function()
     save(scratch_key, s)
     return defer('PEXPIRE', scratch_key, SCRATCH_MS)
   end
-  if target.incarnation or (redis.call('HGET', COLD, s._sid) or nil) ~= request.row then
-    return defer('UNLINK', scratch_key)
-  end
+  local expected = request.replaces or { incarnation = false, lastSeq = 0 }
+  local as_expected = target.incarnation == expected.incarnation and target.lastSeq == expected.lastSeq
+    and (redis.call('HGET', COLD, s._sid) or nil) == request.row
+  if not as_expected or (not request.row and redis.call('EXISTS', READY) == 1) then return defer('UNLINK', scratch_key) end
 
+  if request.replaces then
+    reindex(INDEX, target.entries, {})
+    defer('UNLINK', s._key, s._stream)
+    defer('ZREM', UNARCHIVED, s._sid)
+    s._orders.publish = true
+  end
   if request.part > 0 then
     defer('RENAME', scratch_key, s._key)
     defer('PERSIST', s._key)
@@ -39,4 +48,5 @@ return transact(function()
   s.parts, s.entries = 0, request.row and table.concat(entries_of(s, true), '\n') or false
   track(s)
   after_commit(function() publish(request.prefix .. 'log:' .. s._sid, '') end)
+  return { installed = true }
 end)

@@ -6,7 +6,7 @@
 --            follow    new batches are pushed to followers for the next `ms`
 --            flush     no other archiver is given the session for the next `ms`, unless that is 0
 --            hurry     the archiver is asked to flush at once
--- Answers  { 'hot', incarnation, lastSeq, archivedSeq, chain, draft, batches }, { 'cold', row }, { 'busy' },
+-- Answers  { 'hot', incarnation, lastSeq, archivedSeq, chain, draft, batches, receipts }, { 'cold', row }, { 'busy' },
 --          { 'absent' } or { 'not_ready' }. Batches are a head and its events each, and are left out when the
 --          seq after `after` is already in the archive. They are not joined: Lua hashes every string that it makes.
 --#include clock
@@ -38,7 +38,7 @@ end
 
 local last_seq, archived_seq = tonumber(held[2]), tonumber(held[3]) or 0
 if after < 0 then after = archived_seq end
-local parts, bytes = {}, 0
+local parts, receipts, bytes = {}, {}, 0
 -- Sizes are unknown until read, so a long tail is read in steps that grow, but not far: the next may be large.
 local count = (tonumber(held[6]) or 0) <= max_bytes and 10000 or 1
 while after >= archived_seq and after < last_seq and bytes < max_bytes do
@@ -48,10 +48,11 @@ while after >= archived_seq and after < last_seq and bytes < max_bytes do
     local fields = entry[2]
     parts[#parts + 1] = fields[2]
     parts[#parts + 1] = fields[4]
+    if purpose == 'flush' then receipts[#receipts + 1] = fields[6] end
     bytes = bytes + #fields[2] + #fields[4]
   end
   after = tonumber(string.match(entries[#entries][1], '^%d+'))
   count = math.max(1, math.min(2 * count, 32, math.ceil((max_bytes - bytes) * #parts / (2 * bytes))))
 end
 run_deferred()
-return { 'hot', held[1], last_seq, archived_seq, held[4] or '', held[5] and 1 or 0, parts }
+return { 'hot', held[1], last_seq, archived_seq, held[4] or '', held[5] and 1 or 0, parts, receipts }

@@ -15,7 +15,7 @@ return transact(function()
   s.strikes = 0
   local child = load(s._sid .. '~' .. request.child.name)
   if child.parent ~= s._sid then return spawn(s, request.child) end
-  -- A restore found the child in the archive, but not the parent's note of it.
+  -- A restore found the child in the archive, but not the parent, which has been created anew.
   write(s, request.child.spawned)
   open_children(s)
 end)

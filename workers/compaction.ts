@@ -47,6 +47,8 @@ export async function compact(pass: Pass, quietMs: number): Promise<void> {
     });
   }
   if (performance.now() - (sweptAt.get(archive) ?? -Infinity) < ABANDONED_AFTER_MS) return;
+  // For the notes of processes that end before they have written enough to merge them.
+  await archive.journal.merge();
   await archive.storage.sweep(ABANDONED_AFTER_MS).catch((error: unknown) => {
     if (!hasCode(error, 'UNAVAILABLE') || error.reason !== SWEEP_DENIED) throw error;
     // Abandoned uploads cost only storage, and a bucket's lifecycle rule may remove them instead.

@@ -1,4 +1,7 @@
 import { purge } from '../src/core/log/delete.js';
+import { sidOf } from '../src/model/names.js';
+import type { Deletion } from '../src/store/indexes.js';
+import { groupBy } from '../src/util/concurrent.js';
 import { ignoring } from '../src/util/errors.js';
 import type { Pass } from './pass.js';
 
@@ -17,11 +20,16 @@ export async function reap(pass: Pass): Promise<void> {
       if (await store.run('reap', ref, request, { housekeeping: true }).catch(ignoring('READ_ONLY'))) report.reaped++;
     });
   }
-  for await (const deletion of store.indexes.deletions(await store.indexes.now())) {
+  const deletions: Deletion[] = [];
+  for await (const deletion of store.indexes.deletions(await store.indexes.now())) deletions.push(deletion);
+  const trees = groupBy(deletions, (each) => ('log' in each ? sidOf(each.log).split('~', 1)[0] : each.entry));
+  for (const tree of trees.values()) {
     if (pass.stopped) return;
-    await purge(runtime, deletion).then(
-      () => report.reaped++,
-      (error: unknown) => pass.failed('reaper', error),
-    );
+    try {
+      await purge(runtime, tree);
+      report.reaped += tree.length;
+    } catch (error) {
+      pass.failed('reaper', error);
+    }
   }
 }

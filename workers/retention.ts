@@ -1,3 +1,4 @@
+import { incarnationsOf } from '../src/core/log/cold.js';
 import { deleteLog } from '../src/core/log/delete.js';
 import { type Log, sibling, type Writer } from '../src/core/log/log.js';
 import { freeze, obstacleTo } from '../src/core/upkeep/freeze.js';
@@ -109,7 +110,12 @@ async function deleteTree(log: Log, idleBefore: number, dryRun: boolean): Promis
   const ofRoot = await inRedis(log);
   if (ofRoot) return { obstacle: ofRoot };
   const tree = await readTree(log);
-  if (tree.info.lineage) return { obstacle: 'sub_session' };
+  const { lineage } = tree.info;
+  if (lineage) {
+    const [own = '', parent] = await incarnationsOf(log.runtime.store, [log.ref, sibling(log, lineage.parent).ref]);
+    // A restore may have found it without its parent. Then it is a tree of its own.
+    if (parent !== undefined && parent < own) return { obstacle: 'sub_session' };
+  }
   const membersOf = (node: SessionTree): SessionInfo[] => [node.info, ...node.children.flatMap(membersOf)];
   const members = membersOf(tree);
   if (members.some(({ updatedAt }) => Date.parse(updatedAt) > idleBefore)) return { obstacle: 'not_idle' };

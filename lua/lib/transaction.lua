@@ -13,7 +13,7 @@
 --
 -- KEYS   receipt, idempotency receipt, the same as format 1 named it, ready, index, cold, unarchived,
 --        then a record and a stream for each session
--- ARGV   the request as JSON: { prefix, sessions, receipt?, keyed?, dryRun?, ... }, then the events of its batch, if any
+-- ARGV   the request as JSON: { prefix, sessions, receipt?, keyed?, dryRun?, restoring?, ... }, then its events, if any
 -- Answers JSON: the script's own, or { refused, sid, ...facts }. COLD asks for a thaw and NEEDS for more keys.
 
 local RECEIPT, KEY_RECEIPT, OLD_KEY_RECEIPT, READY, INDEX, COLD, UNARCHIVED = unpack(KEYS, 1, 7)
@@ -65,8 +65,10 @@ local function is_cold(s)
   return not s.incarnation and redis.call('HEXISTS', COLD, s._sid) == 1
 end
 
+local ready = request.restoring
 local function require_ready()
-  if not request.restoring and redis.call('EXISTS', READY) == 0 then refuse('NOT_READY') end
+  ready = ready or redis.call('EXISTS', READY) == 1
+  if not ready then refuse('NOT_READY') end
 end
 
 -- Adds a batch { count, effects, events? } to the log, and returns its first seq. `from` marks it as not the owner's.
@@ -91,7 +93,7 @@ end
 local function store_batches(s)
   local before = s.unarchivedBytes
   for _, batch in ipairs(s._batches) do
-    defer('XADD', s._stream, digits(batch[1]) .. '-0', 'head', batch[2], 'events', batch[3])
+    defer('XADD', s._stream, digits(batch[1]) .. '-0', 'head', batch[2], 'events', batch[3], unpack(batch, 4))
     s.unarchivedBytes = s.unarchivedBytes + #batch[3]
     if s.followedUntil > now then
       push_to_followers(request.prefix .. 'log:' .. s._sid, s.incarnation, batch[2], batch[3])
@@ -111,6 +113,8 @@ end
 
 local function commit_session(s)
   local orders = s._orders
+  -- The archive may have other records under the next numbers.
+  if orders.remove or #s._batches > 0 then require_ready() end
   if orders.remove then
     reindex(INDEX, orders.entries, {})
     defer('UNLINK', s._key, s._stream)
@@ -150,15 +154,27 @@ local function as_repeat(answer)
   return answer == '{}' and marks or string.sub(marks, 1, -2) .. ',' .. string.sub(answer, 2)
 end
 
+-- A receipt goes with its batch to the journal, so that it comes back if the archive brings the batch back.
+local function attach_receipt(key, lifetime_ms, value)
+  local batches = load(request.sessions[1])._batches
+  local batch = batches[#batches]
+  if not batch then return end
+  batch[4], batch[5] = 'receipt', cjson.encode({ string.sub(key, #request.prefix + 1), digits(now + lifetime_ms), value })
+end
+
 local function prepare(transition, key_outlives_session)
   local answer, repeated = decide(transition, key_outlives_session)
   if repeated then return as_repeat(answer) end
   if request.dryRun then return answer end
+  if request.keyed then
+    local receipt = (load(request.sessions[1]).incarnation or '') .. ' ' .. answer
+    after_commit(function() defer('SET', KEY_RECEIPT, receipt, 'PX', IDEMPOTENCY_MS) end)
+    attach_receipt(KEY_RECEIPT, IDEMPOTENCY_MS, receipt)
+  elseif request.receipt then
+    attach_receipt(RECEIPT, RECEIPT_MS, request.receipt .. ' {"refused":"ANSWER_LOST"}')
+  end
   for _, s in ipairs(load_order) do commit_session(s) end
   for _, step in ipairs(after_commits) do step() end
-  if request.keyed then
-    defer('SET', KEY_RECEIPT, (load(request.sessions[1]).incarnation or '') .. ' ' .. answer, 'PX', IDEMPOTENCY_MS)
-  end
   return answer
 end
 

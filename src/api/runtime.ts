@@ -11,7 +11,7 @@ import { Renewals } from '../core/ownership/renewals.js';
 import type { Server } from '../core/ownership/server.js';
 import type { Tenure } from '../core/ownership/tenure.js';
 import { Telemetry } from '../core/telemetry.js';
-import { joinDeployment, requireSafeServers } from '../core/upkeep/deployment.js';
+import { Deployment, requireSafeServers } from '../core/upkeep/deployment.js';
 import type { BatchRules } from '../model/batch.js';
 import { closed, RESTORE_NEEDED } from '../store/refusals.js';
 import { Store } from '../store/store.js';
@@ -26,6 +26,7 @@ export class Runtime implements Holder {
   readonly telemetry: Telemetry;
   readonly renewals: Renewals;
   readonly presence: Presence;
+  readonly deployment: Deployment;
   readonly tenures = new Set<Tenure>();
   readonly servers = new Set<Server>();
   readonly #closing = new AbortController();
@@ -41,9 +42,8 @@ export class Runtime implements Holder {
     this.telemetry = telemetry;
     this.renewals = new Renewals(store);
     this.presence = new Presence(this);
+    this.deployment = new Deployment(this, telemetry.logger);
     setMaxListeners(0, this.closing);
-    store.archiveAccess = { thaw: (ref) => thaw({ runtime: this, ref }), rejoin: () => joinDeployment(store, archive) };
-    telemetry.gauge('leases', () => this.tenures.size);
   }
 
   static async open(given: ConnectOptions): Promise<{ runtime: Runtime; tenant: string }> {
@@ -56,16 +56,20 @@ export class Runtime implements Holder {
     const telemetry = await Telemetry.open(host, options.logger, options.metrics);
     const archive = await Archive.open(options.archive);
     const store = await Store.open(options);
+    const runtime = new Runtime(store, archive, host, { maxBatchBytes: options.maxBatchBytes, redact }, telemetry);
+    const { deployment } = runtime;
     try {
       const servers = await store.servers();
       requireSafeServers(servers);
       store.requireDurability(options.durability, servers);
-      if (!(await joinDeployment(store, archive))) telemetry.logger?.warn(RESTORE_NEEDED);
+      if (!(await deployment.join())) telemetry.logger?.warn(RESTORE_NEEDED);
     } catch (error) {
       store.close();
       throw error;
     }
-    const runtime = new Runtime(store, archive, host, { maxBatchBytes: options.maxBatchBytes, redact }, telemetry);
+    store.archiveAccess = { thaw: (ref) => thaw({ runtime, ref }), rejoin: () => deployment.join() };
+    store.checkServers(() => deployment.catchUp());
+    telemetry.gauge('leases', () => runtime.tenures.size);
     return { runtime, tenant: options.tenant };
   }
 

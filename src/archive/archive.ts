@@ -1,8 +1,9 @@
-import { z } from 'zod';
 import type { LogName } from '../model/names.js';
+import { forEachConcurrently } from '../util/concurrent.js';
 import { invalid } from '../util/validate.js';
 import { DiskStorage } from './disk.js';
-import { SessionFolder } from './folder.js';
+import { readTombstone, SessionFolder, type Tombstone } from './folder.js';
+import { Journal } from './journal.js';
 import { incarnationOf, MARKER_FILE, sessionFolder, TOMBSTONE_FOLDER } from './layout.js';
 import type { S3Options } from './s3-options.js';
 import { markerGone, readWhole, type Storage } from './storage.js';
@@ -10,15 +11,17 @@ import { markerGone, readWhole, type Storage } from './storage.js';
 /** A folder, an `s3://bucket/prefix` URL, or that URL with settings. */
 export type ArchiveSource = string | S3Options;
 
-const tombstoneSchema = z.object({ folder: z.string().refine((folder) => incarnationOf(folder) !== undefined) });
+const TOMBSTONES_AT_ONCE = 64;
 
-/** All the files of a deployment: a marker, and a folder for each tenant. */
+/** All the files of a deployment: a marker, a journal, and a folder for each tenant. */
 export class Archive {
   readonly storage: Storage;
+  readonly journal: Journal;
   #established = false;
 
   constructor(storage: Storage) {
     this.storage = storage;
+    this.journal = new Journal(storage);
   }
 
   static async open(source: ArchiveSource): Promise<Archive> {
@@ -54,6 +57,21 @@ export class Archive {
     return new SessionFolder(this.storage, sessionFolder(name, incarnation));
   }
 
+  folderAt(path: string): SessionFolder {
+    return new SessionFolder(this.storage, path);
+  }
+
+  async tombstones(tenantFolder: string): Promise<Tombstone[]> {
+    const found: Tombstone[] = [];
+    const folder = `${tenantFolder}/${TOMBSTONE_FOLDER}`;
+    const files = (await this.storage.list(folder)).files.filter((file) => /^[0-9a-f]{20,}\.json$/.test(file));
+    await forEachConcurrently(files, TOMBSTONES_AT_ONCE, async (file) => {
+      const tombstone = await readTombstone(this.storage, `${folder}/${file}`);
+      if (tombstone) found.push(tombstone);
+    });
+    return found;
+  }
+
   /** The tenants' folders, and whatever else lies beside them, such as `lost+found`. */
   async tenantFolders(): Promise<string[]> {
     return (await this.storage.list('')).folders.filter((name) => /^[a-z0-9_-]+(\.[0-9a-f]{32})?$/.test(name));
@@ -84,7 +102,7 @@ export class Archive {
 
   /** Removes again the folder that a tombstone names. */
   async sweepUnder(tombstone: string): Promise<void> {
-    const bytes = await readWhole(this.storage, tombstone);
-    if (bytes) await this.storage.removeFolder(tombstoneSchema.parse(JSON.parse(bytes.toString())).folder);
+    const { folder } = (await readTombstone(this.storage, tombstone)) ?? {};
+    if (folder) await this.storage.removeFolder(folder);
   }
 }

@@ -33,14 +33,17 @@ export function tipsOf(segments: Segment[]): Segment[] {
 }
 
 /** The end of the branch that was written last. After a failover, that is the one that went on. */
-export async function latestTip(folder: SessionFolder, segments: Segment[]): Promise<Watermark | undefined> {
+export async function latestTip(
+  folder: SessionFolder,
+  segments: Segment[],
+): Promise<(Watermark & { branches: number }) | undefined> {
   const tips: Segment[] = [];
   // A racing archiver's shorter copy is no branch, and must not win by a clock that has stepped back.
   for (const tip of tipsOf(segments)) if (!(await folder.passing(segments, tip.lastSeq, tip.chain))) tips.push(tip);
-  if (tips.length < 2) return tips[0] && endOf(tips[0]);
+  if (tips.length < 2) return tips[0] && { ...endOf(tips[0]), branches: 1 };
   const dated = await Promise.all(
     tips.map(async (tip) => ({ tip, time: Date.parse((await recordAt(folder, tip, tip.lastSeq)).ts) })),
   );
   const [latest] = dated.sort((a, b) => b.time - a.time || b.tip.lastSeq - a.tip.lastSeq);
-  return latest && endOf(latest.tip);
+  return latest && { ...endOf(latest.tip), branches: tips.length };
 }

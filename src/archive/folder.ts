@@ -1,12 +1,33 @@
+import { z } from 'zod';
 import { lastSeqOf, type Page, type Watermark } from '../model/lines.js';
 import { groupBy } from '../util/concurrent.js';
 import { hasCode } from '../util/errors.js';
 import { seal, unseal } from './chain.js';
-import { linkOf, type Segment, segmentOf, segmentsIn, snapshotFile, tombstoneOf } from './layout.js';
+import { incarnationOf, linkOf, type Segment, segmentOf, segmentsIn, snapshotFile, tombstoneOf } from './layout.js';
 import { damaged, readSegment } from './segment-reader.js';
 import { MissingFile, readWhole, type Storage } from './storage.js';
 
 const LISTINGS_BEFORE_DAMAGE = 3;
+
+const tombstoneSchema = z.object({
+  folder: z.string().refine((folder) => incarnationOf(folder) !== undefined),
+  /** The `logDigest` of its id, and when it was deleted, in microseconds. Format 1 wrote neither. */
+  log: z.string().optional(),
+  at: z.int().optional(),
+});
+
+/** What a delete leaves. */
+export type Tombstone = z.infer<typeof tombstoneSchema>;
+
+/** Being there is what makes a tombstone, so one that cannot be read still says that its incarnation is deleted. */
+export async function readTombstone(storage: Storage, path: string): Promise<Tombstone | undefined> {
+  const bytes = await readWhole(storage, path);
+  try {
+    return bytes && tombstoneSchema.parse(JSON.parse(bytes.toString()));
+  } catch {
+    return { folder: path.replace(/\/([0-9a-f]+)\.json$/, '/.$1') };
+  }
+}
 
 /** A segment, as far as it is on the branch being read. */
 export interface Piece {
@@ -120,14 +141,19 @@ export class SessionFolder {
     }
   }
 
+  tombstone(): Promise<Tombstone | undefined> {
+    return readTombstone(this.storage, tombstoneOf(this.path));
+  }
+
   async isDeleted(): Promise<boolean> {
-    return (await readWhole(this.storage, tombstoneOf(this.path))) !== undefined;
+    return (await this.tombstone()) !== undefined;
   }
 
   /** The tombstone comes first, so that a restore never brings back what is half removed. */
-  async delete(): Promise<void> {
+  async delete(log: string, at: number): Promise<void> {
+    const tombstone: Tombstone = { folder: this.path, log, at };
     const bury = (): Promise<void> =>
-      this.storage.write(tombstoneOf(this.path), Buffer.from(`${JSON.stringify({ folder: this.path })}\n`));
+      this.storage.write(tombstoneOf(this.path), Buffer.from(`${JSON.stringify(tombstone)}\n`));
     await bury().catch(async (error: unknown) => {
       if (!hasCode(error, 'STORE_FULL')) throw error;
       // On a full disk, only removing the files makes room for it.

@@ -1,9 +1,11 @@
 import { createHash } from 'node:crypto';
 import type { Watermark } from '../model/lines.js';
-import type { LogName } from '../model/names.js';
+import { type LogName, sidOf } from '../model/names.js';
 
 export const MARKER_FILE = 'baton.json';
 export const TOMBSTONE_FOLDER = 'deleted';
+/** No tenant's folder can have this name. */
+export const JOURNAL_FOLDER = 'baton.journal';
 const SLUG_CHARACTERS = 48;
 const LINK_DIGITS = 8;
 
@@ -39,6 +41,16 @@ export function sessionFolder({ tenant, id }: LogName, incarnation: string): str
 /** The incarnation that a session's folder belongs to, if it is such a folder. */
 export function incarnationOf(folder: string): string | undefined {
   return /\/[^/]*\.([0-9a-f]{20,})$/.exec(folder)?.[1];
+}
+
+/** When an incarnation began, in microseconds by Redis's clock. */
+export function createdAtOf(incarnation: string): number {
+  return Number.parseInt(incarnation.slice(0, 13), 16);
+}
+
+/** Stands for an id where the id must not be kept. */
+export function logDigest(name: LogName): string {
+  return createHash('sha256').update(sidOf(name)).digest('hex').slice(0, 32);
 }
 
 export function tombstoneOf(folder: string): string {

@@ -2,6 +2,8 @@ import { z } from 'zod';
 import { tooLarge } from '../util/errors.js';
 import { validate } from '../util/validate.js';
 
+/** How many hash tags a namespace's logs are spread over. */
+export const PARTITION_COUNT = 64;
 const MAX_NAME_BYTES = 512;
 
 /** Ids, tenants, projects, hosts, pools and keys: any non-empty, well-formed text. */

@@ -101,8 +101,32 @@ export class Indexes {
     }
   }
 
-  async *deletions(dueBy: number): AsyncGenerator<Deletion> {
-    for await (const page of this.#pages('[X ', `(X ${stamp(dueBy)}!`)) {
+  /** The sessions of some partitions, of one tenant or of all, each with the microsecond of its creation. */
+  async *created(partitions: Partition[], tenant?: string): AsyncGenerator<Omit<Due, 'entry'>[]> {
+    const range = tenant === undefined ? under('L') : under('L', escapeName(tenant));
+    for await (const page of this.#pages(...range, partitions)) {
+      yield page.map(([entry]) => {
+        const [, owner, time = '', id] = entry.split(' ');
+        return { ref: this.#keys.fromSid(`${owner}/${id}`), at: Number.parseInt(time, 16) };
+      });
+    }
+  }
+
+  /** The times under which retention lists a cold session. */
+  async retentionTimes(ref: Ref, project: string): Promise<{ idleSince?: number; finishedAt?: number }> {
+    const timeIn = async (letter: string): Promise<number | undefined> => {
+      const range = under(letter, escapeName(ref.tenant), escapeName(project));
+      for await (const page of this.#pages(...range, [ref.partition])) {
+        const own = page.find(([entry]) => entry.endsWith(` ${escapeName(ref.id)}`));
+        if (own) return this.#due(own[0], ref.tenant).at;
+      }
+      return undefined;
+    };
+    return { idleSince: await timeIn(LETTERS.cold), finishedAt: await timeIn(LETTERS.finished) };
+  }
+
+  async *deletions(dueBy: number, partitions?: Partition[]): AsyncGenerator<Deletion> {
+    for await (const page of this.#pages('[X ', `(X ${stamp(dueBy)}!`, partitions)) {
       for (const [entry, partition] of page) yield deletionOf(entry, partition);
     }
   }
@@ -153,11 +177,14 @@ export class Indexes {
     return { ref, at: Number(at), entry };
   }
 
-  async *#pages(low: string, high: string): AsyncGenerator<[entry: string, partition: Partition][]> {
+  async *#pages(
+    low: string,
+    high: string,
+    partitions: Partition[] = this.#keys.partitions,
+  ): AsyncGenerator<[entry: string, partition: Partition][]> {
     const limit = 100;
-    const { partitions } = this.#keys;
     const first = await this.#scan(partitions, 'index', limit, 'BYLEX', [low, high]);
-    let pages = partitions.map((partition) => ({ partition, entries: first[partition.number] ?? [] }));
+    let pages = partitions.map((partition, at) => ({ partition, entries: first[at] ?? [] }));
     while (pages.some(({ entries }) => entries.length > 0)) {
       yield pages.flatMap(({ partition, entries }) => entries.map((entry): [string, Partition] => [entry, partition]));
       const unfinished = pages.filter(({ entries }) => entries.length === limit);

@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { escapeName, type LogName, parseSid, sidOf } from '../model/names.js';
+import { escapeName, type LogName, PARTITION_COUNT, parseSid, sidOf } from '../model/names.js';
 
-export const PARTITION_COUNT = 64;
 const SLOT_COUNT = 16_384;
 
 /** One hash tag. Every key of a session's tree, and every index that names it, is in its partition. */
@@ -12,8 +11,10 @@ export interface Partition {
   prefix: string;
   /** The prefix of the keys that an upgrade leaves where they are: the marker, and format 1's idempotency keys. */
   lasting: string;
-  /** Set while the partition may be written to: not between the loss of Redis and a restore. */
+  /** Set while the partition may be written to: not while Redis may lack what the archive has. */
   ready: string;
+  /** See lua/lib/position.lua. */
+  position: string;
   index: string;
   cold: string;
   unarchived: string;
@@ -56,13 +57,14 @@ export class Keys {
       const number = Math.floor((slot * PARTITION_COUNT) / SLOT_COUNT);
       if (this.partitions[number]) continue;
       const [prefix, lasting] = [`${base}:{${tag}}{2}:`, `${base}:{${tag}}:`];
-      const [ready, index, cold, unarchived] = [
+      const [ready, position, index, cold, unarchived] = [
         `${prefix}ready`,
+        `${prefix}position`,
         `${prefix}index`,
         `${prefix}cold`,
         `${prefix}unarchived`,
       ];
-      this.partitions[number] = { number, slot, prefix, lasting, ready, index, cold, unarchived };
+      this.partitions[number] = { number, slot, prefix, lasting, ready, position, index, cold, unarchived };
       found++;
     }
     this.home = this.partitions[0] as Partition;

@@ -7,6 +7,7 @@ import type { Barrier } from './durability.js';
 import type { ArgumentsOf, PlainScript, ReplyOf } from './plain-scripts.js';
 import { scriptFailed } from './refusals.js';
 import { callScript, type ScriptCall, scriptCall } from './script-call.js';
+import type { ServerCheck } from './server-check.js';
 import { type Topology, unreachable } from './topology.js';
 
 /** The share of the timeout for which one attempt may go unanswered. */
@@ -27,6 +28,7 @@ export type Intent = 'write' | 'other';
 /** Sends commands, and sends them again until they are answered or time is up. Receipts make that safe. */
 export class Link {
   barrier: Barrier | undefined;
+  serverCheck: ServerCheck | undefined;
   readonly #topology: Topology;
   readonly #connections: Connections;
   readonly #availability: Availability;
@@ -53,22 +55,35 @@ export class Link {
   }
 
   call<Reply = string>(slot: number, intent: Intent, call: ScriptCall): Promise<Reply> {
-    return this.send(slot, intent, (redis, unknownScript) => callScript(redis, call, unknownScript) as Promise<Reply>);
+    return this.send(
+      slot,
+      intent,
+      (redis, unknownScript) => callScript(redis, call, unknownScript) as Promise<Reply>,
+      call.script === 'append',
+    );
   }
 
   async send<Reply>(
     slot: number,
     intent: Intent,
     command: (redis: Redis, unknownScript: boolean) => Promise<Reply>,
+    isAppend = false,
   ): Promise<Reply> {
     const started = performance.now();
     let mayHaveRun = false;
+    let rollbacks: number | undefined;
     let unknownScript = false;
     for (let attempt = 0; ; attempt++) {
       let redis: Redis | undefined;
+      let sent = false;
       let failure: unknown;
       try {
         redis = this.#connections.ready(slot) ?? (await this.#connections.open(slot));
+        const check = this.serverCheck?.pending(redis, slot, isAppend);
+        if (check) await check;
+        if (mayHaveRun && rollbacks !== this.serverCheck?.rollbacks(isAppend)) break;
+        rollbacks = this.serverCheck?.rollbacks(isAppend);
+        sent = true;
         const idleBefore = idleTime();
         const reply = await command(redis, unknownScript);
         // Behind a barrier, commands wait for the writes before them.
@@ -89,6 +104,7 @@ export class Link {
         continue;
       }
       if (
+        sent &&
         refusal !== undefined &&
         intent === 'write' &&
         IN_SCRIPT.test(refusal) &&
@@ -97,7 +113,7 @@ export class Link {
       )
         throw scriptFailed(refusal, true);
       if (refusal === undefined || OUTAGE.test(refusal)) this.#availability.interrupted();
-      mayHaveRun ||= intent === 'write' && redis !== undefined && refusal === undefined;
+      mayHaveRun ||= intent === 'write' && sent && refusal === undefined;
       // A full Redis may have room again soon, and only then can it say what became of the first attempt.
       const passing = refusal === undefined || NOT_NOW.test(refusal) || (mayHaveRun && FULL.test(refusal));
       const elapsed = performance.now() - started;
@@ -106,9 +122,11 @@ export class Link {
       if (!passing || late || this.#closed) throw this.#explain(failure, refusal, mayHaveRun);
 
       if (refusal?.startsWith('READONLY')) redis?.disconnect();
+      if (redis && refusal?.startsWith('MOVED')) this.serverCheck?.forget(redis);
       const pauseMs = Math.min(5 * 2 ** attempt, 200);
       await Promise.all([sleep(pauseMs), Promise.race([this.#topology.refresh(), sleep(pauseMs)])]);
     }
+    throw this.#explain('it went back in time meanwhile', undefined, true);
   }
 
   get opened(): number {

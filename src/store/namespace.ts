@@ -26,7 +26,7 @@ export class Namespace {
   /** Sets the marker unless there is one. */
   async claim(marker: Marker): Promise<void> {
     const { home, marker: key } = this.#keys;
-    await this.#setOnce(home.slot, key, JSON.stringify(marker));
+    await this.#link.call(home.slot, 'write', scriptCall('set-once', [key], [JSON.stringify(marker)]));
   }
 
   /** The partitions that may not be written to: all in a new or emptied Redis, and some when a shard was lost. */
@@ -38,10 +38,6 @@ export class Namespace {
     return partitions.filter(({ number }) => found[number] === 0);
   }
 
-  async markReady(): Promise<void> {
-    await Promise.all(this.#keys.partitions.map(({ slot, ready }) => this.#setOnce(slot, ready, '1')));
-  }
-
   /** Says what a host is doing, for `forMs`. Zero takes it back. */
   async announce(client: string, entry: string, forMs: number): Promise<void> {
     await this.#link.script(this.#keys.home.slot, 'presence', [this.#keys.hosts], [client, entry, forMs]);
@@ -49,9 +45,5 @@ export class Namespace {
 
   async announcements(): Promise<string[]> {
     return this.#link.script(this.#keys.home.slot, 'presence', [this.#keys.hosts], []);
-  }
-
-  async #setOnce(slot: number, key: string, value: string): Promise<void> {
-    await this.#link.call(slot, 'write', scriptCall('set-once', [key], [value]));
   }
 }

@@ -2,6 +2,9 @@
 
 interface PlainScripts {
   inspect: { args: [fields: string, ...sids: string[]]; reply: string };
+  open: { args: [server: string, position: number, ...receipts: string[]]; reply: 0 };
+  position: { args: [step: PositionStep]; reply: string[] };
+  positions: { args: []; reply: string[] };
   presence: { args: [] | [client: string, entry: string, forMs: number]; reply: string[] };
   purged: { args: [entry: string] | [entry: string, afterMs: number, tombstone: string]; reply: 0 };
   read: {
@@ -15,6 +18,7 @@ interface PlainScripts {
           chain: string,
           draft: 0 | 1,
           batches: string[],
+          receipts: string[],
         ]
       | [state: 'cold', row: string]
       | [state: 'busy' | 'absent' | 'not_ready'];
@@ -27,6 +31,7 @@ interface PlainScripts {
   };
 }
 
+export type PositionStep = 'check' | 'advance' | 'behind' | 'restore';
 export type UpgradeStep = 'look' | 'close' | 'close-all' | 'move' | 'open';
 export type UpgradeState = 'ready' | 'lost' | 'done' | 'reopened';
 

@@ -8,6 +8,21 @@ export interface Receipt {
   free: string[];
 }
 
+/** A receipt as a batch carries it to the journal: its key without the prefix, when it expires, and its value. */
+export type KeptReceipt = [name: string, expiresAt: string, value: string];
+
+/** The last under each name. The journal outlives a deleted session, so an answer goes there without its users' text. */
+export function keptReceipts(attached: string[]): KeptReceipt[] {
+  const kept = new Map<string, KeptReceipt>();
+  for (const text of attached) {
+    const [name, expiresAt, value] = JSON.parse(text) as KeptReceipt;
+    const answerAt = value.indexOf(' ') + 1;
+    const { note: _note, failure: _failure, ...answer } = JSON.parse(value.slice(answerAt)) as Record<string, unknown>;
+    kept.set(name, [name, expiresAt, value.slice(0, answerAt) + JSON.stringify(answer)]);
+  }
+  return [...kept.values()];
+}
+
 /** Hands out slots (see lua/lib/receipt.lua). They are reused, so their keys grow with concurrency, not traffic. */
 export class Receipts {
   readonly #client: string = randomBytes(9).toString('base64url');

@@ -124,6 +124,11 @@ function describe(refusal: Refusal, subject: string, until?: string): [ErrorCode
       return ['READ_ONLY', `Nothing can be written. ${RESTORE_NEEDED}`, 'restore_needed'];
     case 'NOT_READY_TO_READ':
       return ['NOT_FOUND', `${subject} is not in Redis. ${RESTORE_NEEDED}`, 'restore_needed'];
+    case 'ANSWER_LOST':
+      return [
+        'OUTCOME_UNKNOWN',
+        `${subject} has this write back from the archive, but its answer was lost with Redis. Read the log.`,
+      ];
     case 'ACK_AHEAD':
       return ['INVALID_INPUT', `ack: ${subject} ends at seq ${actual}, so ${expected} cannot be acknowledged.`];
     case 'UNEXPECTED':

@@ -15,10 +15,12 @@ import type { Partition } from './keys.js';
 import { Keys, type Ref, sessionKeys } from './keys.js';
 import { Link, STALL_SHARE } from './link.js';
 import { Namespace } from './namespace.js';
-import { Receipts } from './receipts.js';
+import { Positions } from './positions.js';
+import { keptReceipts, Receipts } from './receipts.js';
 import { closed, type Refusal, refusalError } from './refusals.js';
 import { scriptCall } from './script-call.js';
 import type { ScriptName } from './scripts.generated.js';
+import { ServerCheck } from './server-check.js';
 import { describeServer, type ServerFacts } from './servers.js';
 import { parseBatches, type Tail, tailOfRow } from './tail.js';
 import { openTopology, type RedisSource, type Topology } from './topology.js';
@@ -50,6 +52,8 @@ export interface RunOptions {
   unconfirmed?: boolean;
   /** Goes by the connection that large appends cannot block. */
   urgent?: boolean;
+  /** Brings back the cold sessions that the script asks for, in place of `archiveAccess`. */
+  thaw?(ref: Ref): Promise<void>;
   /** For a small write that an operator needs in order to make room in a full Redis. */
   evenWhenFull?: boolean;
 }
@@ -92,18 +96,23 @@ export class Store {
   readonly namespace: Namespace;
   readonly availability = new Availability();
   archiveAccess: ArchiveAccess | undefined;
+  readonly positions: Positions;
   readonly format1: Format1;
   readonly #data: Link;
   readonly #control: Link;
   readonly #receipts = new Receipts();
   readonly #timeoutMs: number;
   #durability: Durability = 'primary';
+  readonly #parent: Store | undefined;
+  readonly #restorers = new Set<Store>();
   #draining = false;
   #probing: Promise<unknown> | undefined;
+  #closed = false;
 
-  private constructor(topology: Topology, { namespace, timeoutMs }: StoreOptions) {
+  private constructor(topology: Topology, keys: Keys, timeoutMs: number, parent?: Store) {
+    this.#parent = parent;
     this.topology = topology;
-    this.keys = new Keys(namespace);
+    this.keys = keys;
     this.doorbell = new Doorbell(topology);
     this.#timeoutMs = timeoutMs;
     this.#data = new Link(topology, timeoutMs, this.availability);
@@ -111,11 +120,27 @@ export class Store {
     this.appends = new GroupCommit(this.#data, this.#receipts, topology.clustered ? undefined : this.keys.home);
     this.indexes = new Indexes(this.#data, this.keys, topology.clustered);
     this.namespace = new Namespace(this.#data, this.keys);
+    this.positions = new Positions(this.#data, this.keys, topology.clustered);
     this.format1 = new Format1(this.#data, this.keys, topology);
   }
 
   static async open(options: StoreOptions): Promise<Store> {
-    return new Store(await openTopology(options.redis, options.timeoutMs * STALL_SHARE), options);
+    const { redis, namespace, timeoutMs } = options;
+    return new Store(await openTopology(redis, timeoutMs * STALL_SHARE), new Keys(namespace), timeoutMs);
+  }
+
+  /** From now on, each new connection is checked before it is used. */
+  checkServers(catchUp: () => Promise<void>): void {
+    const check = new ServerCheck(this.keys, this.topology.clustered, this.#timeoutMs * STALL_SHARE, catchUp);
+    this.#data.serverCheck = this.#control.serverCheck = check;
+  }
+
+  /** A store with its own connections, which waits for no check or replica and may write to a closed partition. */
+  forRestore(): Store {
+    if (this.#closed) throw closed();
+    const store = new Store(this.topology, this.keys, this.#timeoutMs, this);
+    this.#restorers.add(store);
+    return store;
   }
 
   /** Each primary that has a partition. */
@@ -173,7 +198,7 @@ export class Store {
       if (refusal.refused === 'NEEDS') {
         for (const sid of refusal.sids ?? []) sids.add(sid);
       } else if (refusal.refused === 'COLD' && this.archiveAccess) {
-        const { thaw } = this.archiveAccess;
+        const thaw = options.thaw ?? this.archiveAccess.thaw;
         const cold = refusal.sids ?? [refusal.sid ?? ref.sid];
         await forEachConcurrently(cold, THAWS_AT_ONCE, (sid) => thaw(this.keys.fromSid(sid)));
       } else if (refusal.refused === 'NOT_READY' && !rejoined && (await this.archiveAccess?.rejoin())) {
@@ -192,7 +217,7 @@ export class Store {
     if (reply[0] === 'cold') return tailOfRow(reply[1]);
     if (reply[0] === 'not_ready' && purpose !== 'flush') await this.#requireReady(ref);
     if (reply[0] !== 'hot') return undefined;
-    const [, incarnation, lastSeq, seq, chain, draft, batches] = reply;
+    const [, incarnation, lastSeq, seq, chain, draft, batches, receipts] = reply;
     return {
       incarnation,
       lastSeq,
@@ -200,6 +225,7 @@ export class Store {
       draft: draft === 1,
       cold: false,
       page: parseBatches(batches),
+      receipts: keptReceipts(receipts),
     };
   }
 
@@ -247,10 +273,13 @@ export class Store {
   }
 
   close(): void {
+    this.#closed = true;
+    for (const restorer of this.#restorers) restorer.close();
     this.doorbell.close();
     this.#data.close();
     this.#control.close();
-    this.topology.close();
+    if (this.#parent) this.#parent.#restorers.delete(this);
+    else this.topology.close();
   }
 
   /** A session that Redis lacks is not known to be missing while a restore is due. */
@@ -275,6 +304,7 @@ export class Store {
       ...request,
       prefix,
       sessions,
+      restoring: this.#parent && true,
       receipt: housekeeping ? undefined : receipt.number,
       keyed: keyed ? true : undefined,
       batch: batch && { count: batch.count, effects: batch.effects },

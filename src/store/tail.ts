@@ -1,5 +1,6 @@
 import type { Status } from '../model/info.js';
 import type { Page, Watermark } from '../model/lines.js';
+import type { KeptReceipt } from './receipts.js';
 
 const HEAD = /^(\d+) (\d+) (\d+) (\d+) ?(.*)/s;
 
@@ -19,6 +20,8 @@ export interface Tail {
   cold: boolean;
   /** The records after the seq asked for, if they are in Redis. It may begin earlier, with their batch. */
   page?: HotPage;
+  /** For a flush: the receipts of the requests that wrote the page's batches. */
+  receipts?: KeptReceipt[];
 }
 
 /** All that Redis keeps of a cold session: where its files end, and what a listing filters by. */

@@ -81,6 +81,7 @@ interface Transitions {
     request: { host: string; ttlMs: number; pool?: string; actor?: Json; actorKey?: string; trace?: string };
     answer: Grant;
   };
+  adopt: { request: { name: string }; answer: Nothing };
   archived: {
     request: {
       incarnation: string;
@@ -120,7 +121,6 @@ interface Transitions {
     request: {
       idleBefore: number;
       dryRun?: boolean;
-      restoring?: true;
       row?: Json;
       incarnation?: string;
       chain?: string;
@@ -128,8 +128,15 @@ interface Transitions {
     answer: { obstacle?: Obstacle };
   };
   install: {
-    request: { part: number; effects: Effect[]; last: boolean; row?: Json; unknown?: string[] };
-    answer: Nothing;
+    request: {
+      part: number;
+      effects: Effect[];
+      last: boolean;
+      row?: Json;
+      unknown?: string[];
+      replaces?: { incarnation: string; lastSeq: number };
+    };
+    answer: { installed?: true };
   };
   inbox: { request: { lease: LeaseProof }; answer: { inputSeq: number } };
   lock: {
@@ -150,7 +157,17 @@ interface Transitions {
     };
     answer: HandoffState & { lock: string; lockSeq: number };
   };
-  reap: { request: { availableMs?: number; entry?: string; children?: true; restoring?: true }; answer: Nothing };
+  reap: { request: { availableMs?: number; entry?: string; children?: true }; answer: Nothing };
+  recreate: {
+    request: {
+      incarnation: string;
+      lastSeq: number;
+      nonce: string;
+      created: Batch;
+      later: { batch: Batch; from?: Json }[];
+    };
+    answer: { deleted?: string };
+  };
   release: {
     request: { fence: number; reason: 'done' | 'drain' | 'error'; error?: Json; maxAttempts?: number };
     answer: Nothing;

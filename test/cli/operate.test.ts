@@ -50,12 +50,14 @@ test('verify names the first edited, missing or reordered record', async () => {
 
 test('verify reports what a rollback left, cat reads it, and recover keeps it', async () => {
   const server = await startStandalone();
-  const { baton, run } = await terminal({ redis: server.url });
+  const { baton, archive, run } = await terminal({ redis: server.url });
   const session = await baton.create({ id: 'a' });
   await flush(baton);
   await server.client().save();
   await session.append(note('lost'));
   await flush(baton);
+  // As when the archiver died before its note, so that Redis cannot catch up.
+  rmSync(join(String(archive), 'baton.journal'), { recursive: true });
   await server.restart();
 
   const { code, stdout } = await run('verify');

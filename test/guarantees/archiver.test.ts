@@ -202,7 +202,6 @@ test('no key names a cold session that was deleted after its files were lost', a
   for (const file of treeOf(archive).filter((path) => /doomed.*\.(jsonl|snapshot)$/.test(path)))
     rmSync(join(archive, file));
   await root.delete();
-  await child.delete();
   await expectNoTrace(node, namespace);
 });
 

@@ -1,5 +1,5 @@
 // A Redis that restarts from an old snapshot is where a promoted replica that lagged would be, at a chosen point.
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { restore, workOnce } from '../../workers/index.js';
@@ -18,6 +18,9 @@ function filesOf(archive) {
   return Object.fromEntries(segments.map((path) => [path, readFileSync(join(archive, path), 'utf8')]));
 }
 
+/** As when the files came from a primary that was being replaced, after the new one had read the journal. */
+const forgetJournal = (archive) => rmSync(join(archive, 'baton.journal'), { recursive: true });
+
 /** A leased session with one note, and a snapshot of Redis at that point. */
 async function snapshotted() {
   const server = await startStandalone();
@@ -32,39 +35,43 @@ async function snapshotted() {
 test.each([
   ['before', true],
   ['after', false],
-])('rolled back behind the archive, with the shared part archived %s the snapshot', async (_, early) => {
-  const { baton, archive, server, session, lease, flush, snapshot } = await snapshotted();
-  if (early) await flush();
-  await lease.release();
-  await snapshot();
-  for (const text of ['lost 1', 'lost 2', 'lost 3']) await session.append(note(text)).then(flush);
-  const written = filesOf(archive);
-  await server.restart();
+])(
+  'rolled back behind files that it hears nothing of, with the shared part archived %s the snapshot',
+  async (_, early) => {
+    const { baton, archive, server, session, lease, flush, snapshot } = await snapshotted();
+    if (early) await flush();
+    await lease.release();
+    await snapshot();
+    for (const text of ['lost 1', 'lost 2', 'lost 3']) await session.append(note(text)).then(flush);
+    const written = filesOf(archive);
+    forgetJournal(archive);
+    await server.restart();
 
-  expect(textsOf(await eventsOf(session))).toEqual(['shared']);
-  for (const text of ['kept 1', 'kept 2']) await session.append(note(text)).then(flush);
-  expect(filesOf(archive)).toMatchObject(written);
+    expect(textsOf(await eventsOf(session))).toEqual(['shared']);
+    for (const text of ['kept 1', 'kept 2']) await session.append(note(text)).then(flush);
+    expect(filesOf(archive)).toMatchObject(written);
 
-  // Compaction merges the session's own files, and must leave the other branch whole.
-  expect((await workOnce(baton)).mergedFiles).toBeGreaterThan(0);
-  const { problems, branches } = await baton.verify();
-  expect({ problems, branches }).toMatchObject({
-    problems: [],
-    branches: [{ session: 'chat', firstSeq: 5, lastSeq: 7 }],
-  });
-  const [{ branch }] = branches;
-  const lost = ['shared', 'lost 1', 'lost 2', 'lost 3'];
-  expect(textsOf((await all(session.readBranch(branch))).map(({ event }) => event))).toEqual(lost);
-  expect(textsOf(await eventsOf(await session.recoverBranch(branch, { id: 'recovered' })))).toEqual(lost);
+    // Compaction merges the session's own files, and must leave the other branch whole.
+    expect((await workOnce(baton)).mergedFiles).toBeGreaterThan(0);
+    const { problems, branches } = await baton.verify();
+    expect({ problems, branches }).toMatchObject({
+      problems: [],
+      branches: [{ session: 'chat', firstSeq: 5, lastSeq: 7 }],
+    });
+    const [{ branch }] = branches;
+    const lost = ['shared', 'lost 1', 'lost 2', 'lost 3'];
+    expect(textsOf((await all(session.readBranch(branch))).map(({ event }) => event))).toEqual(lost);
+    expect(textsOf(await eventsOf(await session.recoverBranch(branch, { id: 'recovered' })))).toEqual(lost);
 
-  // The lost branch is the longer one, and the later one is what a restore must pick.
-  await archiveAll(baton);
-  await server.client().flushall();
-  await restore(baton);
-  expect(textsOf(await eventsOf(session))).toEqual(['shared', 'kept 1', 'kept 2']);
-  expect(textsOf(await eventsOf(baton.session('recovered')))).toEqual(lost);
-  expect((await session.verify()).branches).toEqual(branches);
-});
+    // The lost branch is the longer one, and the later one is what a restore must pick.
+    await archiveAll(baton);
+    await server.client().flushall();
+    await restore(baton);
+    expect(textsOf(await eventsOf(session))).toEqual(['shared', 'kept 1', 'kept 2']);
+    expect(textsOf(await eventsOf(baton.session('recovered')))).toEqual(lost);
+    expect((await session.verify()).branches).toEqual(branches);
+  },
+);
 
 test('a lease whose acknowledged record is gone is lost, and leaves no hole', async () => {
   const { server, session, lease, snapshot } = await snapshotted();
@@ -101,11 +108,12 @@ test('a lease whose grant is gone cannot write beside the next one, which has a 
 });
 
 test('a session that Redis has lost altogether is a branch, which the command line reports, reads and recovers', async () => {
-  const { baton, env, server, flush, snapshot } = await snapshotted();
+  const { baton, archive, env, server, flush, snapshot } = await snapshotted();
   await flush();
   await snapshot();
   const session = await baton.create({ id: 'young' });
   await session.append(note('lost')).then(flush);
+  forgetJournal(archive);
   await server.restart();
 
   const { branches } = JSON.parse(await command(env, 'verify', '--json'));

@@ -66,12 +66,12 @@ describe.skipIf(minioMissing)(minioMissing ?? 'on MinIO', () => {
     const files = 6;
     for (let flushes = 0; flushes < files; flushes++) {
       expect(await requestsOf(() => lease.append({ type: 'note' }))).toEqual({});
-      expect(await requestsOf(() => workOnce(baton, { only: ['archiver'] }))).toEqual({ marker: 1, PUT: 1 });
+      expect(await requestsOf(() => workOnce(baton, { only: ['archiver'] }))).toEqual({ marker: 1, PUT: 2 });
     }
     expect(await requestsOf(() => eventsOf(session))).toEqual({ LIST: 1, GET: files });
-    // One of the listings is the hourly sweep for abandoned uploads.
+    // Two of the listings are the hourly ones, of abandoned uploads and of the journal.
     const compaction = () => workOnce(baton, { only: ['compaction'] });
-    expect(await requestsOf(compaction)).toEqual({ LIST: 2, GET: 2 * files + 1, PUT: 1, DELETE: files });
+    expect(await requestsOf(compaction)).toEqual({ LIST: 3, GET: 2 * files + 1, PUT: 1, DELETE: files });
     expect(await requestsOf(() => eventsOf(session))).toEqual({ LIST: 1, GET: 1 });
     expect(await requestsOf(() => workOnce(baton))).toEqual({});
   });

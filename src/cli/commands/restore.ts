@@ -27,7 +27,7 @@ function describe({ sessions, records, damaged, complete }: Restored): string {
 export function addRestore(program: Command): void {
   program
     .command('restore')
-    .summary('rebuild an empty Redis from the archive')
+    .summary('bring back from the archive what Redis has lost')
     .description(
       'Rebuilds what Redis has lost from the archive, for every tenant. It can be interrupted and run again.',
     )

@@ -22,7 +22,7 @@ async function up(context: Context, options: Options): Promise<void> {
   await local.publish();
   // Nobody could run `baton restore` against a Redis that only this command starts.
   const restored = local.own ? await restoreWithProgress(baton) : undefined;
-  if (restored?.sessions) warn(`Redis was empty, so ${restored.sessions} logs were restored from the archive.`);
+  if (restored?.sessions) warn(`Redis lacked ${restored.sessions} logs, which were restored from the archive.`);
   // This Redis stops with the command, and no later worker would archive what it still holds.
   if (restored?.complete) context.defer(() => workOnce(baton, { only: ['archiver'] }));
   const workers = startWorkers(baton);

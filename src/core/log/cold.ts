@@ -1,16 +1,23 @@
 import { z } from 'zod';
 import { setAll } from '../../model/effects.js';
 import type { SessionFields, StoredFields } from '../../model/fields.js';
-import type { LogName } from '../../model/names.js';
+import { escapeName, type LogName } from '../../model/names.js';
+import type { Ref } from '../../store/keys.js';
+import type { Store } from '../../store/store.js';
 import { type ColdRow, tailOfRow } from '../../store/tail.js';
 import type { Log } from './log.js';
 import { install, installSnapshot, replayed } from './rebuild.js';
 
-const LATEST_STAMP = 1e13 - 1;
 const snapshotSchema = z.record(z.string(), z.string());
 
 async function rowOf({ runtime, ref }: Log): Promise<string | undefined> {
   return (await runtime.store.inspect([ref], ['id']))[0]?.row;
+}
+
+/** Of each session, hot or cold, if Redis has it. */
+export async function incarnationsOf(store: Store, refs: Ref[]): Promise<(string | undefined)[]> {
+  const found = await store.inspect(refs, ['incarnation'], { whileUnready: true });
+  return found.map(({ fields, row }) => (row ? tailOfRow(row).incarnation : fields?.incarnation));
 }
 
 export async function snapshotOf({ runtime, ref }: Log, row: string): Promise<StoredFields | undefined> {
@@ -28,7 +35,9 @@ export async function thaw(log: Log): Promise<void> {
   const { incarnation, watermark } = tailOfRow(row);
   try {
     const snapshot = await snapshotOf(log, row);
-    await (snapshot ? installSnapshot(log, snapshot, row) : install(log, replayed(log, incarnation, watermark), row));
+    await (snapshot
+      ? installSnapshot(log, snapshot, row)
+      : install(log, replayed(log, incarnation, watermark), { row }));
   } catch (error) {
     // Its files are no fault if someone else has thawed or deleted it since.
     if ((await rowOf(log)) === row) throw error;
@@ -55,22 +64,19 @@ export function fieldsOfRow({ tenant, id, kind }: LogName, row: string): Partial
   };
 }
 
-export async function thawWithoutFiles(log: Log): Promise<void> {
+/** Makes of a cold row a record that can be deleted with its tree. `linked` says that a parent has named it. */
+export async function thawWithoutFiles(log: Log, linked: boolean): Promise<void> {
+  const { runtime, ref } = log;
   const row = await rowOf(log);
   if (row === undefined) return;
-  const fields = fieldsOfRow(log.ref, row);
-  const timeIn = async (index: 'cold' | 'finished'): Promise<number | undefined> => {
-    const which = { index, tenant: log.ref.tenant, project: fields.project ?? '' };
-    for await (const page of log.runtime.store.indexes.due(which, LATEST_STAMP)) {
-      const own = page.find(({ ref }) => ref.sid === log.ref.sid);
-      if (own) return own.at;
-    }
-    return undefined;
-  };
+  const fields = fieldsOfRow(ref, row);
   // The row lacks these times, and without them the record would not answer for its index entries.
-  await install(
-    log,
-    [setAll({ ...fields, idleSince: await timeIn('cold'), finishedAt: await timeIn('finished') })],
-    row,
-  );
+  const times = await runtime.store.indexes.retentionTimes(ref, fields.project ?? '');
+  const children: string[] = [];
+  for await (const page of runtime.store.indexes.created([ref.partition], ref.tenant)) {
+    const names = page.flatMap(({ ref: { id } }) => (id.startsWith(`${ref.id}~`) ? [id.slice(ref.id.length + 1)] : []));
+    children.push(...names.filter((name) => !name.includes('~')).map(escapeName));
+  }
+  const parent = linked ? ref.sid.slice(0, ref.sid.lastIndexOf('~')) : undefined;
+  await install(log, [setAll({ ...fields, ...times, parent, children })], { row });
 }

@@ -2,9 +2,9 @@ import { damaged } from '../../archive/segment-reader.js';
 import { lastSeqOf, type Page } from '../../model/lines.js';
 import { notFound } from '../../store/refusals.js';
 import type { Tail } from '../../store/tail.js';
-import { BatonError, hasCode, ignoring } from '../../util/errors.js';
-import { deleteLog } from './delete.js';
+import { BatonError, hasCode } from '../../util/errors.js';
 import type { Log } from './log.js';
+import { finishLostDelete } from './lost-delete.js';
 
 const PAGE_BYTES = 512 * 1024;
 /** Longer than two of a follower's polls, so that pushes do not lapse between them. */
@@ -47,9 +47,10 @@ export class Cursor {
           if (this.position >= end) return;
         }
       } catch (error) {
-        if (!hasCode(error, 'ARCHIVE_DAMAGED') || !(await folder.isDeleted())) throw error;
+        const tombstone = hasCode(error, 'ARCHIVE_DAMAGED') && (await folder.tombstone());
+        if (!tombstone) throw error;
         // Deleted under this reader, or brought back by a failover that lost the delete.
-        await deleteLog(this.#log, { incarnation: tail.incarnation }).catch(ignoring('NOT_FOUND', 'OUTCOME_UNKNOWN'));
+        await finishLostDelete(this.#log, tail.incarnation, tombstone);
         throw notFound(this.#log.ref.id);
       }
       if (this.position === before)

@@ -7,6 +7,7 @@ import { isField, isNumberField } from '../../model/fields.js';
 import type { Watermark } from '../../model/lines.js';
 import { Replay } from '../../model/replay.js';
 import { scratchSid } from '../../store/keys.js';
+import type { RequestOf } from '../../store/transitions.js';
 import type { BatonError } from '../../util/errors.js';
 import { hasCode, messageOf } from '../../util/errors.js';
 import type { Log } from './log.js';
@@ -25,25 +26,30 @@ function unusable({ runtime, ref }: Log, seq: number, cause: unknown): BatonErro
   );
 }
 
-/** Puts a record into Redis in parts. It takes the place of `row`, or of nothing. See lua/install.lua. */
+/** Puts a record into Redis in parts. Resolves whether it took the place of what was expected. See lua/install.lua. */
 export async function install(
   log: Log,
   effects: Iterable<Effect[]> | AsyncIterable<Effect[]>,
-  row?: string,
-  unknown?: string[],
-): Promise<void> {
+  { row, replaces, unknown }: Pick<RequestOf<'install'>, 'row' | 'replaces' | 'unknown'>,
+): Promise<boolean> {
   const { runtime, ref } = log;
   const sids = [scratchSid()];
   let part = 0;
   let pending: Effect[] = [];
   let characters = 0;
-  const send = async (last: boolean): Promise<void> => {
-    await runtime.store
-      .run('install', ref, { part: part++, effects: pending, last, row, unknown: last ? unknown : undefined }, { sids })
+  const send = async (last: boolean): Promise<boolean> => {
+    const { installed = false } = await runtime.store
+      .run(
+        'install',
+        ref,
+        { part: part++, effects: pending, last, row, replaces, unknown: last ? unknown : undefined },
+        { sids },
+      )
       .catch((error: unknown) => {
         throw hasCode(error, 'UNAVAILABLE') && error.reason === 'script_failed' ? unusable(log, 1, error) : error;
       });
     [pending, characters] = [[], 0];
+    return installed;
   };
   for await (const some of effects) {
     for (const effect of some) {
@@ -52,18 +58,18 @@ export async function install(
       characters += String(effect[2]).length;
     }
   }
-  await send(true);
+  return send(true);
 }
 
 /** Puts a cold session's record back as it was, with the fields that only a newer Baton knows. */
-export function installSnapshot(log: Log, snapshot: StoredFields, row: string): Promise<void> {
+export function installSnapshot(log: Log, snapshot: StoredFields, row: string): Promise<boolean> {
   const effects: Effect[] = [];
   const unknown: string[] = [];
   for (const [name, value = ''] of Object.entries(snapshot)) {
     if (isField(name)) effects.push(['set', name, isNumberField(name) ? Number(value) : value]);
     else unknown.push(name, value);
   }
-  return install(log, [effects], row, unknown);
+  return install(log, [effects], { row, unknown });
 }
 
 /** The effects that make a session's record from its files alone, which are checked on the way. */

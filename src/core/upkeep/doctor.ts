@@ -3,21 +3,24 @@ import { Archive } from '../../archive/archive.js';
 import type { ServerFacts } from '../../store/servers.js';
 import { Store } from '../../store/store.js';
 import { messageOf } from '../../util/errors.js';
+import { isoOf } from '../../util/time.js';
 import { validate } from '../../util/validate.js';
 import type { ConnectOptions } from '../connect-options.js';
 import { connectSchema } from '../connect-options.js';
+import { positionsOf } from './catch-up.js';
 import { measureLag } from './lag.js';
 import { FORMAT, readMarkers } from './markers.js';
 import { hostsInTheWay, planUpgrade } from './upgrade.js';
 
 export interface Finding {
-  check: 'redis' | 'eviction' | 'persistence' | 'memory' | 'format' | 'archive' | 'archiver';
+  check: 'redis' | 'eviction' | 'persistence' | 'memory' | 'format' | 'archive' | 'rollback' | 'archiver';
   level: 'ok' | 'warning' | 'error';
   message: string;
 }
 
 /** The archiver is late when a record has waited this many flush intervals. */
 const LATE_FLUSHES = 2;
+const ROLLBACK_WARNING_MS = 3_600_000;
 const NEARLY_FULL = 0.8;
 
 const finding = (check: Finding['check'], level: Finding['level'], message: string): Finding => ({
@@ -33,7 +36,9 @@ function examineServer(server: ServerFacts): Finding[] {
     ? 'sessions that are not yet archived'
     : 'the receipts that make retries safe';
   const loss =
-    server.snapshots === false ? 'all that is not archived, and need `baton restore`' : 'all since its last snapshot';
+    server.snapshots === false
+      ? 'all that is not archived, and need `baton restore`'
+      : 'all that is neither archived nor in its last snapshot';
   const full = maxMemory > 0 && usedMemory > NEARLY_FULL * maxMemory;
   return [
     server.supported
@@ -76,7 +81,9 @@ async function examineArchive(store: Store, archive: Archive): Promise<Finding> 
   const { inArchive } = await readMarkers(store, archive);
   if (!inArchive)
     return finding('archive', 'ok', `${storage.location} is unused. The first host or worker will set it up.`);
-  if ((await store.namespace.unready()).length > 0 && (await archive.isUsed())) {
+  const standings = await store.positions.read();
+  const empty = standings.some(({ ready, closed }) => !ready && !closed);
+  if (standings.some(({ closed }) => closed === 'restore') || (empty && (await archive.isUsed()))) {
     return finding(
       'archive',
       'error',
@@ -87,6 +94,24 @@ async function examineArchive(store: Store, archive: Archive): Promise<Finding> 
   await storage.write(probe, Buffer.from('\n'));
   await storage.remove(probe);
   return finding('archive', 'ok', `${storage.location} belongs to this Redis, and can be written to.`);
+}
+
+/** Resolves nothing unless a restart or a failover has taken Redis back behind the archive. */
+async function examineRollback(store: Store, archive: Archive): Promise<Finding[]> {
+  const standings = await store.positions.read();
+  const unchecked = standings.filter(({ changed, closed }) => closed !== 'restore' && (changed || closed));
+  const ahead = unchecked.length > 0 ? await archive.journal.ahead(positionsOf(unchecked)) : undefined;
+  if (ahead?.tooFar.size)
+    return [finding('rollback', 'error', 'Redis has gone back far behind the archive. Run `baton restore`.')];
+  if (ahead?.entries.length) {
+    const sessions = new Set(ahead.entries.map(({ folder }) => folder)).size;
+    const message = `Redis has gone back behind the archive, for up to ${sessions} session(s). The next process that connects catches it up, as does \`baton restore\`.`;
+    return [finding('rollback', 'error', message)];
+  }
+  const caughtUpAt = Math.max(...standings.map((standing) => standing.caughtUpAt));
+  if (caughtUpAt + ROLLBACK_WARNING_MS < (await store.indexes.now())) return [];
+  const message = `Redis had gone back behind the archive, and caught up at ${isoOf(caughtUpAt)}. What was not yet archived is lost.`;
+  return [finding('rollback', 'warning', message)];
 }
 
 /** Resolves nothing when no upgrade is due. Markers that cannot be read are for `examineArchive` to report. */
@@ -121,6 +146,7 @@ export async function examine(given: ConnectOptions): Promise<Finding[]> {
     return [
       ...servers,
       await examineArchive(store, archive).catch(failed('archive')),
+      ...(await examineRollback(store, archive).catch((error: unknown) => [failed('rollback')(error)])),
       await examineArchiver(store, archive).catch(failed('archiver')),
     ];
   } finally {

@@ -6,8 +6,7 @@ import type { ColdRow } from '../../store/tail.js';
 import type { Obstacle, RequestOf } from '../../store/transitions.js';
 import type { Log } from '../log/log.js';
 
-/** `restoring` lets a restore go on while Redis refuses other writes. */
-type FreezeOptions = Pick<RequestOf<'freeze'>, 'dryRun' | 'restoring'>;
+type FreezeOptions = Pick<RequestOf<'freeze'>, 'dryRun'>;
 
 /**
  * Why retention must leave a session alone, if it must. A cold one is `gone`. This leaves no receipt, and writes only

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Archive } from '../../archive/archive.js';
-import { PARTITION_COUNT } from '../../store/keys.js';
+import { PARTITION_COUNT } from '../../model/names.js';
 import type { Marker } from '../../store/namespace.js';
 import type { Store } from '../../store/store.js';
 import { BatonError } from '../../util/errors.js';

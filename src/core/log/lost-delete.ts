@@ -1,0 +1,59 @@
+import { randomBytes } from 'node:crypto';
+import type { Tombstone } from '../../archive/folder.js';
+import { encodeBatch } from '../../model/batch.js';
+import { isOwnType, type SessionRecord } from '../../model/events.js';
+import { lastSeqOf } from '../../model/lines.js';
+import { isInput } from '../../model/own-events.js';
+import { deletionOf } from '../../store/indexes.js';
+import type { RequestOf } from '../../store/transitions.js';
+import { hasCode, ignoring } from '../../util/errors.js';
+import { deleteLog, purge } from './delete.js';
+import type { Log } from './log.js';
+import { parsePage } from './pages.js';
+
+const PAGE_BYTES = 4 * 1024 * 1024;
+/** These events were checked and redacted when they were first stored. */
+const AS_STORED = { maxBatchBytes: Infinity };
+const FIELDS = ['incarnation', 'lastSeq', 'archivedSeq', 'ackedSeq', 'project', 'pool', 'actor', 'metadata'] as const;
+
+function rewritten(record: SessionRecord, ackedSeq: number): RequestOf<'recreate'>['later'][number] {
+  const batch = encodeBatch([record.event], AS_STORED);
+  if (!isInput(record) || record.seq <= ackedSeq) return { batch };
+  batch.effects.push(['input', 'inputSeq', 0]);
+  return { batch, from: JSON.stringify(record.from) };
+}
+
+/**
+ * For a session that Redis has though it has a tombstone, as when the delete went to a primary that was being replaced.
+ * It is deleted again. What was written to it after the delete goes to a new session of its id.
+ */
+export async function finishLostDelete(log: Log, incarnation: string, tombstone: Tombstone): Promise<void> {
+  const { runtime, ref } = log;
+  const { store } = runtime;
+  const [{ fields, row } = {}] = await store.inspect([ref], FIELDS);
+  if (row) await deleteLog(log, { incarnation }).catch(ignoring('NOT_FOUND', 'OUTCOME_UNKNOWN'));
+  if (fields?.incarnation !== incarnation) return;
+
+  const { lastSeq, archivedSeq, ackedSeq, project, pool, actor, metadata } = fields;
+  const later: RequestOf<'recreate'>['later'] = [];
+  for (let after = archivedSeq; after < lastSeq; ) {
+    const page = (await store.tail(ref, { after, maxBytes: PAGE_BYTES }))?.page;
+    if (!page) break;
+    for (const record of parsePage(log, page)) {
+      // The coordinator's other events are about records that are gone.
+      const kept = !isOwnType(record.event.type) || record.event.type === 'baton.value';
+      if (kept && Date.parse(record.ts) * 1000 > (tombstone.at ?? Infinity)) later.push(rewritten(record, ackedSeq));
+    }
+    after = lastSeqOf(page);
+  }
+  const { tenant, id, kind } = ref;
+  const created = encodeBatch([{ type: 'baton.created', tenant, id, kind, project, pool, actor, metadata }], AS_STORED);
+  const request = { incarnation, lastSeq, nonce: randomBytes(4).toString('hex'), created, later };
+  try {
+    const { deleted } = await store.run('recreate', ref, request);
+    if (deleted) await purge(runtime, [deletionOf(deleted, ref.partition)]);
+  } catch (error) {
+    if (!hasCode(error, 'SEQ_CONFLICT')) throw error;
+    await finishLostDelete(log, incarnation, tombstone);
+  }
+}
