@@ -4,6 +4,7 @@ import { isOwnEvent, type OwnEvent } from '../model/own-events.js';
 import type { SessionFolder } from './folder.js';
 import { linkOf, type Segment } from './layout.js';
 import { damaged, readSegment } from './segment-reader.js';
+import { againIfReplaced } from './storage.js';
 
 export const endOf = (segment: Segment): Watermark => ({ seq: segment.lastSeq, chain: segment.chain });
 
@@ -25,6 +26,10 @@ export async function creationOf(folder: SessionFolder, segments: Segment[]): Pr
   if (!event || !isOwnEvent(event, 'baton.created')) throw damaged(folder.storage, folder.path, 1, 'is missing');
   return event;
 }
+
+/** As `creationOf`, from the files that are there now. */
+export const readCreation = (folder: SessionFolder): Promise<OwnEvent<'baton.created'>> =>
+  againIfReplaced(async () => creationOf(folder, await folder.segments()));
 
 /** The segments that no other carries on from. */
 export function tipsOf(segments: Segment[]): Segment[] {

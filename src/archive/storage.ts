@@ -67,6 +67,19 @@ export class MissingFile extends Error {
   }
 }
 
+const MOST_LISTINGS = 5;
+
+/** Runs `work`, which lists a folder and reads its files, again if compaction has replaced one in between. */
+export async function againIfReplaced<Result>(work: () => Promise<Result>): Promise<Result> {
+  for (let listings = 1; ; listings++) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof MissingFile) || listings === MOST_LISTINGS) throw error;
+    }
+  }
+}
+
 /** The whole of a small file, or undefined when it is missing. */
 export async function readWhole(storage: Storage, path: string, range?: ByteRange): Promise<Buffer | undefined> {
   const chunks: Buffer[] = [];

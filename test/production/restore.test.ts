@@ -1,7 +1,10 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { restore, startWorkers } from '../../workers/index.js';
+import { Baton } from '../../src/api/baton.js';
+import { latestTip } from '../../src/archive/branches.js';
+import { mergeSegments } from '../../src/archive/merge.js';
+import { restore, startWorkers, workOnce } from '../../workers/index.js';
 import { deploy } from '../support/deployment.js';
 import { forkFixture } from '../support/processes.js';
 import { startCluster, startStandalone } from '../support/servers.js';
@@ -104,6 +107,28 @@ test('a restore that is killed halfway leaves writes refused, and the next one f
   // A cold session that the kill caught between its replay and its return to the files is left to retention.
   await archiveAll(baton);
   expect(await pictureOf(baton)).toEqual(before);
+});
+
+test.each([1, 2])('a restore goes on when a compactor replaces the files before its read %i', async (nth) => {
+  const redis = await startStandalone();
+  const { baton, join } = await deploy({ redis: redis.url });
+  const session = await baton.create({ id: 'chat' });
+  await workOnce(baton, { only: ['archiver'] });
+  await session.append({ type: 'note' });
+  await workOnce(baton, { only: ['archiver'] });
+  const [folder] = (await Baton.runtimeOf(await join()).archive.sessionFolders('default')).live;
+  const tip = await latestTip(folder, await folder.segments());
+  await redis.restart();
+
+  const { storage } = Baton.runtimeOf(baton).archive;
+  const read = storage.read.bind(storage);
+  let reads = 0;
+  storage.read = async function* (path, range) {
+    if (path.endsWith('.jsonl') && ++reads === nth) await mergeSegments(folder, tip, false);
+    yield* read(path, range);
+  };
+  expect(await restore(baton)).toMatchObject({ complete: true, records: 2, damaged: [] });
+  expect(await folder.segments()).toHaveLength(1);
 });
 
 test('a damaged file stops a restore until it is told to go on without that session', async () => {

@@ -2,6 +2,7 @@ import { creationOf, latestTip, tipsOf } from '../../archive/branches.js';
 import type { SessionFolder, Tombstone } from '../../archive/folder.js';
 import type { Ahead } from '../../archive/journal.js';
 import { createdAtOf, incarnationOf, logDigest, type Segment } from '../../archive/layout.js';
+import { againIfReplaced } from '../../archive/storage.js';
 import { encodeBatch } from '../../model/batch.js';
 import { type Effect, setAll } from '../../model/effects.js';
 import { lastSeqOf, type Watermark } from '../../model/lines.js';
@@ -98,7 +99,7 @@ export class Reconciliation {
     const namesakes = groupBy(newestFirst, ({ path }) => path.slice(0, path.lastIndexOf('.')));
     await forEachConcurrently(namesakes.values(), AT_ONCE, async (group) => {
       for (const folder of group) {
-        await this.#applyFolder(folder).catch(async (error: unknown) => {
+        await againIfReplaced(() => this.#applyFolder(folder)).catch(async (error: unknown) => {
           if (!hasCode(error, 'ARCHIVE_DAMAGED')) throw error;
           if (!(await folder.isDeleted())) this.result.damaged.push({ folder: folder.path, message: error.message });
         });

@@ -1,5 +1,5 @@
 import type { Archive } from '../../archive/archive.js';
-import { creationOf } from '../../archive/branches.js';
+import { readCreation } from '../../archive/branches.js';
 import { tenantFolder } from '../../archive/layout.js';
 import { BatonError, ignoring } from '../../util/errors.js';
 
@@ -9,9 +9,8 @@ export async function archivedTenants(archive: Archive): Promise<string[]> {
     if (tenantFolder(name) === name) return [name];
     let unreadable = false;
     for (const folder of (await archive.sessionFolders(name)).live) {
-      const segments = await folder.segments();
-      if (segments.length === 0) continue;
-      const creation = await creationOf(folder, segments).catch(ignoring('ARCHIVE_DAMAGED'));
+      if ((await folder.segments()).length === 0) continue;
+      const creation = await readCreation(folder).catch(ignoring('ARCHIVE_DAMAGED'));
       if (creation) return [creation.tenant];
       unreadable = true;
     }

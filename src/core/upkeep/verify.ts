@@ -1,4 +1,4 @@
-import { creationOf } from '../../archive/branches.js';
+import { readCreation } from '../../archive/branches.js';
 import { type ArchiveDamage, readChecked } from '../../archive/check.js';
 import { incarnationOf, tenantFolder } from '../../archive/layout.js';
 import { MissingFile } from '../../archive/storage.js';
@@ -84,7 +84,7 @@ export async function verifyTenant(
     const segments = seen.has(folder.path) ? [] : await folder.segments();
     if (segments.length === 0) continue;
     try {
-      const ref = store.keys.ref(await creationOf(folder, segments));
+      const ref = store.keys.ref(await readCreation(folder));
       const tail = await store.tail(ref, { after: -1, maxBytes: 0 }).catch(ignoring('NOT_FOUND'));
       if (tail?.incarnation === incarnationOf(folder.path)) await check(ref);
       else if (!(await folder.isDeleted()))
