@@ -9,7 +9,8 @@ import { isOwnEvent } from './own-events.js';
 type Kept = true | RegExp | { [field: string]: Kept };
 
 const CALL = { id: true } as const;
-const BLOCKS = { id: true, tool_use_id: true } as const;
+const ANY_TEXT = /^/;
+const BLOCKS = { id: ANY_TEXT, tool_use_id: ANY_TEXT };
 const MEMORY = { id: true, memory: { scope: true, priority: true, createdAt: true, updatedAt: true } } as const;
 
 /** In Baton's own events everything is kept but these fields, which hold users' text. */

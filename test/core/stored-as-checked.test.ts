@@ -76,6 +76,7 @@ test('redaction replaces text, and nothing that Baton goes by', async () => {
   await session.answer(id, 'T-5');
   await lease.append(['T-6', 'T-7'].map((id) => ({ type: 'tool_use', id, input: { id: 'T-9' } })));
   await lease.append([{ type: 'file_snapshot', files: [{ path: 'T-8', action: 'created', after: 'T-9' }] }]);
+  await lease.append({ type: 'llm_response', content: [{ type: 'other', id: { text: 'T-9' } }] });
   await lease.append({ type: 'in_flight_end', reason: 'cancelled' });
   const attachment = await lease.attach('T-9');
   const child = await lease.spawn({ name: 'T-10' });
@@ -90,6 +91,7 @@ test('redaction replaces text, and nothing that Baton goes by', async () => {
     { id: 'T-6' },
     { id: 'T-7' },
     { files: [{ path: 'T-8', action: 'created' }] },
+    {},
     {},
   ]);
   expect(String(await collect(session.readAttachment(attachment)))).toBe('[REDACTED:x]');

@@ -191,3 +191,26 @@ test.for(slowTests ? ['standalone', 'Cluster'] : ['standalone'])(
     expect(await baton.verify()).toMatchObject({ problems: [], branches: [] });
   },
 );
+
+test('a call that is repeated across the upgrade stores nothing, and names what the first stored', async (context) => {
+  await needRelease(context);
+  const { options, open } = somewhere((await startStandalone()).url);
+  const calls = async ({ baton }) => {
+    const event = { type: 'user_input', content: 'hi' };
+    const key = (idempotencyKey) => ({ idempotencyKey, actor: 'ann' });
+    const session = await baton.create(key('create'));
+    return [
+      session.id,
+      await session.append(event, key('append')),
+      await session.send(event, key('send')),
+      await session.annotate({ seq: 1, text: 'x', author: 'ann', idempotencyKey: 'annotate' }),
+      await session.cancel(key('cancel')),
+      (await session.fork({ idempotencyKey: 'fork' })).id,
+      (await session.info()).lastSeq,
+    ];
+  };
+  const old = await oldProcess(options);
+  const first = await old.run(calls);
+  await old.run(({ baton }) => baton.close());
+  expect(await calls(await open())).toEqual(first);
+});

@@ -40,7 +40,9 @@ export async function annotate(log: Log<Writer>, options: AnnotateOptions): Prom
   if (annotation.seq > lastSeq) throw invalid('options.seq', `the session ends at seq ${lastSeq}`);
   const id = newId(idempotencyKey && `${actorKey(annotation.author)} ${idempotencyKey}`);
   await writeFrom(log, [{ type: 'baton.annotated', id, ...annotation }], { idempotencyKey });
-  return { id };
+  // The receipt may be from format 1, which made the id from the key alone.
+  const stored = idempotencyKey === undefined || (await readField(log, `annotation:${id}`)) !== undefined;
+  return { id: stored ? id : newId(idempotencyKey) };
 }
 
 /** The first resolution stands, so it is safe to repeat, and needs no receipt for a key. */
