@@ -20,7 +20,7 @@ export interface Listing {
 export interface Storage {
   /** For messages. It holds no secret. */
   readonly location: string;
-  /** How long records wait in Redis for company, unless the user says otherwise. */
+  /** How long records wait in Redis, so that more share a file, unless the user says otherwise. */
   readonly defaultFlushMs: number;
   /**
    * Says that the marker has been read here, so the settings are right. From then on a failure is an outage, with the

@@ -20,7 +20,7 @@ export interface Local {
   settings: Settings;
   /** Without a password. */
   shown: { redis: string; archive: string };
-  /** Leaves the settings for other commands. They stay, so that those never fall through to a stranger's Redis. */
+  /** Leaves the settings for other commands. They stay, so that those never fall through to an unrelated Redis. */
   publish(): Promise<void>;
 }
 

@@ -1,4 +1,4 @@
-import stringWidth from 'string-width';
+import { createRequire } from 'node:module';
 import { forTerminal } from '../util/terminal.js';
 
 const PROGRESS_MS = { terminal: 100, log: 2_000 };
@@ -7,6 +7,13 @@ const MAX_UNITS_PER_COLUMN = 8;
 let progressShown = false;
 // A terminal's line is wiped afterwards, so it may show at once. Quick work leaves nothing in a log.
 let progressAt = process.stderr.isTTY ? -Infinity : performance.now();
+let widths: typeof import('string-width') | undefined;
+
+/** Loaded on first use: it takes a third of the time of `baton --help`, and many commands measure no text. */
+function stringWidth(text: string): number {
+  widths ??= createRequire(import.meta.url)('string-width') as typeof import('string-width');
+  return widths.default(text);
+}
 
 function clearProgress(): void {
   if (progressShown) process.stderr.write('\r\x1b[K');

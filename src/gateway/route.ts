@@ -111,7 +111,7 @@ export function mount(
     url: path,
     bodyLimit: maxBodyBytes,
     exposeHeadRoute: false,
-    // Before the body is read, so that a stranger cannot make the gateway hold or parse one.
+    // Before the body is read, so that a caller without a token cannot make the gateway hold or parse one.
     async onRequest(request: FastifyRequest): Promise<void> {
       const caller = await admit(request);
       requireScope(caller, scope, `${method} ${path}`);

@@ -35,7 +35,7 @@ export async function onFreePort<Server>(start: (port: number) => Promise<Server
   }
 }
 
-/** Resolves when the server's own output matches `ready`. A ping could be answered by a stranger on the same port. */
+/** Resolves when the server's own output matches `ready`. A ping could be answered by another server on the same port. */
 export async function launch(path: string, args: string[], ready: RegExp, options?: GuardedOptions): Promise<Guarded> {
   const server = spawnGuarded(path, args, options);
   const streams = [server.child.stdout, server.child.stderr];
