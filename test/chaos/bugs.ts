@@ -1,40 +1,136 @@
-import { cpSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+// The bugs that a run can plant. Each says `FIRED` where it does something else than the correct code would.
 
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-const SCRIPTS = 'src/store/scripts.generated.js';
+/** Wraps a function of the Lua, in one script or in all that have it. The body can call `original`. */
+export interface LuaPatch {
+  script?: string;
+  wraps: string;
+  body: string;
+}
 
-/** Faults to plant in a copy of the build, each with the guarantees that it breaks. */
+/** Wraps a method of a class in the build. The body has `original`, which is bound, and `args`. */
+export interface MethodPatch {
+  file: string;
+  wraps: `${string}.${string}`;
+  body: string;
+}
+
+export interface PlantedBug {
+  patch: LuaPatch | MethodPatch;
+  /** Only a violation that says this counts as a catch. */
+  symptom: RegExp;
+  /** Whether the symptom is work that never ends, which only a run that was given time to settle can show. */
+  strands?: true;
+}
+
+const ignoringFault = (fault: string): LuaPatch => ({
+  wraps: 'lease_fault',
+  body: `local fault = original(...) if fault ~= '${fault}' then return fault end FIRED`,
+});
+
 export const BUGS = {
-  'no-fence': {
-    file: SCRIPTS,
-    from: /if held_fence ~= fence then .*? end/g,
-    to: 'if true then return end',
-    breaks: [1],
+  'no-fence': { patch: ignoringFault('superseded'), symptom: /written under the old lease|who is not the holder/ },
+  'no-expiry': { patch: ignoringFault('expired'), symptom: /after its lease had run out/ },
+  'stolen-lease': {
+    patch: {
+      script: 'acquire',
+      wraps: 'require_free',
+      body: 'local s = ... if s.holder then FIRED s.leaseUntil = now expire(s) end',
+    },
+    symptom: /displaces the live lease/,
+  },
+  'idle-renewal': {
+    patch: {
+      script: 'renew',
+      wraps: 'commit_session',
+      body: `local s = ... if (rawget(s, 'leaseUntil') or 0) > 0 then FIRED s.leaseUntil = nil end return original(...)`,
+    },
+    symptom: /while it was valid/,
+  },
+  'nameless-lock': {
+    patch: {
+      wraps: 'open',
+      body: `local s = original(...)
+        if request.lock and not request.plan and s.lock and s.lock ~= request.lock then FIRED request.lock = s.lock end
+        return s`,
+    },
+    symptom: /^(handoff|broadcast) .*(before it was prepared|was refused with|but the log has it)/,
+  },
+  'no-receipts': {
+    patch: {
+      wraps: 'once',
+      body: `local key, number = ...
+        if tonumber(string.match(redis.call('GET', key) or '-1', '^%S+')) >= number + 0 then FIRED redis.call('DEL', key) end
+        return original(...)`,
+    },
+    symptom: /not stored once and whole|was refused with|but the log has it/,
+  },
+  'split-ack': {
+    patch: {
+      file: 'src/api/lease.js',
+      wraps: 'Lease.append',
+      body: `const [events, { ack, ...options } = {}] = args;
+        if (ack === undefined) return original(...args);
+        FIRED;
+        return original(events, options).then((stored) => this.ack(ack).then(() => stored));`,
+    },
+    symptom: /apart from its acknowledgement/,
+  },
+  'silent-release': {
+    patch: {
+      script: 'release',
+      wraps: 'end_lease',
+      body: `local s = ...
+        if request.reason == 'done' and s.inputSeq > s.ackedSeq then FIRED s.notBefore = now + 1e9 end
+        return original(...)`,
+    },
+    symptom: /was released with input waiting/,
+    strands: true,
   },
   'early-trim': {
-    file: 'src/archive/folder.js',
-    from: /await (this\.storage\.write\(segment\.path, data\))/g,
-    to: '$1.catch(() => {})',
-    breaks: [5],
+    patch: {
+      file: 'src/archive/disk.js',
+      wraps: 'DiskStorage.write',
+      body: `return original(...args).catch((error) => { if (!/[.](jsonl|note)$/.test(args[0])) throw error; FIRED; });`,
+    },
+    symptom: /follows no record in the files|is in no file/,
   },
-  'no-receipts': { file: SCRIPTS, from: /if receipt then/g, to: 'if false then', breaks: [3, 4] },
-  'nameless-lock': { file: SCRIPTS, from: /s\.lock ~= request\.lock/g, to: 'not s.lock', breaks: [2] },
-};
-export type Bug = keyof typeof BUGS;
+  'blind-retention': {
+    patch: {
+      wraps: 'retention_obstacle',
+      body: `local obstacle = original(...) if not obstacle or obstacle == 'not_idle' then return obstacle end FIRED`,
+    },
+    symptom: /was deleted by retention/,
+  },
+  'leased-freeze': {
+    patch: {
+      script: 'freeze',
+      wraps: 'retention_obstacle',
+      body: `local obstacle = original(...) if obstacle ~= 'leased' then return obstacle end if cjson.decode(ARGV[1]).row then FIRED end`,
+    },
+    symptom: /while it was valid/,
+  },
+  'stateless-restore': {
+    patch: {
+      file: 'src/model/replay.js',
+      wraps: 'Replay.effectsOf',
+      body: `const effects = original(...args);
+        const kept = effects.filter(([, field]) => !/^(value|step):/.test(field));
+        if (kept.length < effects.length) FIRED;
+        return kept;`,
+    },
+    symptom: /(saw the|shows the|restore, session\.) ?(values|response)|starts the finished step/,
+  },
+  'orphanless-restore': {
+    patch: {
+      file: 'src/model/replay.js',
+      wraps: 'Replay.finish',
+      body: `const effects = original(...args);
+        if (!effects.some(([, field]) => field === 'lostHolder')) return effects;
+        FIRED;
+        return effects.filter(([, field]) => !['wake', 'lostHolder', 'orphanedAt'].includes(field));`,
+    },
+    symptom: /without a takeover/,
+  },
+} satisfies Record<string, PlantedBug>;
 
-/** Copies the built package and the programs, so that a build during the run changes nothing. Returns the programs. */
-export function stagePackage(folder: string, bug?: Bug): string {
-  for (const path of ['package.json', 'dist', 'test/chaos/programs'])
-    cpSync(join(ROOT, path), join(folder, path), { recursive: true });
-  symlinkSync(realpathSync(join(ROOT, 'node_modules')), join(folder, 'node_modules'), 'junction');
-  if (bug) {
-    const { file, from, to } = BUGS[bug];
-    const path = join(folder, 'dist', file);
-    const source = readFileSync(path, 'utf8');
-    if (source.search(from) < 0) throw new Error(`Cannot plant ${bug}: dist/${file} no longer has ${from}`);
-    writeFileSync(path, source.replace(from, to));
-  }
-  return join(folder, 'test/chaos/programs');
-}
+export type Bug = keyof typeof BUGS;

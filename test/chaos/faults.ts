@@ -11,13 +11,18 @@ import type { Random, Servers } from './servers.js';
 export interface Stage {
   hosts: Seat[];
   workers: Seat[];
-  servers: Servers;
+  /** They come one at a time. */
+  redisFaults: Servers['faults'];
   archive: string;
+  /** `endsAt` is moved forward to cut a run short. */
   clock: { startsAt: number; endsAt: number };
 }
 
 /** Every write that a client makes has this in it. */
 const A_WRITE = '"op":';
+
+/** Redis is left alone until it has something to lose. */
+const WARM_UP_MS = 2_000;
 
 const WEIGHTS = {
   'kill host': 1,
@@ -118,10 +123,10 @@ export async function inflict(seed: number, stage: Stage): Promise<Record<string
   const counts: Record<string, number> = {};
   const failures: unknown[] = [];
 
-  async function lane(label: string, faults, weights, [shortest, longest]: number[], overlap: boolean) {
-    const random = seeded(seed, label);
+  async function lane(label: string, faults, names: Iterable<string>, [shortest, longest]: number[], overlap: boolean) {
+    const random = seeded(seed, label, 'pauses');
     const running: Promise<unknown>[] = [];
-    for (const name of random.deal(weights)) {
+    for (const name of names) {
       const pauseMs = random.between(shortest, longest);
       if (Date.now() + pauseMs >= stage.clock.endsAt || failures.length > 0) break;
       await sleep(pauseMs);
@@ -137,10 +142,15 @@ export async function inflict(seed: number, stage: Stage): Promise<Record<string
     await Promise.all(running);
   }
 
-  const { faults } = stage.servers;
+  /** The first is a restore, so that a short run has one too. */
+  function* redisOrder() {
+    yield 'empty Redis';
+    yield* seeded(seed, 'redis').deal(Object.fromEntries(Object.keys(stage.redisFaults).map((name) => [name, 1])));
+  }
+
   await Promise.all([
-    lane('fleet', faultsOf(stage), WEIGHTS, [100, 900], true),
-    lane('redis', faults, Object.fromEntries(Object.keys(faults).map((name) => [name, 1])), [2_000, 6_000], false),
+    lane('fleet', faultsOf(stage), seeded(seed, 'fleet').deal(WEIGHTS), [100, 900], true),
+    sleep(WARM_UP_MS).then(() => lane('redis', stage.redisFaults, redisOrder(), [1_500, 4_500], false)),
   ]);
   if (failures.length > 0) throw failures[0];
   return counts;

@@ -1,9 +1,13 @@
 import { join } from 'node:path';
 import { type Fixture, forkFixture } from '../support/processes.js';
 import { type FaultProxy, startProxy } from '../support/proxy.js';
+import type { Json } from './checker/evidence.js';
 import type { Servers } from './servers.js';
 
 const START_MS = 90_000;
+
+/** Has the auditor take one of its steps, and resolves its answer. */
+export type Auditor = (step: string, options?: object) => Promise<Json>;
 
 /** A place in the fleet, which one process after another fills. It has a proxy of its own before each Redis node. */
 export class Seat {
@@ -12,7 +16,7 @@ export class Seat {
   readonly crashes: string[] = [];
   /** Whether a fault has the process now. */
   taken = false;
-  #generation = 0;
+  readonly #processes: Fixture[] = [];
   #dismissed = new Set<Fixture>();
 
   private constructor(
@@ -30,11 +34,17 @@ export class Seat {
   }
 
   async start(): Promise<void> {
-    const name = `${this.name}-${++this.#generation}`;
+    const name = `${this.name}-${this.#processes.length + 1}`;
     const process = forkFixture(this.program, { args: [JSON.stringify({ ...this.settings, name })] });
     this.process = process;
+    this.#processes.push(process);
     void process.exited.then(() => this.#dismissed.has(process) || this.crashes.push(`${name}: ${process.output()}`));
     await process.next('ready', START_MS);
+  }
+
+  /** How often its processes have sent a message. */
+  count(message: string): number {
+    return this.#processes.flatMap(({ messages }) => messages).filter((each) => each === message).length;
   }
 
   /** SIGTERM gives the process a few seconds to drain, as Kubernetes would. */

@@ -12,6 +12,7 @@ export type Random = ReturnType<typeof seeded>;
 
 export interface Servers {
   nodes: RedisNode[];
+  primaries(): Promise<RedisNode[]>;
   /** What a process needs to reach them, given the port that stands for each node. */
   route(portOf: (node: RedisNode) => number): object;
   /** Each resolves when Redis is whole again. */
@@ -24,7 +25,7 @@ const HEALING = { timeoutMs: 60_000, intervalMs: 100 };
 /** Replication is asynchronous, so a crash may also take what was written just before the fault began. */
 const LAG_MS = 500;
 
-async function restart(node: RedisNode, random: Random) {
+export async function restart(node: RedisNode, random: Random) {
   await node.kill();
   await sleep(random.between(0, 400));
   await node.restart();
@@ -58,6 +59,7 @@ async function standalone(args: string[]): Promise<Servers> {
   const node = await startStandalone({ args });
   return {
     nodes: [node],
+    primaries: async () => [node],
     route: (portOf) => ({ url: `redis://${host}:${portOf(node)}` }),
     faults: { 'restart Redis': (random) => restart(node, random), 'pause Redis': (random) => pause(node, random) },
     failovers: [],
@@ -70,6 +72,7 @@ async function sentinel(args: string[]): Promise<Servers> {
   const whole = () => until(async () => (await replicasOf(await master(), nodes)).length === 2, HEALING);
   return {
     nodes,
+    primaries: async () => [await master()],
     route: (portOf) => ({ sentinels: sentinels.map(({ port }) => ({ host, port })), natMap: natMapOf(nodes, portOf) }),
     failovers,
     faults: {
@@ -111,12 +114,13 @@ async function cluster(args: string[]): Promise<Servers> {
 
   /** The slots that have a session with records in Redis, which are the ones in use. */
   async function busySlots(node: RedisNode) {
-    const keys = await node.client().keys('baton:*:l:*');
+    const keys = await node.client().keys('baton*:l:*');
     return Promise.all(keys.sort().map(async (key) => Number(await node.client().cluster('KEYSLOT', key))));
   }
 
   return {
     nodes,
+    primaries: masters,
     route: (portOf) => ({
       seeds: nodes.map((node) => ({ host, port: portOf(node) })),
       natMap: natMapOf(nodes, portOf),

@@ -1,6 +1,7 @@
 // Turns the archive's files into logs, by their hash chains.
 import { createHash } from 'node:crypto';
-import { type Evidence, failoversIn, type LogRecord, type Report, timeOf } from './evidence.js';
+import { type Evidence, type LogRecord, type Report, type RunFacts, timeOf } from './evidence.js';
+import { overlapping } from './losses.js';
 
 interface Link {
   record: LogRecord;
@@ -34,30 +35,46 @@ function pathTo(tip: Link): Link[] {
   return path.reverse();
 }
 
-/** Each session's log is the branch that was written last. Any other record must be one that a failover took. */
+/** A restore takes only what reached the archive after the loss, from an archiver that was under way. */
+function mayBeOffTheLog(run: RunFacts, { record, chain }: Link): boolean {
+  const time = timeOf(record);
+  const restores = overlapping(run.restores, time).filter(({ archived }) => !archived.includes(chain));
+  return restores.length > 0 || overlapping(run.failovers, time).length > 0;
+}
+
+const isDraft = (links: Link[]) =>
+  links[0].record.event.draft && !links.some(({ record }) => record.event.type === 'baton.published');
+
+/**
+ * Each session's log is the branch that was written last. Any other record must be one that a rollback took.
+ * `unlisted` are the sessions of which it took every record.
+ */
 export function readLogs({ folders, run, audit }: Evidence, report: Report) {
   const linksById = new Map<string, Link[]>();
   for (const [folder, files] of Object.entries(folders)) {
     const links = linksOf(folder, files, report);
-    const { id, kind } = links[0]?.record.event ?? {};
-    if (kind === 'session') linksById.set(id, [...(linksById.get(id) ?? []), ...links]);
+    const { tenant, id, kind } = links[0]?.record.event ?? {};
+    if (kind !== 'session' || isDraft(links)) continue;
+    if (!folder.startsWith(`${tenant}/`)) report(8, folder, `has a session of the tenant ${tenant}`);
+    linksById.set(`${tenant}/${id}`, [...(linksById.get(`${tenant}/${id}`) ?? []), ...links]);
   }
 
   const logs = new Map<string, LogRecord[]>();
+  const unlisted = new Set<string>();
   let branched = 0;
   for (const [id, links] of linksById) {
     const last = links.reduce((best, link) => (timeOf(link.record) >= timeOf(best.record) ? link : best));
     const path = new Set(id in audit.before.sessions ? pathTo(last) : []);
-    if (path.size > 0)
-      logs.set(
-        id,
-        [...path].map(({ record }) => record),
-      );
+    const log = [...path].map(({ record }) => record);
+    if (log.length > 0) logs.set(id, log);
+    else unlisted.add(id);
     const others = links.filter((link) => !path.has(link));
     branched += others.length;
-    const stray = others.find(({ record }) => failoversIn(run, timeOf(record)).length === 0);
+    // A fork was a draft until its last record, so only that one needs an explanation.
+    const published = others.find(({ record }) => record.event.type === 'baton.published');
+    const stray = (published ? [published] : others).find((link) => !mayBeOffTheLog(run, link));
     if (stray)
-      report(3, id, `the files have a seq ${stray.record.seq} that is not the session's, and no failover explains it`);
+      report(3, id, `the files have a seq ${stray.record.seq} that is not the session's, and no rollback explains it`);
   }
-  return { logs, branched };
+  return { logs, unlisted, branched };
 }

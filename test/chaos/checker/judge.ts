@@ -1,8 +1,17 @@
-import { isDeepStrictEqual } from 'node:util';
-import { CallChecker } from './calls.js';
-import type { Evidence, Json, LogRecord, Report } from './evidence.js';
-import { digest, readLogs } from './files.js';
-import { checkOwnership, checkWork } from './log.js';
+import { checkAudit, checkView } from './audit.js';
+import { checkDeletes } from './deletes.js';
+import { checkEffects } from './effects.js';
+import { checkErrors } from './errors.js';
+import { type Evidence, grouped, type Json, type LogRecord, ofType, type Report, type Subject } from './evidence.js';
+import { checkFailures } from './failures.js';
+import { readLogs } from './files.js';
+import { checkFork } from './forks.js';
+import { checkLeases } from './leases.js';
+import { checkOwnership } from './ownership.js';
+import { checkReads } from './reads.js';
+import { WorkingState } from './state.js';
+import { checkWork } from './work.js';
+import { checkWrites } from './writes.js';
 
 export interface Violation {
   guarantee: number;
@@ -10,60 +19,63 @@ export interface Violation {
   problem: string;
 }
 
-function differences(before: Json, after: Json, path: string): string[] {
-  if (isDeepStrictEqual(before, after)) return [];
-  if (!(before instanceof Object && after instanceof Object) || Array.isArray(before))
-    return [`${path} was ${JSON.stringify(before)?.slice(0, 80)} and is ${JSON.stringify(after)?.slice(0, 80)}`];
-  return Object.keys({ ...before, ...after }).flatMap((key) => differences(before[key], after[key], `${path}.${key}`));
+/** `view` is what Baton showed of the session at the end, if it listed it. */
+export function checkSession(subject: Subject, view?: Json): void {
+  const state = new WorkingState(subject);
+  if (subject.log.length > 0) for (const check of [checkOwnership, checkWork, checkFailures, checkFork]) check(subject);
+  for (const check of [checkWrites, checkReads, checkLeases]) check(subject);
+  checkEffects(subject, state);
+  if (view) checkView(subject, view, state);
 }
 
-/** What Baton shows must be what the files say, before a restore and after it. */
-function checkAudit({ audit }: Evidence, logs: Map<string, LogRecord[]>, report: Report): void {
-  const { before, after, failures, damaged } = audit;
-  for (const { duty, session, message } of failures) report(5, session, `${duty} failed after the faults: ${message}`);
-  for (const { folder, message } of damaged) report(7, folder, message);
-  for (const problem of differences(before.settings, after.settings, 'settings')) report(7, 'the project', problem);
-  for (const [id, view] of Object.entries<Json>(before.sessions)) {
-    const log = logs.get(id) ?? [];
-    if (view.info.holder) report(6, id, `is still held by ${view.info.holder}`);
-    if (view.error) report(5, id, view.error);
-    else if (!isDeepStrictEqual(view.records, log.map(digest))) report(5, id, 'reads differently from its files');
-    else if (view.info.ownerVersion !== log.at(-1)?.ownerVersion || view.info.lastSeq !== log.length)
-      report(7, id, 'has an info that its log does not bear out');
-    for (const problem of differences(view, after.sessions[id], 'session'))
-      report(7, id, `after a restore, ${problem}`);
-  }
+function totalsOf({ calls, deleted, run }: Evidence, logs: Map<string, LogRecord[]>) {
+  const records = [...logs.values()].flat();
+  return {
+    sessions: logs.size,
+    'deleted sessions': deleted.length,
+    records: records.length,
+    calls: calls.length,
+    refusals: calls.filter(({ error }) => error && error.code !== 'OUTCOME_UNKNOWN').length,
+    'unknown outcomes': calls.filter(({ told, error }) => !told && (!error || error.code === 'OUTCOME_UNKNOWN')).length,
+    takeovers: ofType(records, 'baton.acquired').filter(({ event }) => event.reason === 'takeover').length,
+    'sessions given up': ofType(records, 'baton.failed').length,
+    'firings of a planted bug': run.firings,
+    'acknowledged writes': new Set(calls.flatMap(({ told, asked }) => (told && asked.op) || [])).size,
+  };
 }
 
 export function judge(evidence: Evidence) {
   const violations: Violation[] = [];
   const report: Report = (guarantee, session, problem) => violations.push({ guarantee, session, problem });
-  const { run, calls } = evidence;
+  const { run, audit } = evidence;
+  const excused = { writes: 0, leases: 0, reads: 0, repeats: 0 };
 
-  const { logs, branched } = readLogs(evidence, report);
-  for (const [id, log] of logs) {
-    checkOwnership(id, log, run.ttlMs, report);
-    checkWork(id, logs, report);
+  const { logs, unlisted, branched } = readLogs(evidence, report);
+  const calls = grouped(checkDeletes(evidence, logs, report), ({ session }) => session);
+  for (const id of new Set([...calls.keys(), ...Object.keys(audit.before.sessions)])) {
+    const subject: Subject = {
+      id,
+      log: logs.get(id) ?? [],
+      calls: calls.get(id) ?? [],
+      logs,
+      run,
+      report: (guarantee, problem) => report(guarantee, id, problem),
+      excuse: (what) => excused[what]++,
+    };
+    checkSession(subject, audit.before.sessions[id]);
   }
-  const checker = new CallChecker(evidence, logs, report);
-  checker.check();
-  checkAudit(evidence, logs, report);
+  checkErrors(evidence, report);
+  checkAudit(evidence, unlisted, report);
   for (const crash of run.crashes) report(6, 'the fleet', `a process crashed or hung: ${crash}`);
 
   const answered: Record<string, number> = {};
-  for (const { kind, told } of calls) if (told) answered[kind] = (answered[kind] ?? 0) + 1;
-  const events = [...logs.values()].flat().map(({ event }) => event);
+  for (const { kind, told } of evidence.calls) if (told) answered[kind] = (answered[kind] ?? 0) + 1;
   const totals = {
-    sessions: logs.size,
-    records: events.length,
-    calls: calls.length,
-    refusals: calls.filter(({ error }) => error && error.code !== 'OUTCOME_UNKNOWN').length,
-    'unknown outcomes': calls.filter(({ told, error }) => !told && (!error || error.code === 'OUTCOME_UNKNOWN')).length,
-    takeovers: events.filter(({ type, reason }) => type === 'baton.acquired' && reason === 'takeover').length,
-    'acknowledged writes': new Set(calls.flatMap(({ told, asked }) => (told && asked.op) || [])).size,
-    'acknowledged writes lost to a failover': checker.lost.writes,
-    'leases lost to a failover': checker.lost.leases,
-    'reads taken back by a failover': checker.lost.reads,
+    ...totalsOf(evidence, logs),
+    'acknowledged writes lost to a rollback': excused.writes,
+    'leases lost to a rollback': excused.leases,
+    'reads taken back by a rollback': excused.reads,
+    'repeats that a restore made Baton forget': excused.repeats,
     'archived records on another branch': branched,
   };
   return { violations, faults: run.faults, calls: answered, totals };

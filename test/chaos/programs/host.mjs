@@ -1,20 +1,20 @@
 import { once } from 'node:events';
 import { serve } from './agent.mjs';
-import { act } from './client.mjs';
+import { joinCrowd } from './crowd.mjs';
+import { runErrands } from './errands.mjs';
 import { join, POOL, seat } from './seat.mjs';
 
-const CLIENTS = 2;
-
 const baton = await join();
-// Faults come so thick here that the usual five attempts would give up on healthy sessions.
-const server = baton.serve({ pool: POOL, ttlMs: seat.ttlMs, maxAttempts: 1_000 }, serve);
+const server = baton.serve({ pool: POOL, tenants: 'all', ttlMs: seat.ttlMs, maxAttempts: seat.maxAttempts }, serve);
 process.once('SIGTERM', async () => {
   await server.close({ graceMs: 100 });
   await baton.close();
   process.exit(0);
 });
+// The clock comes again if the run is cut short.
+process.on('message', (clock) => Object.assign(seat, clock));
 const started = once(process, 'message');
 process.send('ready');
-Object.assign(seat, (await started)[0]);
-await Promise.all(Array.from({ length: CLIENTS }, () => act(baton)));
+await started;
+await Promise.all([joinCrowd(baton), joinCrowd(baton), runErrands(baton)]);
 process.send('quiet');

@@ -1,4 +1,5 @@
-// What every process of a run has: its settings, its draws and its way to Redis.
+// What every process of a run has: its settings, its draws and its way to Redis. A host on default settings is given
+// no `ttlMs`, `timeoutMs` or `maxAttempts`.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'agent-baton';
 import { Cluster, Redis } from 'ioredis';
@@ -7,6 +8,13 @@ import { seeded } from './random.mjs';
 export const seat = JSON.parse(process.argv[2]);
 export const random = seeded(seat.seed, seat.name);
 export const POOL = 'agents';
+export const TENANTS = ['default', 'other'];
+/** The retention policy of each project, in both tenants. */
+export const PROJECTS = {
+  default: { coldAfterMs: 3_000 },
+  freezing: { coldAfterMs: 200 },
+  expiring: { deleteAfterMs: 1_000 },
+};
 
 setTimeout(() => process.exit(3), seat.lifeMs).unref();
 

@@ -1,5 +1,13 @@
-import { startWorkers } from 'agent-baton/workers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startWorkers, workOnce } from 'agent-baton/workers';
+import { refused } from './history.mjs';
 import { join } from './seat.mjs';
 
-startWorkers(await join(), { flushMs: 300, everyMs: 2_000, compactAfterMs: 1_000 });
+const baton = await join();
+startWorkers(baton, { flushMs: 300, everyMs: 2_000, compactAfterMs: 1_000 });
 process.send('ready');
+// A restore leaves BullMQ without a schedule for up to 30 s, which is longer than Redis lasts here.
+for (;;) {
+  await sleep(1_500);
+  await workOnce(baton, { only: ['compaction', 'retention'] }).catch(refused);
+}

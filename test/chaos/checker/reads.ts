@@ -1,0 +1,31 @@
+// Holds what readers were told against the log.
+import { type Call, CLOCK_MS, type Subject, timeOf } from './evidence.js';
+import { digest } from './files.js';
+import { beginningOf } from './forks.js';
+import { awaitedRestore, mayTakeBack, overlapping } from './losses.js';
+
+function checkRead(
+  { log, run, report, excuse }: Subject,
+  { asked: { after, follow }, told: { seen }, from, to }: Call,
+) {
+  const wrong = seen.findIndex(
+    (each: string, index: number) => !log[after + index] || each !== digest(log[after + index]),
+  );
+  const next = log[after + seen.length];
+  const short = !follow && next !== undefined && timeOf(next) < from - CLOCK_MS;
+  if (wrong < 0 && !short) return;
+  if (mayTakeBack(run, from, to) || awaitedRestore(run, from, to)) excuse('reads');
+  else report(5, wrong < 0 ? `a read ended before seq ${next.seq}` : `a read saw another seq ${after + wrong + 1}`);
+}
+
+export function checkReads(subject: Subject): void {
+  const { log, calls, run, report } = subject;
+  const beginning = beginningOf(log);
+  for (const call of calls) {
+    const { kind, told, error, from, to } = call;
+    if (kind === 'read' && told) checkRead(subject, call);
+    if (error?.code !== 'NOT_FOUND' || !beginning || timeOf(beginning) >= from - CLOCK_MS) continue;
+    if (overlapping(run.failovers, from, to).length === 0 && !awaitedRestore(run, from, to))
+      report(4, `${kind} did not find a session that existed`);
+  }
+}
