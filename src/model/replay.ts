@@ -7,13 +7,15 @@ import { isInput, type OwnEvent } from './own-events.js';
 
 /**
  * Turns a log back into the effects that make its record, for a restore. Offsets are seqs.
- * No lease or lock outlives Redis: a session that was held comes back as an orphan.
+ * No lease or lock outlives Redis: a session that was held comes back as an orphan, and one that was locked with
+ * a lock that has run out, so that its log says how the handoff ended.
  */
 export class Replay {
   #id = '';
   #actor: Actor | undefined;
   #previousActors: Actor[] = [];
   #holder: string | undefined;
+  #lock: string | undefined;
   #requeued = false;
   #pendingChild = false;
 
@@ -41,6 +43,7 @@ export class Replay {
       ownerVersion: last.ownerVersion,
       updatedAt: time,
       idleSince: time,
+      ...(this.#lock !== undefined && { lock: this.#lock, lockUntil: 1 }),
       actor: this.#actor,
       actorKey: this.#actor && actorKey(this.#actor),
       previousActors: this.#previousActors,
@@ -72,7 +75,14 @@ export class Replay {
         return [];
       case 'baton.failed':
         return [set('failure', event.reason)];
+      case 'baton.handoff_locked':
+        this.#lock = event.lock;
+        return [];
+      case 'baton.handoff_unlocked':
+        this.#lock = undefined;
+        return [];
       case 'baton.handoff_committed':
+        this.#lock = undefined;
         if (event.broadcast) return [];
         this.#holder = undefined;
         this.#requeued = event.requeued === true;

@@ -184,6 +184,20 @@ test('a write that never arrived is sent again, though its session catches up', 
   expect(await eventsOf(session)).toEqual([note(0), note(1), { type: 'once' }]);
 });
 
+test('a handoff whose lock comes back from the archive ends, in the log and for its sender', async () => {
+  const { baton, server, session } = await snapshotted();
+  const to = { pool: 'nobody' };
+  const outcome = session.handoff({ expectedOwnerVersion: 0, to, timeoutMs: 600_000 }).catch((error) => error);
+  await until(async () => (await baton.offers()).length > 0);
+  await flush(baton);
+  await server.restart();
+
+  expect(await outcome).toMatchObject({ code: 'HANDOFF_TIMEOUT' });
+  await session.acquire();
+  const types = (await collect<{ event: { type: string } }>(session.read({ after: 2 }))).map(({ event }) => event.type);
+  expect(types).toEqual(['baton.handoff_locked', 'baton.handoff_unlocked', 'baton.acquired']);
+});
+
 test('while the journal cannot be read nothing is written, and afterwards nobody has to step in', async () => {
   const { baton, archive, server, session } = await snapshotted({ timeoutMs: 2_000 });
   const lease = await session.acquire({ ttlMs: 600_000 });
