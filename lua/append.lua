@@ -76,7 +76,8 @@ return once(KEYS[1], ARGV[1], function()
     writing = false
     local ok, answer =
       pcall(append, KEYS[3 * at - 1], KEYS[3 * at], KEYS[3 * at + 1], ARGV[2 + at], fence, acked, number, count, effects)
-    answers[at] = ok and answer or script_failure(answer, writing)
+    answers[at] = ok and answer or type(answer) == 'table' and answer.refusal and cjson.encode(answer.refusal)
+      or script_failure(answer, writing)
   end
   return '[' .. now_text .. ',' .. table.concat(answers, ',') .. ']'
 end)

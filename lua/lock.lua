@@ -21,7 +21,7 @@ return transact(function()
   require_writer(s, request.actorKey)
   if not request.lease and s.holder ~= request.host and not request.force then require_free(s) end
   local obstacle = (s.run and not s.wake and 'active_run')
-    or (s.question and 'pending_hitl')
+    or ((s.question or (s.turnAsks and not request.lease)) and 'pending_hitl')
     or (s.openChildren and 'pending_subsession')
   if obstacle then refuse('HANDOFF_REJECTED', s, { reason = obstacle }) end
   if request.names then

@@ -2,7 +2,7 @@
 -- Renews a host's leases in one partition. It is safe to repeat, so it takes no receipt.
 --
 -- Request  leases: { fence, acked, ttlMs } for each session
--- Answers  for each { cancelSeq, lastWrite }, or { lost, holder? }
+-- Answers  for each { cancelSeq, stopSeq, lastWrite }, or { lost, holder? }
 --#include clock
 --#include fence
 --#include json
@@ -17,7 +17,7 @@ return transact(function()
     if fault == nil then
       s.leaseUntil, s.renewedAt = now + lease.ttlMs, now
       expire(s)
-      answers[at] = { cancelSeq = s.cancelSeq, lastWrite = s.lastWrite }
+      answers[at] = { cancelSeq = s.cancelSeq, stopSeq = s.stopSeq, lastWrite = s.lastWrite }
     else
       answers[at] = { lost = fault or 'gone', holder = s.leaseUntil > now and s.holder }
     end

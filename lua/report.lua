@@ -15,7 +15,7 @@ return transact(function()
   -- The same report again is a new owner repeating the last one's final step.
   if s.report == request.report then return end
   if s.finishedAt > 0 then refuse('INVALID_TRANSITION', s, { reason = 'finished' }) end
-  local ack = math.min(request.ack, s.inputSeq)
+  local ack = math.min(request.ack, s.turnId > 0 and s.turnId - 1 or s.inputSeq)
   if ack > s.ackedSeq then
     log(s, 'baton.acked', { seq = ack })
     s.ackedSeq = ack

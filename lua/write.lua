@@ -7,12 +7,33 @@
 --            neither        anyone, while nobody holds the session
 --          actorKey?, trace?, expectedSeq?, ack?, expect?: fields and the values that they must have
 --          seenAt?: the time of the record that the writer knows as `expectedSeq`
+--          whenBusy?, queue?: the batch is input, and this says what becomes of it while there is a turn
+--          question?: the batch answers this question of the open turn
 -- Answers  { firstSeq, lastSeq, at, failure? }, without the acknowledgement that begins a batch with `ack`
--- Refuses  LEASE_LOST, LEASE_HELD, SESSION_LOCKED, READ_ONLY, SEQ_CONFLICT, ACK_AHEAD, UNEXPECTED
+-- Refuses  LEASE_LOST, LEASE_HELD, SESSION_LOCKED, READ_ONLY, SEQ_CONFLICT, ACK_AHEAD, UNEXPECTED, SESSION_BUSY, TURN_OPEN
 --#include clock
+--#include finish
+--#include input
 --#include json
 --#include session
 --#include transaction
+--#include turn
+--#include waits
+
+-- Rejects the input or stops the turn at hand, if there is one, and returns whether there was. Only the log says which
+-- input is first in the queue, so the sender has looked: `queue` is { first?, inputSeq }.
+local function make_way(s)
+  local turn, queue = s.turnId, request.queue
+  if turn == 0 and s.inputSeq > s.ackedSeq then
+    local stale = not queue or (queue.first and has_ended(s, queue.first)) or (not queue.first and queue.inputSeq ~= s.inputSeq)
+    if stale then refuse('UNEXPECTED', s, { reason = 'queue' }) end
+    turn = queue.first or 0
+  end
+  if turn == 0 then return false end
+  if request.whenBusy == 'reject' then refuse('SESSION_BUSY', s, { turn = turn }) end
+  stop_turn(s, turn, encode('New input interrupted it.'), request.from)
+  return true
+end
 
 return transact(function()
   local s = request.lease and open_as_holder() or open()
@@ -32,14 +53,19 @@ return transact(function()
     if s[expected[1]] ~= expected[2] then refuse('UNEXPECTED', s, { reason = expected[1] }) end
   end
 
-  local from = request.from
-  -- Work in progress stays with the pool that has it.
-  if request.pool and request.pool ~= s.pool and not (s.pool and (s.holder or s.wake)) then
-    s.pool = request.pool
-    from = string.sub(from, 1, -2) .. ',"pool":' .. encode(s.pool) .. '}'
-  end
+  local waits = request.from and waits_of(s) or {}
+  local answered = request.question and (find_wait(waits, 'ask', request.question) or refuse('UNEXPECTED', s, { reason = 'question' }))
+  local matches = request.whenBusy and match_input(waits, ARGV[2]) or {}
+  local interrupts = #matches < request.batch.count and (request.whenBusy or 'queue') ~= 'queue' and make_way(s)
+  local from = request.from and route_to_pool(s, request.pool, request.from)
   if from and not s.wake then s.notBefore, s.stalls = 0, 0 end
   if request.trace and not s.holder then s.trace = request.trace end
   local first_seq = write(s, request.batch, from) + (request.ack and 1 or 0)
-  return { firstSeq = first_seq, lastSeq = s.lastSeq, at = now, failure = from and raw(s.failure) }
+  local last_seq = s.lastSeq
+  if answered then
+    wake_turn(s, answered)
+    set_waits(s, waits)
+  end
+  if not interrupts then give_input(s, waits, matches, first_seq) end
+  return { firstSeq = first_seq, lastSeq = last_seq, at = now, failure = from and raw(s.failure) }
 end)

@@ -57,6 +57,11 @@ local function note_input(record, seq)
   record.inputSeq = seq
 end
 
+local function acknowledge(record, seq)
+  if record.turnId > 0 and seq >= record.turnId then error({ refusal = { refused = 'TURN_OPEN', turn = record.turnId } }) end
+  record.ackedSeq = math.max(record.ackedSeq, seq)
+end
+
 -- Offsets count from `first_seq`.
 local function apply(record, effects, first_seq)
   local called = {}
@@ -69,6 +74,7 @@ local function apply(record, effects, first_seq)
     elseif verb == 'clear' then record[field] = decode_field(field, false)
     elseif verb == 'move' then record[field], record[value] = record[value], false
     elseif verb == 'max' then record[field] = math.max(record[field], value)
+    elseif verb == 'ack' then acknowledge(record, value)
     elseif verb == 'mark' then record[field] = first_seq + value
     elseif verb == 'stamp' then record[field] = now + value
     elseif verb == 'input' then note_input(record, first_seq + value)

@@ -1,11 +1,15 @@
 --#include clock
 --#include effects
 --#include index
+--#include input
 --#include json
 --#include session
+--#include timers
 --#include transaction
+--#include turn
+--#include waits
 
--- How sub-sessions end, and how failing and cancelling travel through a tree.
+-- How turns and sub-sessions end, and how failing and cancelling travel through a tree.
 
 local cancel
 
@@ -25,7 +29,15 @@ end
 local function tell_parent(parent, sid, status, report)
   local name = string.sub(sid, #parent._sid + 2)
   if not string.find(' ' .. (parent.openChildren or '') .. ' ', ' ' .. name .. ' ', 1, true) then return end
-  deliver(parent, 'baton.child_finished', { child = parent.id .. '~' .. unescape(name), status = status, report = raw(report) })
+  local fields = { child = parent.id .. '~' .. unescape(name), status = status, report = raw(report) }
+  local waits = waits_of(parent)
+  local wait = find_wait(waits, 'child', name)
+  if wait then
+    end_wait(parent, wait, 'baton.child_finished', fields)
+    set_waits(parent, waits)
+  else
+    deliver(parent, 'baton.child_finished', fields)
+  end
   apply(parent, { { 'unlist', 'openChildren', name }, { 'unlist', 'broadcastChildren', name } })
 end
 
@@ -70,8 +82,39 @@ local function finish_as_failed(s, report, cancelled)
   end
 end
 
+-- Cancels the children that these waits are for. Their reports end the waits, and so start no turn.
+local function cancel_awaited(s, waits, reason, from)
+  local awaited = {}
+  for _, wait in ipairs(waits) do
+    if wait.kind == 'child' then awaited[s._sid .. '~' .. wait.ref] = true end
+  end
+  for _, child in ipairs(next(awaited) and open_children(s) or {}) do
+    if awaited[child._sid] then cancel(child, reason, from) end
+  end
+end
+
+local function end_turn(s, turn, outcome, from)
+  if s.turnId == turn then cancel_awaited(s, waits_of(s), encode('The turn that waited for it has ended.'), from) end
+  close_turn(s, turn, outcome, from)
+end
+
+-- `reason` is a JSON string.
+local function stop_turn(s, turn, reason, from)
+  end_turn(s, turn, { status = 'stopped', error = { message = raw(reason) } }, from)
+  s.stopSeq = s.holder and s.lastSeq or 0
+end
+
+-- A sub-session that an agent serves reports when a turn has ended and nothing is left that would start another.
+local function report_if_done(s, report)
+  if not is_open_child(s) or s.turnId > 0 or s.inputSeq > s.ackedSeq or s.openChildren or s.timers then return end
+  if report and not report.failed then return finish(s, s.mergeBack and 'awaiting_merge' or 'idle', report.json) end
+  finish_as_failed(s, report and report.json or failed_report('"Its last turn was stopped."'), not report)
+end
+
 -- `reason` is a JSON string. Returns the seq of the cancellation.
 cancel = function(s, reason, from)
+  if s.turnId > 0 then stop_turn(s, s.turnId, reason, from) end
+  clear_timers(s, nil, from)
   s.cancelSeq = deliver(s, 'baton.cancelled', { reason = raw(reason), question = s.question }, from)
   close_question(s)
   if not s.holder then interrupt_run(s) end
@@ -88,6 +131,7 @@ end
 
 -- Gives the session up: it is offered no more. `reason` is a JSON string.
 local function fail(s, reason)
+  if s.turnId > 0 then end_turn(s, s.turnId, { status = 'failed', error = { message = raw(reason) } }) end
   log(s, 'baton.failed', { reason = raw(reason) })
   s.failure, s.strikes, s._orders.flush = reason, 0, true
   if fails_as_orphan(s) then

@@ -22,7 +22,9 @@ local function stamp(ms)
 end
 
 local function has_work(s)
-  return not s.failure and (s.wake or s.inputSeq > s.ackedSeq) and true
+  if s.failure then return false end
+  if s.turnId > 0 then return (s.wake or not s.turnWaiting) and true end
+  return (s.wake or s.inputSeq > s.ackedSeq) and true
 end
 
 -- How long the session's lifecycle lets it go without an owner in its present state, if there is a limit.
@@ -48,8 +50,9 @@ local function pool_due(s)
   local due
   if s.holder then due = s.leaseUntil
   elseif has_work(s) then due = math.max(s.notBefore, s.offeredAt)
-  elseif s.questionUntil > 0 then due = s.questionUntil
-  else return nil end
+  elseif s.questionUntil + s.waitUntil == 0 then return nil
+  elseif s.questionUntil == 0 or s.waitUntil == 0 then due = s.questionUntil + s.waitUntil
+  else due = math.min(s.questionUntil, s.waitUntil) end
   return math.max(due, s.lockUntil)
 end
 
@@ -82,11 +85,22 @@ local function entries_of(s, cold)
 
   local order = string.sub(s.incarnation, 1, 13)
   enter('L', tenant, order, id)
-  if s.question then enter('W', tenant, order, id) end
+  if s.question or s.turnAsks then enter('W', tenant, order, id) end
   if s.holder then enter('H', tenant, escape(s.holder), id) end
   if s.lockOffer then offer(s.lockOffer, s.offeredAt) end
   local due = pool_due(s)
-  if due then offer('pool:' .. escape(s.pool), due) end
+  -- Only agents look at the offers of a session with an open turn.
+  local hosts = s.turnId > 0 and 'agent:' or 'pool:'
+  if due then offer(hosts .. escape(s.pool), due) end
+  -- The hosts that a timer is for fire it, so it needs no worker.
+  local pools = {}
+  for _, timer in ipairs(s.timerAt > 0 and cjson.decode(s.timers) or {}) do
+    local pool = timer.pool or s.pool
+    if pool and not pools[pool] then offer('timer:' .. escape(pool), timer.at) end
+    pools[pool] = true
+  end
+  deadline(s.timerAt)
+  deadline(s.waitUntil)
   deadline(s.lockUntil)
   deadline(s.questionUntil)
   deadline(orphan_deadline(s))

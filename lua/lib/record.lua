@@ -29,6 +29,12 @@ local function record_at(key, known)
   return setmetatable({}, { __index = stored })
 end
 
+local function words(text)
+  local list = {}
+  for word in string.gmatch(text or '', '%S+') do list[#list + 1] = word end
+  return list
+end
+
 local function save(key, record)
   local stored, set, deleted = getmetatable(record).__index, {}, {}
   for field, value in pairs(record) do

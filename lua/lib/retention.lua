@@ -8,6 +8,8 @@ local function retention_obstacle(s, idle_before)
   if s.holder then return 'leased' end
   if s.lock then return 'locked' end
   if s.question then return 'open_question' end
+  if s.turnId > 0 then return 'open_turn' end
+  if s.timers then return 'timer' end
   if s.openChildren then return 'live_descendant' end
   if pool_due(s) or orphan_deadline(s) then return 'offered' end
 end

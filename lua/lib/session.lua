@@ -2,20 +2,15 @@
 --#include effects
 --#include fence
 --#include index
+--#include input
 --#include json
+--#include record
 --#include stream
+--#include timers
 --#include transaction
 --#include writes
 
 -- Opening a session, and the steps that many transitions share.
-
-local COORDINATOR = '{"host":"baton"}'
-
-local function words(text)
-  local list = {}
-  for word in string.gmatch(text or '', '%S+') do list[#list + 1] = word end
-  return list
-end
 
 -- The children that `field` of the parents names. All that are undeclared or cold are asked for in one refusal,
 -- since each refusal runs the script again.
@@ -38,6 +33,7 @@ end
 
 local function end_lease(s)
   s.holder, s.leaseUntil, s.lastWrite, s.offeredSeq = false, 0, 0, 0
+  s.turnWrite, s.turnWriteSeq, s.waitEndSeq, s.stopSeq = 0, 0, 0, 0
 end
 
 -- Ends the lock, and tells the sender: with the new version if it has committed.
@@ -63,13 +59,6 @@ local function close_question(s)
   s.question, s.questionText, s.questionUntil = false, false, 0
 end
 
--- Logs an event that the owner gets in its inbox.
-local function deliver(s, type, fields, from)
-  local seq = log(s, type, fields, from or COORDINATOR)
-  note_input(s, seq)
-  return seq
-end
-
 -- Brings the record up to now. Nothing depends on a worker for this: whoever opens a session does it.
 local function expire(s)
   if s.lock and s.lockUntil <= now then unlock(s, 'timeout') end
@@ -81,6 +70,7 @@ local function expire(s)
     deliver(s, 'baton.question_expired', { question = s.question })
     close_question(s)
   end
+  run_due(s)
 end
 
 -- The session, up to now, or nothing when it is gone, cold or a draft.

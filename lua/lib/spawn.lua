@@ -1,4 +1,5 @@
 --#include draft
+--#include record
 --#include session
 --#include transaction
 

@@ -17,7 +17,10 @@
 -- Answers JSON: the script's own, or { refused, sid, ...facts }. COLD asks for a thaw and NEEDS for more keys.
 
 local RECEIPT, KEY_RECEIPT, OLD_KEY_RECEIPT, READY, INDEX, COLD, UNARCHIVED = unpack(KEYS, 1, 7)
+local COORDINATOR = '{"host":"baton"}'
 local IDEMPOTENCY_MS = '86400000'
+-- Hosts find an offer that is due later by their poll.
+local PUBLISH_WITHIN_MS = 1000
 local PRELOADED = FIELD_LIST.preloaded
 
 local request = cjson.decode(ARGV[1])
@@ -106,8 +109,11 @@ end
 
 local function publish_offers(s, entries)
   for _, entry in ipairs(entries) do
-    local target = string.match(entry, '^O (%S+) / ')
-    if target and (target == s.lockOffer or not s.holder) then publish(request.prefix .. 'offers:' .. target, s._sid) end
+    local target, due = string.match(entry, '^O (%S+) / (%d+)')
+    if target and tonumber(due) <= now + PUBLISH_WITHIN_MS and tonumber(due) ~= s.leaseUntil then
+      -- Hosts listen to their pool, whatever the kind of its offer.
+      publish(request.prefix .. 'offers:' .. string.gsub(string.gsub(target, '^agent:', 'pool:'), '^timer:', 'pool:'), s._sid)
+    end
   end
 end
 
@@ -132,7 +138,7 @@ local function commit_session(s)
   end
   if orders.remove or orders.publish or #s._batches > 0 then
     local fence = not orders.remove and s.holder and s.fence or 0
-    publish(request.prefix .. 'state:' .. s._sid, string.format('%d %d', fence, s.cancelSeq))
+    publish(request.prefix .. 'state:' .. s._sid, string.format('%d %d %d', fence, s.cancelSeq, s.stopSeq))
   end
 end
 

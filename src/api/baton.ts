@@ -4,7 +4,7 @@ import { type ListOptions, listSessions, type SessionFilter, type SessionPage } 
 import { callable } from '../core/options.js';
 import { type ClaimOptions, claimOne } from '../core/ownership/detached.js';
 import { type HostInfo, listHosts, listOffers, type WaitingOffer } from '../core/ownership/fleet.js';
-import { type Offer, offerOf, type ServeOptions, Server } from '../core/ownership/server.js';
+import { type Offer, offerOf, type ServeOptions, Server, serveSchema } from '../core/ownership/server.js';
 import type { ArchiverLag } from '../core/upkeep/lag.js';
 import { measureLag } from '../core/upkeep/lag.js';
 import type { Verified } from '../core/upkeep/verify.js';
@@ -13,15 +13,24 @@ import { Project } from '../features/projects/project.js';
 import { projectLog } from '../features/projects/settings.js';
 import type { RetriedSessions } from '../features/supervision/retry.js';
 import { retryAll } from '../features/supervision/retry.js';
+import { runTurn } from '../features/turns/attempt.js';
+import type { AgentOptions } from '../features/turns/policy.js';
+import { agentTerms } from '../features/turns/policy.js';
+import type { NewEvent, SessionEvent } from '../model/events.js';
 import { validateName } from '../model/names.js';
 import type { TranscriptOptions } from '../transcript/import/index.js';
 import { validate } from '../util/validate.js';
 import { Lease } from './lease.js';
 import { Runtime } from './runtime.js';
 import { handleOf, Session } from './session.js';
+import type { TurnReply } from './turn.js';
+import { Turn } from './turn.js';
 
 /** Works on one session. Returning releases the lease, and throwing requeues the session. */
 export type Handler = (lease: Lease, offer: Offer) => unknown;
+
+/** Runs one turn, from its top each time. What it returns is the turn's reply. */
+export type AgentHandler<Input extends NewEvent = SessionEvent> = (turn: Turn<Input>) => TurnReply | Promise<TurnReply>;
 
 /** For `baton.import`. */
 export type ImportOptions = Omit<CreateOptions, 'events'> & TranscriptOptions;
@@ -100,8 +109,18 @@ export class Baton {
   /** Takes the offers to a pool, and those made to this host by name. */
   serve(options: ServeOptions, handler: Handler): Server {
     validate(callable(), handler, 'handler');
-    return new Server(this.#runtime, this.tenantName, options, (tenure, offer) =>
-      handler(new Lease(tenure, handleOf), offer),
+    const terms = validate(serveSchema, options, 'options');
+    return new Server(this.#runtime, this.tenantName, terms, (tenure) =>
+      handler(new Lease(tenure, handleOf), offerOf(tenure.grant)),
+    );
+  }
+
+  /** Runs each input of a pool's sessions as a turn, which survives throws, crashes and waits. */
+  agent<Input extends NewEvent = SessionEvent>(options: AgentOptions, handler: AgentHandler<Input>): Server {
+    validate(callable(), handler, 'handler');
+    const { terms, policy } = agentTerms(options);
+    return new Server(this.#runtime, this.tenantName, terms, (tenure, draining) =>
+      runTurn(tenure, policy, draining, (run, attempt) => handler(new Turn(run, attempt, new Lease(tenure, handleOf)))),
     );
   }
 

@@ -3,6 +3,7 @@ import { deleteLog } from '../core/log/delete.js';
 import { readInfo } from '../core/log/info.js';
 import type { Log } from '../core/log/log.js';
 import { parsePage } from '../core/log/pages.js';
+import { pendingInput } from '../core/log/pending.js';
 import { type ReadOptions, readRecords } from '../core/log/read.js';
 import { readAllValues, readValues } from '../core/log/values.js';
 import type { Sent } from '../core/log/write.js';
@@ -19,7 +20,6 @@ import { type WriteOptions, writeSchema } from '../core/options.js';
 import { type AcquireOptions, acquire } from '../core/ownership/acquire.js';
 import { tenureOf } from '../core/ownership/detached.js';
 import type { Holder } from '../core/ownership/holder.js';
-import { pendingInput } from '../core/ownership/inbox.js';
 import type { Verified } from '../core/upkeep/verify.js';
 import {
   type Attachment,
@@ -55,6 +55,8 @@ import type { Plan } from '../features/plans/plan.js';
 import { replayResponse } from '../features/steps/steps.js';
 import { answer, type CancelOptions, cancel } from '../features/supervision/questions.js';
 import { retry } from '../features/supervision/retry.js';
+import { SessionTimers } from '../features/timers/timers.js';
+import { SessionTurns } from '../features/turns/client.js';
 import { readCoder } from '../features/workspaces/coder.js';
 import type { CoderRecord } from '../features/workspaces/coder-events.js';
 import type { WorkspaceState } from '../features/workspaces/git/state.js';
@@ -112,6 +114,16 @@ export class Session {
     return send(this.#log, input, options);
   }
 
+  /** Requests, waits for, stops and retries the turns of `baton.agent`. */
+  get turns(): SessionTurns {
+    return new SessionTurns(this.#log);
+  }
+
+  /** Input that arrives later. */
+  get timers(): SessionTimers {
+    return new SessionTimers(this.#log);
+  }
+
   /** The input that no owner has acknowledged. */
   pendingInput(): AsyncGenerator<SessionRecord> {
     return pendingInput(this.#log);
@@ -147,13 +159,13 @@ export class Session {
     options: MessageOptions<Format> = {},
   ): Promise<Messages<Format>> {
     const { readConversation } = await import('../features/history/conversation.js');
-    return (await readConversation(this.#log, false)).messages(options);
+    return (await readConversation(this.#log)).messages(options);
   }
 
   /** What the last owner was in the middle of. */
   async recovery(): Promise<Recovery> {
     const { readConversation } = await import('../features/history/conversation.js');
-    return (await readConversation(this.#log, true)).recovery();
+    return (await readConversation(this.#log, { withWork: true })).recovery();
   }
 
   /** The response that `lease.record` stored for this request, or null. */

@@ -21,3 +21,10 @@ export const signalSchema: z.ZodOptional<z.ZodType<AbortSignal>> = z.instanceof(
 export function callable<Fn>(): z.ZodType<Fn> {
   return z.custom<Fn>((value) => typeof value === 'function', 'expected a function');
 }
+
+/** A delay that Redis keeps, of up to about 31 years, and a time that it waits for. Both fit the digits of an index entry. */
+export const delaySchema: z.ZodNumber = z.number().nonnegative().max(1e12);
+export const dueTimeSchema: z.ZodType<number, Date> = z
+  .date()
+  .max(new Date('2250-01-01'))
+  .transform((date) => Math.max(1, date.getTime()));

@@ -36,7 +36,7 @@ export const record: z.ZodType<SessionRecord> = z.object({
   seq,
   ts: time,
   ownerVersion: seq,
-  from: z.object({ host: name, actor: actor.optional(), pool: name.optional() }).optional(),
+  from: z.object({ host: name, actor: actor.optional(), pool: name.optional(), timer: name.optional() }).optional(),
   event,
 });
 
@@ -100,6 +100,11 @@ export const sessionInfo: z.ZodType<SessionInfo> = z.object({
   summary,
   failure: z.string().optional().describe('Why it was given up.'),
   question: question.optional(),
+  questions: z.array(question).describe('Every open question.'),
+  turn: z
+    .object({ id: seq, status: z.enum(['running', 'waiting']), attempt: seq })
+    .optional()
+    .describe('The open turn.'),
   state: z.string().optional(),
   lineage: opaque<SessionInfo['lineage']>("A sub-session's parent, root, depth, kind and status.").optional(),
 });

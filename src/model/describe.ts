@@ -9,7 +9,13 @@ type InfoFields = SessionFields<FieldWith<'info'>>;
 export function infoOf(fields: InfoFields, now: number, cold: boolean): SessionInfo {
   const { lineage, childStatus = 'pending', state, failure } = fields;
   const holder = fields.leaseUntil > now ? (fields.holder ?? null) : null;
-  const question = questionOf(fields, now);
+  const questions = questionsOf(fields, now);
+  const [question] = questions;
+  const turn = {
+    id: fields.turnId,
+    status: fields.turnWaiting ? 'waiting' : 'running',
+    attempt: fields.turnFailures + 1,
+  } as const;
   return {
     id: fields.id ?? '',
     tenant: fields.tenant ?? '',
@@ -31,14 +37,23 @@ export function infoOf(fields: InfoFields, now: number, cold: boolean): SessionI
     summary: summaryOf(fields),
     ...(failure !== undefined && { failure }),
     ...(question && { question }),
+    questions,
+    ...(turn.id > 0 && { turn }),
     ...(state !== undefined && { state }),
     ...(lineage && { lineage: { ...lineage, status: childStatus } }),
   };
 }
 
-function questionOf({ questionText, questionUntil }: InfoFields, now: number): Question | undefined {
-  if (!questionText || questionUntil === 0) return questionText;
-  return questionUntil > now ? { ...questionText, deadline: isoOf(questionUntil) } : undefined;
+function questionsOf({ questionText, questionUntil, waits = [] }: InfoFields, now: number): Question[] {
+  const ofTurn = waits
+    .filter(({ kind }) => kind === 'ask')
+    .map(({ details = '', at }) => ({ question: JSON.parse(details) as Question, at }));
+  return [...(questionText ? [{ question: questionText, at: questionUntil }] : []), ...ofTurn].flatMap(
+    ({ question, at }) => {
+      if (!at) return [question];
+      return at > now ? [{ ...question, deadline: isoOf(at) }] : [];
+    },
+  );
 }
 
 function statusOf(fields: InfoFields, now: number, holder: string | null, question: Question | undefined): Status {
@@ -50,6 +65,7 @@ function statusOf(fields: InfoFields, now: number, holder: string | null, questi
   const ownerLeft = fields.wake !== undefined || (fields.holder !== undefined && holder === null);
   if ((fields.run && !ownerLeft) || fields.openChildren.length > 0) return 'active';
   if (question) return 'awaiting_hitl';
+  if (fields.turnId > 0 && !fields.turnWaiting && fields.failure === undefined) return 'active';
   const everyRunFailed = fields.runsFailed > 0 && fields.runsFailed === fields.runsEnded;
   const failed = fields.failure !== undefined || childStatus === 'failed' || fields.state === 'failed';
   return failed || everyRunFailed ? 'failed' : 'idle';

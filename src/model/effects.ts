@@ -15,6 +15,7 @@ export type Effect =
   | [verb: 'clear', field: Field]
   | [verb: 'move', field: Field, from: Field]
   | [verb: 'add' | 'max', field: FieldOfType<number>, amount: number]
+  | [verb: 'ack', field: 'ackedSeq', seq: number]
   | [verb: 'list' | 'unlist', field: FieldOfType<string[]>, word: string]
   | [verb: 'mark' | 'input', field: FieldOfType<number>, offset: number]
   | [verb: 'stamp', field: Field, fromNowMs: number]
@@ -131,9 +132,11 @@ function ownEffects(event: OwnEvent, offset: number): Effect[] {
     case 'baton.created':
       return setAll(createdFields(event));
     case 'baton.acked':
-      return [['max', 'ackedSeq', event.seq]];
+      return [['ack', 'ackedSeq', event.seq]];
     case 'baton.retried':
       return [...clearAll('failure', 'strikes', 'notBefore', 'renewedAt'), ['stamp', 'orphanedAt', 0]];
+    case 'baton.turn_retried':
+      return [['mark', 'retrySeq', offset]];
     case 'baton.held':
       return [set('hold', event.held)];
     case 'baton.settings':
@@ -161,13 +164,14 @@ function ownEffects(event: OwnEvent, offset: number): Effect[] {
     case 'baton.annotation_resolved':
       return [set(`annotation:${event.id}`, 'resolved')];
     case 'baton.asked': {
+      if (event.turn !== undefined) return [];
       const { type: _, timeoutMs, ...question } = event;
       const deadline: Effect = timeoutMs ? ['stamp', 'questionUntil', timeoutMs] : ['clear', 'questionUntil'];
       return [...setAll({ question: question.id, questionText: question }), deadline];
     }
     case 'baton.answered':
     case 'baton.question_expired':
-      return clearAll('question', 'questionText', 'questionUntil');
+      return event.turn === undefined ? clearAll('question', 'questionText', 'questionUntil') : [];
     case 'baton.state_changed':
       return [set('state', event.to)];
     case 'baton.child_spawned': {

@@ -17,7 +17,7 @@ export interface SessionRecord<Event extends SessionEvent = SessionEvent> {
   ts: string;
   ownerVersion: number;
   /** Set on what was added by someone other than the owner: input, answers, cancellations and annotations. */
-  from?: { host: string; actor?: Actor; pool?: string };
+  from?: { host: string; actor?: Actor; pool?: string /** The timer that sent it. */; timer?: string };
   event: Event;
 }
 

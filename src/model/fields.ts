@@ -3,6 +3,7 @@ import type { Lineage, Question, SubSessionStatus, Summary } from './info.js';
 import type { LifecycleTable } from './lifecycle.js';
 import type { LogName } from './names.js';
 import type { Report } from './report.js';
+import type { StoredTimer, StoredWait } from './turn-events.js';
 
 /**
  * What else goes by a field.
@@ -150,6 +151,33 @@ const FIELDS = {
   /** The last compaction that carries messages. */
   contextSeq: field(number),
   'annotation:': field(text<'open' | 'resolved'>()),
+
+  // The open turn. See lua/lib/turn.lua and lua/lib/waits.lua.
+  /** The seqs of its input, and of its start. */
+  turnId: field(number, 'info', 'preloaded', 'indexed'),
+  turnFrom: field(number),
+  /** How many of its attempts have failed. */
+  turnFailures: field(number, 'info'),
+  turnWaiting: field(flag, 'info', 'preloaded', 'indexed'),
+  waits: field(json<StoredWait[]>(), 'info'),
+  /** Of its waits: the earliest deadline, whether one is a question, and the seq at which the last one ended. */
+  waitUntil: field(number, 'preloaded', 'indexed'),
+  turnAsks: field(flag, 'preloaded', 'indexed'),
+  waitEndSeq: field(number, 'preloaded'),
+  settledInput: field(words),
+  reservedInput: field(words),
+  sharedInput: field(words),
+  /** The host's number for the turn's last write under this lease, and that write's first seq. */
+  turnWrite: field(number, 'preloaded'),
+  turnWriteSeq: field(number, 'preloaded'),
+  /** The last stop under this lease, and the last retry of a turn. */
+  stopSeq: field(number, 'preloaded'),
+  retrySeq: field(number),
+
+  // Timers. See lua/lib/timers.lua.
+  timers: field(json<StoredTimer[]>(), 'indexed'),
+  timerAt: field(number, 'preloaded', 'indexed'),
+  'timer:': field(text()),
 
   // Supervision.
   question: field(text(), 'preloaded', 'indexed'),

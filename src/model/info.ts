@@ -100,7 +100,12 @@ export interface SessionInfo {
   summary: Summary;
   /** Why the session was given up. No host is offered it until it is retried, acquired or handed off. */
   failure?: string;
+  /** The first of `questions`. */
   question?: Question;
+  /** Every open question. */
+  questions: Question[];
+  /** The turn that has begun and not ended. */
+  turn?: { id: number; status: 'running' | 'waiting'; attempt: number };
   /** The state of its lifecycle, if it has one. */
   state?: string;
   /** Set on sub-sessions. */

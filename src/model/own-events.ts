@@ -4,12 +4,13 @@ import type { Lineage, Question, SubSessionKind, SubSessionStatus } from './info
 import type { LifecycleTable } from './lifecycle.js';
 import type { LogName } from './names.js';
 import type { Report } from './report.js';
+import type { TurnFields, TurnKey } from './turn-events.js';
 
 /** Why a host has been given a session. */
 export type OfferReason = 'handoff' | 'takeover' | 'input' | 'requeue';
 
 /** The fields of each of the coordinator's own events. `docs/storage.md` says what they mean. */
-interface OwnFields {
+interface OwnFields extends TurnFields {
   'baton.created': LogName & {
     project: string;
     actor?: Actor;
@@ -30,7 +31,7 @@ interface OwnFields {
     fromHost?: string;
     actor?: Actor;
   };
-  'baton.released': { host: string; reason: 'done' | 'drain' | 'error'; error?: string };
+  'baton.released': { host: string; reason: 'done' | 'drain' | 'error' | 'waiting'; error?: string };
   'baton.failed': { reason: string };
   'baton.retried': object;
   'baton.handoff_locked': { lock: string; host: string; to: unknown };
@@ -62,13 +63,17 @@ interface OwnFields {
   'baton.steps_undone': { keys: string[] };
   'baton.annotated': { id: string; seq: number; text: string; author: Actor };
   'baton.annotation_resolved': { id: string; by: Actor };
-  'baton.asked': Omit<Question, 'deadline'> & { timeoutMs?: number };
-  'baton.answered': { question: string; answer: unknown };
-  'baton.question_expired': { question: string };
+  'baton.asked': Omit<Question, 'deadline'> & {
+    timeoutMs?: number;
+    digest?: string /** The tool call that it would allow. */;
+    call?: string;
+  } & Partial<TurnKey>;
+  'baton.answered': { question: string; answer: unknown } & Partial<TurnKey>;
+  'baton.question_expired': { question: string; closed?: true } & Partial<TurnKey>;
   'baton.cancelled': { reason: string; question?: string };
   'baton.state_changed': { from: string; to: string; data?: unknown };
   'baton.child_spawned': { child: string; name: string; kind: SubSessionKind; broadcast?: boolean };
-  'baton.child_finished': { child: string; status: SubSessionStatus; report: Report };
+  'baton.child_finished': { child: string; status: SubSessionStatus; report: Report } & Partial<TurnKey>;
   'baton.finished': { status: SubSessionStatus; report: Report };
   'baton.sub_session_status': { status: SubSessionStatus; previous: SubSessionStatus; details?: unknown };
 }
@@ -89,9 +94,17 @@ export function isOwnEvent<Type extends OwnEventType>(
   return event.type === type;
 }
 
-const OWN_INPUT = new Set(['baton.answered', 'baton.question_expired', 'baton.cancelled', 'baton.child_finished']);
+const OWN_INPUT = new Set([
+  'baton.answered',
+  'baton.question_expired',
+  'baton.cancelled',
+  'baton.child_finished',
+  'baton.turn_retried',
+]);
 
-/** Whether the record belongs in the owner's inbox. */
+/** Whether the record belongs in the owner's inbox. What ends a turn's wait has a `key`, and does not. */
 export function isInput({ from, event }: Pick<SessionRecord, 'from' | 'event'>): boolean {
-  return from !== undefined && (!event.type.startsWith('baton.') || OWN_INPUT.has(event.type));
+  return (
+    from !== undefined && (!event.type.startsWith('baton.') || (OWN_INPUT.has(event.type) && event.key === undefined))
+  );
 }

@@ -3,7 +3,8 @@ import { addEffects, clearAll, type Effect, set, setAll } from './effects.js';
 import type { SessionRecord } from './events.js';
 import { EVENT_SCHEMAS, isKnownType } from './events.js';
 import { escapeName } from './names.js';
-import { isInput, type OwnEvent } from './own-events.js';
+import { isInput, isOwnEvent, type OwnEvent } from './own-events.js';
+import { TurnReplay } from './turn-replay.js';
 
 /**
  * Turns a log back into the effects that make its record, for a restore. Offsets are seqs.
@@ -18,6 +19,7 @@ export class Replay {
   #lock: string | undefined;
   #requeued = false;
   #pendingChild = false;
+  readonly #turns = new TurnReplay();
 
   effectsOf(record: SessionRecord): Effect[] {
     const time = Date.parse(record.ts);
@@ -29,6 +31,9 @@ export class Replay {
     const effects = stated.map(
       (effect): Effect => (effect[0] === 'stamp' ? ['set', effect[1], time + effect[2]] : effect),
     );
+    // The inbox begins anew after a turn's acknowledgement, as after any other.
+    if (isOwnEvent(event, 'baton.turn_ended') && event.ack) effects.push(['max', 'ackedSeq', event.ack]);
+    this.#turns.add(record, time);
     if (isInput(record)) effects.push(['input', 'inputSeq', record.seq]);
     if (record.from?.pool !== undefined) effects.push(set('pool', record.from.pool));
     return [...effects, ...this.#scriptEffects(event as OwnEvent, record.seq, time)];
@@ -38,6 +43,7 @@ export class Replay {
   finish(last: SessionRecord): Effect[] {
     const time = Date.parse(last.ts);
     return setAll({
+      ...this.#turns.fields(),
       lastSeq: last.seq,
       archivedSeq: last.seq,
       ownerVersion: last.ownerVersion,
@@ -71,7 +77,7 @@ export class Replay {
       }
       case 'baton.released':
         this.#holder = undefined;
-        this.#requeued = event.reason !== 'done';
+        this.#requeued = event.reason === 'drain' || event.reason === 'error';
         return [];
       case 'baton.failed':
         return [set('failure', event.reason)];

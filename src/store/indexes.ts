@@ -89,7 +89,8 @@ export class Indexes {
     for await (const page of this.#pages(...under('O'))) {
       for (const [entry] of page) {
         const [, target = '', owner] = entry.split(' ');
-        if (owner === escapeName(tenant)) yield { ...this.#due(entry), target: unescapeName(target) };
+        if (owner === escapeName(tenant))
+          yield { ...this.#due(entry), target: unescapeName(target.replace(/^(agent|timer):/, 'pool:')) };
       }
     }
   }

@@ -104,7 +104,8 @@ export function sessionChannel({ partition, sid }: Ref, topic: 'log' | 'state' |
   return { name: `${partition.prefix}${topic}:${sid}`, slot: partition.slot };
 }
 
-export function offerTarget(kind: 'pool' | 'host', name: string): string {
+/** A pool's offers are of three kinds: `agent` for an open turn, `timer` for a timer, and `pool` for the rest. */
+export function offerTarget(kind: 'pool' | 'agent' | 'timer' | 'host', name: string): string {
   return `${kind}:${escapeName(name)}`;
 }
 

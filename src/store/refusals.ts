@@ -15,6 +15,7 @@ export interface Refusal {
   dimension?: string;
   value?: number;
   limit?: number;
+  turn?: number;
   problem?: string;
   wrote?: boolean;
 }
@@ -77,7 +78,7 @@ export function refusalError(refusal: Refusal, session: string): BatonError {
 }
 
 function describe(refusal: Refusal, subject: string, until?: string): [ErrorCode, message: string, reason?: string] {
-  const { refused, holder, expected, actual, reason = '', dimension, value, limit } = refusal;
+  const { refused, holder, expected, actual, reason = '', dimension, value, limit, turn } = refusal;
   switch (refused) {
     case 'NOT_FOUND':
       return [refused, `${subject} does not exist. Check the id and the tenant, or create it.`];
@@ -129,6 +130,17 @@ function describe(refusal: Refusal, subject: string, until?: string): [ErrorCode
         'OUTCOME_UNKNOWN',
         `${subject} has this write back from the archive, but its answer was lost with Redis. Read the log.`,
       ];
+    case 'SESSION_BUSY':
+      return [
+        refused,
+        `${subject} is busy with turn ${turn}, so the input was not stored. Send it when that has ended, or stop it.`,
+      ];
+    case 'TURN_OPEN':
+      return ['INVALID_TRANSITION', `${subject} has an open turn, ${turn}. Let it end, or stop it.`, 'open_turn'];
+    case 'TURN_ENDED':
+      return ['CANCELLED', `${subject}: the turn was stopped.`, 'stopped'];
+    case 'TOO_MANY_TIMERS':
+      return ['TOO_LARGE', `${subject} would have ${value} timers, over the limit of ${limit}. Clear some first.`];
     case 'ACK_AHEAD':
       return ['INVALID_INPUT', `ack: ${subject} ends at seq ${actual}, so ${expected} cannot be acknowledged.`];
     case 'UNEXPECTED':

@@ -2,6 +2,7 @@ import type { Batch } from '../model/batch.js';
 import type { Effect } from '../model/effects.js';
 import type { Expectation } from '../model/fields.js';
 import type { OfferReason } from '../model/own-events.js';
+import type { StoredWait, TurnStatus } from '../model/turn-events.js';
 
 // The request and the answer of each script that stands on lua/lib/transaction.lua. Its header says what they mean.
 
@@ -30,11 +31,28 @@ export interface Grant {
   trace?: string;
   /** Set when the lease has been written under before. */
   lastWrite?: number;
+  /** Set for a host that runs turns. */
+  turn?: TurnGrant;
+}
+
+/** How the turn at hand stands. See lua/claim.lua. */
+export interface TurnGrant {
+  open?: number;
+  from: number;
+  /** The open turn's input, or where to look for the next. */
+  first: number;
+  inputSeq: number;
+  settled?: string;
+  failures: number;
+  strikes: number;
+  spent?: true;
+  batches?: string[];
 }
 
 /** What Redis says of a lease that it was asked to renew. */
 export interface Renewed {
   cancelSeq?: number;
+  stopSeq?: number;
   lastWrite?: number;
   lost?: string;
   holder?: string;
@@ -71,6 +89,8 @@ export type Obstacle =
   | 'leased'
   | 'locked'
   | 'open_question'
+  | 'open_turn'
+  | 'timer'
   | 'live_descendant'
   | 'offered'
   | 'sub_session';
@@ -103,8 +123,9 @@ interface Transitions {
       maxAttempts: number;
       maxCrashes: number;
       availableMs: number;
+      agent?: boolean;
     };
-    answer: Grant | { pendingMs?: number };
+    answer: Grant | { later?: true };
   };
   commit: { request: { lock: string; prepared: boolean }; answer: HandoffState };
   compacted: {
@@ -176,6 +197,48 @@ interface Transitions {
   report: { request: { lease: LeaseProof; report: Json; ack: number; failed: boolean }; answer: Nothing };
   spawn: { request: { lease: LeaseProof; child: PlannedChild; limits: DelegationLimits }; answer: Nothing };
   'upgrade-sessions': { request: Nothing; answer: Nothing };
+  stop: { request: { turn: number; reason: Json; from: Json; actorKey?: string }; answer: { turn?: number } };
+  timer: {
+    request: {
+      name: string;
+      from: Json;
+      actorKey?: string;
+      effects?: Json;
+      afterMs?: number;
+      at?: number;
+      pool?: string;
+      limit?: number;
+    };
+    answer: { at?: number; cleared?: true };
+  };
+  turn: {
+    request: {
+      lease: LeaseProof;
+      turn: number;
+      write?: number;
+      progress?: boolean;
+      received?: number[];
+      suspend?: {
+        open: (StoredWait & { afterMs?: number })[];
+        close: string[];
+        reserve: number[];
+        children?: PlannedChild[];
+        limits?: DelegationLimits;
+        since: number;
+        inputSeq?: number;
+      };
+      retry?: { afterMs: number };
+      finish?: {
+        status?: TurnStatus;
+        reply?: ({ seq: number } | { offset: number })[];
+        error?: Json;
+        ack?: number;
+        report?: { json: Json; failed: boolean };
+      };
+    };
+    /** Empty when the turn had been stopped, and the lease was only released. */
+    answer: { firstSeq?: number; at?: number };
+  };
   write: {
     request: {
       lease?: LeaseProof;
@@ -185,6 +248,9 @@ interface Transitions {
       trace?: string;
       expectedSeq?: number;
       seenAt?: number;
+      whenBusy?: 'queue' | 'reject' | 'interrupt';
+      queue?: { first?: number; inputSeq: number };
+      question?: string;
       ack?: number;
       expect?: Expectation[];
     };

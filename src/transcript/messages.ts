@@ -22,6 +22,8 @@ const MESSAGE_TYPES = new Set(['user_input', 'llm_response', 'tool_use', 'tool_r
 /** History is a linked list that is never changed, so a checkpoint is a pointer and a rewind goes back to it. */
 interface Link extends Entry {
   previous: Link | undefined;
+  /** Where it stands among the seqs, if not at its own. */
+  place?: number;
 }
 
 /** A compaction's message, in Anthropic's form or OpenAI's, as the event that would have made it. */
@@ -44,14 +46,21 @@ export class Conversation {
   private readonly checkpoints: { index: number; seq: number; head: Link | undefined }[] = [];
   private readonly acknowledgements: Acknowledgement[] = [];
   private readonly steps = new Map<string, number>();
+  /** Input that has been neither acknowledged nor taken by a turn, and the seqs of that which has been taken. */
+  private readonly pending = new Map<number, SessionEvent>();
+  private readonly taken = new Set<number>();
+  private hasTurns = false;
+  private firstSeq: number | undefined;
+  private readonly showsPending: boolean;
   private run: Recovery['run'] = null;
   private partial: boolean;
   private missedCheckpoint = false;
   private epoch = 0;
   private ownerVersion = 0;
 
-  /** `partial` says that the records begin at a compaction with messages, and not at seq 1. */
-  constructor(options: { partial: boolean }) {
+  /** `partial` says that the records begin at a compaction with messages, and not at seq 1. A turn is not shown `pending` input. */
+  constructor(options: { partial: boolean; pending?: boolean }) {
+    this.showsPending = options.pending ?? true;
     this.partial = options.partial;
   }
 
@@ -64,6 +73,9 @@ export class Conversation {
     const { seq, event, ownerVersion, from } = record;
     if (ownerVersion !== this.ownerVersion || event.type.startsWith('in_flight_')) this.epoch++;
     this.ownerVersion = ownerVersion;
+
+    this.firstSeq ??= seq;
+    this.trackInput(record);
 
     const acknowledgement = acknowledgementIn(record);
     if (MESSAGE_TYPES.has(event.type) || event.type === 'tool_call_start') {
@@ -105,6 +117,30 @@ export class Conversation {
     this.head = { seq, event, origin, epoch: this.epoch, previous: this.head };
   }
 
+  /** A turn's input stands where the turn took it, which may be long after it was sent. */
+  private trackInput(record: SessionRecord): void {
+    const { seq, event, from } = record;
+    if (from && event.type === 'user_input' && event.sidechain !== true) this.pending.set(seq, event);
+    const startsOrEnds = isOwnEvent(event, 'baton.turn_started') || isOwnEvent(event, 'baton.turn_ended');
+    const input = startsOrEnds ? event.turn : isOwnEvent(event, 'baton.input_received') ? event.input : undefined;
+    if (input !== undefined) {
+      this.hasTurns = true;
+      const message = this.pending.get(input);
+      if (message) {
+        this.head = { seq: input, place: seq, event: message, epoch: this.epoch, previous: this.head };
+        this.pending.delete(input);
+        this.taken.add(input);
+      }
+      // Input that was queued before the compaction is not part of it.
+      if (event.type !== 'baton.turn_ended' && input < (this.firstSeq ?? 0)) this.missedCheckpoint ||= this.partial;
+    }
+    const through = acknowledgementIn(record)?.through ?? 0;
+    for (const sent of through > 0 ? this.pending.keys() : []) {
+      if (sent > through) break;
+      this.pending.delete(sent);
+    }
+  }
+
   private rewind(index: number): void {
     const position = this.checkpoints.findLastIndex((checkpoint) => checkpoint.index === index);
     if (position < 0 && index >= 0) {
@@ -142,12 +178,16 @@ export class Conversation {
   }
 
   private turns(): Turns {
-    const entries: Entry[] = [];
+    const entries: Link[] = [];
     for (let link = this.head; link; link = link.previous) entries.push(link);
     const placeOf = inputPlaces(this.acknowledgements);
-    const placed = entries
-      .reverse()
-      .map((entry) => ({ entry, place: entry.origin === 'sent' ? placeOf(entry.seq) : entry.seq }));
+    const placed = entries.reverse().flatMap((entry) => {
+      const { seq, origin, place = seq } = entry;
+      if (origin !== 'sent') return [{ entry, place }];
+      const queued = this.hasTurns && this.pending.has(seq);
+      if (this.taken.has(seq) || (queued && !this.showsPending)) return [];
+      return [{ entry, place: queued ? Number.MAX_SAFE_INTEGER : placeOf(seq) }];
+    });
     return new Turns(placed.sort((a, b) => a.place - b.place).map(({ entry }) => entry));
   }
 }

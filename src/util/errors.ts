@@ -1,3 +1,4 @@
+import { isFields } from './objects.js';
 /** Why a call failed. `docs/guarantees.md` says what to do about each. */
 export type ErrorCode =
   | 'NOT_FOUND'
@@ -20,7 +21,9 @@ export type ErrorCode =
   | 'ARCHIVE_DAMAGED'
   | 'STEP_INTERRUPTED'
   | 'CANCELLED'
-  | 'WORKSPACE_FAILED';
+  | 'WORKSPACE_FAILED'
+  | 'SESSION_BUSY'
+  | 'TURN_UNFINISHED';
 
 /** The facts of a failure. Each is set where it applies. */
 export interface ErrorFacts {
@@ -39,6 +42,9 @@ export interface ErrorFacts {
   /** The line of a file, counted from 1. */
   line?: number;
   seq?: number;
+  /** The turn concerned, and the key of its step or wait. */
+  turn?: number;
+  key?: string;
   /** What was exceeded, with its `value` and `limit`. */
   dimension?: string;
   value?: number;
@@ -88,4 +94,16 @@ export function messageOf(error: unknown): string {
 export function tooLarge(dimension: string, value: number, limit: number, remedy: string): BatonError {
   const message = `${dimension} is ${value}, over the limit of ${limit}. ${remedy}`;
   return new BatonError('TOO_LARGE', message, { dimension, value, limit });
+}
+
+const MAX_CAUSES = 20;
+
+/** What was thrown and all that it wraps, outermost first. */
+export function causesOf(error: unknown): Record<string, unknown>[] {
+  const found = new Set<unknown>([error]);
+  for (const each of found) {
+    if (found.size > MAX_CAUSES || !(each instanceof Error)) continue;
+    for (const cause of each instanceof AggregateError ? each.errors : [each.cause]) found.add(cause);
+  }
+  return [...found].filter(isFields);
 }

@@ -1,4 +1,5 @@
 import { BatonError, tooLarge } from './errors.js';
+import { isFields } from './objects.js';
 import { formatPath, invalid } from './validate.js';
 
 export const MAX_NESTING = 200;
@@ -97,4 +98,11 @@ export function requireJsonWithin(value: unknown, limit: number, what: string, r
   const least = leastJsonBytes(value);
   const bytes = least > limit ? least : Buffer.byteLength(JSON.stringify(value) ?? '');
   if (bytes > limit) throw tooLarge(`The size of ${what} in bytes`, bytes, limit, remedy);
+}
+
+/** JSON with every object's keys sorted, so that equal values have equal text. */
+export function sortedJson(value: unknown): string {
+  return JSON.stringify(value, (_, item: unknown) =>
+    isFields(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
+  );
 }

@@ -16,7 +16,7 @@ const PARTS_OF = {
   AttachmentSelector: ['AttachmentRef'],
   AuditEntry: ['Details'],
   SearchHit: ['Hit'],
-  OwnEvent: ['OwnFields', 'LogName', 'LifecycleTable'],
+  OwnEvent: ['OwnFields', 'StepFields', 'StepKind', 'TurnFields', 'TurnKey', 'WaitKind', 'LogName', 'LifecycleTable'],
   Plan: ['PlanParts'],
   ImportOptions: ['TranscriptOptions'],
   HandoffOptions: ['TransferOptions'],

@@ -23,3 +23,10 @@ export function parsePage(log: Log, { firstSeq, lines }: Page, types?: string[])
   }
   return records;
 }
+
+/** A page without its streamed deltas, which are most of the lines of a turn that streams. It is only for parsing. */
+export function withoutDeltas(page: Page): Page {
+  const isDelta = (line: string): boolean =>
+    line.startsWith('{"type":"baton.delta"', line.indexOf('"event":') + '"event":'.length);
+  return { ...page, lines: page.lines.filter((line) => !isDelta(line)) };
+}

@@ -10,7 +10,7 @@ import { validate } from '../../util/validate.js';
 import { seqSchema, signalSchema } from '../options.js';
 import { Cursor, readPages } from './cursor.js';
 import type { Log } from './log.js';
-import { parsePage } from './pages.js';
+import { parsePage, withoutDeltas } from './pages.js';
 import type { Seen } from './seen.js';
 import { forgetSeen, lastSeen, noteSeen } from './seen.js';
 
@@ -102,14 +102,14 @@ export async function* readRecords(log: Log, options: ReadOptions = {}): AsyncGe
   }
 }
 
-/** Calls `visit` with each record in a range: the fast way to fold a log. */
+/** Calls `visit` with each record in a range, but for deltas: the fast way to fold a log. */
 export async function foldRecords(
   log: Log,
   { after = 0, through, types }: { after?: number; through?: number; types?: string[] },
   visit: (record: SessionRecord) => void,
 ): Promise<void> {
   for await (const page of readPages(log, after, through)) {
-    for (const record of parsePage(log, page, types)) visit(record);
+    for (const record of parsePage(log, withoutDeltas(page), types)) visit(record);
   }
 }
 

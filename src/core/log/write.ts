@@ -12,6 +12,7 @@ import { hasCode } from '../../util/errors.js';
 import { invalid, validate } from '../../util/validate.js';
 import { keySchema, seqSchema, type WriteOptions, writeSchema } from '../options.js';
 import type { Log, Writer } from './log.js';
+import { turnAtHand } from './pending.js';
 import { forgetSeen, lastSeen, noteSeen } from './seen.js';
 import { checkWithValues, valuesSchema, type WithValues } from './values.js';
 
@@ -43,6 +44,8 @@ export interface AppendOptions extends ActorOptions, WithValues {
 export interface SendOptions extends ActorOptions {
   /** The pool to wake if nobody is working on the session. The default is the one that it has. */
   pool?: string;
+  /** While a turn is running, waiting or about to run: wait behind it (the default), fail with `SESSION_BUSY`, or stop it. */
+  whenBusy?: 'queue' | 'reject' | 'interrupt';
 }
 
 /** What Baton's own writes may ask for as well. */
@@ -50,7 +53,11 @@ type OwnOptions = { expect?: Expectation[] } & Pick<RunOptions, 'evenWhenFull'>;
 
 export const actorShape = { actor: actorSchema.optional(), idempotencyKey: keySchema };
 const appendSchema = z.strictObject({ ...actorShape, expectedSeq: seqSchema.optional(), values: valuesSchema });
-const sendSchema = z.strictObject({ ...actorShape, pool: nameSchema.optional() });
+const sendSchema = z.strictObject({
+  ...actorShape,
+  pool: nameSchema.optional(),
+  whenBusy: z.enum(['queue', 'reject', 'interrupt']).default('queue'),
+});
 
 export function senderOf({ host }: Writer, actor: Actor | undefined): { from: string; actorKey?: string } {
   return { from: JSON.stringify({ host, actor }), actorKey: actor && actorKey(actor) };
@@ -125,13 +132,16 @@ export function writeFree(
 export function writeFrom(
   log: Log<Writer>,
   events: SessionEvent[],
-  options: SendOptions & OwnOptions & { rules?: BatchRules } = {},
+  options: SendOptions & OwnOptions & { rules?: BatchRules } & Pick<RequestOf<'write'>, 'queue' | 'question'> = {},
 ): Promise<Sent> {
   const { runtime } = log;
-  const { actor, pool, expect, rules, idempotencyKey, evenWhenFull } = options;
+  const { actor, pool, whenBusy, queue, question, expect, rules, idempotencyKey, evenWhenFull } = options;
   const request = {
     ...senderOf(runtime, actor),
     pool,
+    whenBusy,
+    queue,
+    question,
     expect,
     trace: runtime.telemetry.traceparent(),
   };
@@ -155,7 +165,13 @@ export async function append(log: Log<Writer>, events: unknown, options: AppendO
 
 export async function send(log: Log<Writer>, input: unknown, options: SendOptions): Promise<Sent> {
   const [events, checked] = [checkInput(input), validate(sendSchema, options, 'options')];
-  return log.runtime.telemetry.span('send', log.ref, () => writeFrom(log, events, checked));
+  // The script asks which input is first in the queue, when it has to know and no turn is open.
+  const attempt = (queue?: RequestOf<'write'>['queue']): Promise<Sent> =>
+    writeFrom(log, events, { ...checked, queue }).catch(async (error: unknown) => {
+      if (!hasCode(error, 'INVALID_TRANSITION') || error.reason !== 'queue') throw error;
+      return attempt(await turnAtHand(log));
+    });
+  return log.runtime.telemetry.span('send', log.ref, () => attempt());
 }
 
 export async function hold(log: Log<Writer>, held: boolean, options: WriteOptions): Promise<void> {

@@ -77,7 +77,7 @@ async function lockAndCommit(
     store.run('commit', ref, { lock, prepared }, { sids, urgent: true });
   const undo = new UndoStack(log);
   let mayCommit = !prepare || locked.repeated === true;
-  if (tenure) tenure.handingOff = true;
+  if (tenure) tenure.leaving = 'handed_off';
   const { bell } = watch;
   watch.locked();
   try {
@@ -122,7 +122,7 @@ async function lockAndCommit(
     const message = `The handoff of session ${JSON.stringify(ref.id)} was under way when Redis failed. It commits or unlocks by itself: read the session's info to see which.`;
     throw new BatonError('OUTCOME_UNKNOWN', message, { session: ref.id, cause: error });
   } finally {
-    if (tenure) tenure.handingOff = false;
+    if (tenure) tenure.leaving = undefined;
   }
 }
 

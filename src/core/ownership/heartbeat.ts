@@ -26,7 +26,7 @@ export class Heartbeat {
     if (this.#stopWatching || tenure.signal.aborted) return;
     this.#stopWatching = tenure.runtime.store.doorbell.listen(sessionChannel(tenure.ref, 'state'), (message) => {
       // The bell is only a hint. A renewal asks Redis how things stand.
-      if (message !== `${tenure.fence} ${tenure.cancelSeq}`) tenure.runtime.renewals.request(this);
+      if (message !== `${tenure.fence} ${tenure.cancelSeq} ${tenure.stopSeq}`) tenure.runtime.renewals.request(this);
       tenure.changed();
     });
   }

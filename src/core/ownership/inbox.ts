@@ -1,15 +1,10 @@
 import { z } from 'zod';
 import type { SessionRecord } from '../../model/events.js';
-import { isInput } from '../../model/own-events.js';
 import type { AnswerOf } from '../../store/transitions.js';
 import { Bell } from '../../util/bell.js';
 import { ignoring } from '../../util/errors.js';
 import { validate } from '../../util/validate.js';
-import { readPages } from '../log/cursor.js';
-import { readFields } from '../log/info.js';
-import type { Log } from '../log/log.js';
-import { parsePage } from '../log/pages.js';
-import { noteSeen } from '../log/seen.js';
+import { pendingInput } from '../log/pending.js';
 import { signalSchema } from '../options.js';
 import type { Tenure } from './tenure.js';
 
@@ -24,25 +19,8 @@ export interface InboxOptions {
 const POLL_MS = 2_000;
 const schema = z.strictObject({ follow: z.boolean().default(false), signal: signalSchema });
 
-/** The input after `after` that nobody has acknowledged, as of now. `endOf` may say where to stop instead. */
-export async function* pendingInput(
-  log: Log,
-  after = 0,
-  endOf?: (inputSeq: number) => Promise<number>,
-): AsyncGenerator<SessionRecord> {
-  const { inboxFrom, inputSeq, ackedSeq } = await readFields(log, ['inboxFrom', 'inputSeq', 'ackedSeq']);
-  const start = Math.max(after, inboxFrom - 1, ackedSeq);
-  if (start >= inputSeq) return;
-  for await (const page of readPages(log, start, (await endOf?.(inputSeq)) ?? inputSeq)) {
-    for (const record of parsePage(log, page).filter(isInput)) {
-      noteSeen(log, record.seq, Date.parse(record.ts));
-      yield record;
-    }
-  }
-}
-
 /** How far the holder may read. Input that came after the grant is first tied to the lease: see lua/inbox.lua. */
-async function readableEnd(tenure: Tenure, inputSeq: number): Promise<number> {
+export async function readableEnd(tenure: Tenure, inputSeq: number): Promise<number> {
   if (inputSeq <= tenure.knownSeq) return inputSeq;
   const { runtime, ref } = tenure;
   const tie = async (): Promise<AnswerOf<'inbox'>> =>

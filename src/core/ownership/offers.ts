@@ -13,6 +13,8 @@ export interface ClaimTerms {
   tenants: string[] | 'all';
   ttlMs: number;
   maxAttempts?: number;
+  /** Set for a host that runs turns: its limits stand in place of `maxAttempts`. */
+  agent?: { maxAttempts: number; maxCrashes: number };
 }
 
 /** With the growing pauses between them, the default number of throws takes over ten minutes. */
@@ -50,10 +52,16 @@ export class OfferFinder {
     this.#terms = terms;
     this.#claimant = claimant;
     this.#host = host;
-    this.#targets = [offerTarget('host', host), ...(terms.pool === undefined ? [] : [offerTarget('pool', terms.pool)])];
+    const { pool, agent } = terms;
+    const ofPool = (...kinds: ('pool' | 'agent' | 'timer')[]): string[] =>
+      pool === undefined ? [] : kinds.map((kind) => offerTarget(kind, pool));
+    const own = offerTarget('host', host);
+    this.#targets = [own, ...ofPool('pool', 'timer'), ...(agent ? ofPool('agent') : [])];
     const { doorbell, keys } = runtime.store;
     this.#stopListening = keys.partitions.flatMap((partition) =>
-      this.#targets.map((target) => doorbell.listen(offerChannel(partition, target), (sid) => this.#hear(sid))),
+      [own, ...ofPool('pool')].map((target) =>
+        doorbell.listen(offerChannel(partition, target), (sid) => this.#hear(sid)),
+      ),
     );
     const first = this.#poll();
     this.firstLook = first;
@@ -122,13 +130,20 @@ export class OfferFinder {
 
   #claim(ref: Ref): Promise<boolean> {
     const { store, telemetry } = this.#runtime;
-    const { pool, ttlMs, maxAttempts } = this.#terms;
+    const { pool, ttlMs, maxAttempts, agent } = this.#terms;
     const sentAt = performance.now();
     const claim = store
       .run(
         'claim',
         ref,
-        { host: this.#host, pool, ttlMs, ...attemptLimits(maxAttempts), availableMs: store.availability.forMs },
+        {
+          host: this.#host,
+          pool,
+          ttlMs,
+          ...(agent ?? attemptLimits(maxAttempts)),
+          agent: agent !== undefined,
+          availableMs: store.availability.forMs,
+        },
         { urgent: true },
       )
       .catch((error: unknown): AnswerOf<'claim'> => {
@@ -138,7 +153,7 @@ export class OfferFinder {
       .then((answer) => {
         this.#claims.delete(ref.sid);
         if ('fence' in answer) this.#claimant.take(ref, answer, sentAt);
-        else if ('pendingMs' in answer) this.#bell.ring();
+        else if (answer.later) this.#bell.ring();
         else this.wake();
         return 'fence' in answer;
       });

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { z } from 'zod';
 import { failureText } from '../../model/batch.js';
 import { nameSchema } from '../../model/names.js';
@@ -10,6 +11,7 @@ import { durationSchema } from '../options.js';
 import { describeFailure } from '../telemetry.js';
 import { ttlSchema } from './acquire.js';
 import type { Holder } from './holder.js';
+import type { ClaimTerms } from './offers.js';
 import { attemptLimits, OfferFinder } from './offers.js';
 import { isOutage } from './outage.js';
 import type { Announcement } from './presence.js';
@@ -44,7 +46,7 @@ export const claimTermsShape = {
   ttlMs: ttlSchema,
   maxAttempts: z.int().min(1).optional(),
 };
-const serveSchema = z.strictObject({
+export const serveSchema = z.strictObject({
   ...claimTermsShape,
   concurrency: z.int().min(1).default(8),
   tenants: z.union([z.literal('all'), z.array(nameSchema).min(1)]).optional(),
@@ -59,6 +61,11 @@ export function offerOf({ reason, fromHost, note }: Grant): Offer {
   };
 }
 
+export type ServerTerms = z.output<typeof serveSchema> & Pick<ClaimTerms, 'agent'>;
+
+/** What a server does with each session that it is granted. `draining` aborts when the server begins to close. */
+type Work = (tenure: Tenure, draining: AbortSignal) => unknown;
+
 /** A host's part in a pool. */
 export class Server {
   /** @internal */
@@ -67,6 +74,7 @@ export class Server {
   readonly #finder: OfferFinder;
   readonly #serving = new Set<Tenure>();
   readonly #left = new Bell();
+  readonly #draining = new AbortController();
   #graceEnds = Infinity;
   #closed: Promise<void> | undefined;
 
@@ -74,12 +82,12 @@ export class Server {
   constructor(
     runtime: Holder,
     tenant: string,
-    options: ServeOptions,
-    handle: (tenure: Tenure, offer: Offer) => unknown,
+    { concurrency, tenants = [tenant], ...terms }: ServerTerms,
+    handle: Work,
   ) {
-    const { concurrency, tenants = [tenant], ...terms } = validate(serveSchema, options, 'options');
     this.role = { pool: terms.pool, concurrency, tenants };
     this.#runtime = runtime;
+    setMaxListeners(0, this.#draining.signal);
     this.#finder = new OfferFinder(
       runtime,
       { ...terms, tenants },
@@ -106,6 +114,7 @@ export class Server {
   }
 
   async #drain(): Promise<void> {
+    this.#draining.abort();
     await this.#finder.stop();
     while (this.#serving.size > 0 && performance.now() < this.#graceEnds)
       await this.#left.wait(this.#graceEnds - performance.now());
@@ -115,18 +124,14 @@ export class Server {
     this.#runtime.presence.beat();
   }
 
-  async #serve(
-    tenure: Tenure,
-    handle: (tenure: Tenure, offer: Offer) => unknown,
-    maxAttempts: number | undefined,
-  ): Promise<void> {
+  async #serve(tenure: Tenure, handle: Work, maxAttempts: number | undefined): Promise<void> {
     const { store, telemetry, rules } = this.#runtime;
     const began = performance.now();
     const { ref, grant } = tenure;
     this.#serving.add(tenure);
     let failure: Failure | undefined;
     try {
-      await telemetry.span('serve', ref, async () => handle(tenure, offerOf(grant)), grant.trace);
+      await telemetry.span('serve', ref, async () => handle(tenure, this.#draining.signal), grant.trace);
     } catch (error) {
       if (!tenure.signal.aborted && !hasCode(error, 'CANCELLED')) {
         failure = {

@@ -56,8 +56,10 @@ export class Tenure implements Log<Holder> {
   readonly listeners = new Set<() => void>();
   ownerVersion: number;
   cancelSeq: number;
-  /** Set while its own handoff holds the lock, when the end of the lease is no loss. */
-  handingOff = false;
+  /** The last stop of a turn under this lease. */
+  stopSeq = 0;
+  /** Set during its own handoff or last write, when the end of the lease is no loss. */
+  leaving: 'handed_off' | 'released' | undefined;
   /** The input that the inbox gave last. */
   inHand: number | undefined;
   /** The lease is lost with any record up to this one: the grant, or the last input that the inbox gave. */
@@ -146,12 +148,12 @@ export class Tenure implements Log<Holder> {
   }
 
   /** Takes what Redis said to a renewal. */
-  heard({ lost, holder, cancelSeq = this.cancelSeq }: Renewed): void {
-    if (lost && this.handingOff) this.handedOff();
+  heard({ lost, holder, cancelSeq = this.cancelSeq, stopSeq = this.stopSeq }: Renewed): void {
+    if (lost && this.leaving) this.left(this.leaving);
     else if (lost) this.#lose(leaseLost(this.ref.id, lost, holder));
     // It is lower than before when a failover has lost a cancellation.
-    if (cancelSeq === this.cancelSeq) return;
-    this.cancelSeq = cancelSeq;
+    if (cancelSeq === this.cancelSeq && stopSeq === this.stopSeq) return;
+    [this.cancelSeq, this.stopSeq] = [cancelSeq, stopSeq];
     this.changed();
   }
 
@@ -170,8 +172,9 @@ export class Tenure implements Log<Holder> {
     return this.#ended;
   }
 
-  handedOff(): void {
-    this.#stop(leaseLost(this.ref.id, 'handed_off'));
+  /** A script has ended the lease, as its holder asked. */
+  left(reason: 'handed_off' | 'released'): void {
+    this.#stop(leaseLost(this.ref.id, reason));
     this.runtime.tenures.delete(this);
   }
 

@@ -15,6 +15,12 @@ import type { ProjectSettings } from '../projects/settings-schema.js';
 
 const refSchema = z.strictObject({ session: nameSchema, index: z.int().nonnegative() });
 
+/** The session that may be this one's parent, for a script that may report to it. */
+export function parentSidOf(log: Log): string[] {
+  const { id } = log.ref;
+  return id.includes('~') ? [sibling(log, id.slice(0, id.lastIndexOf('~'))).ref.sid] : [];
+}
+
 /** Sealing the same report again does nothing, so it is safe to repeat. */
 export async function sealReport(tenure: Tenure, given: Partial<Report>, options: WriteOptions): Promise<void> {
   const { runtime, ref } = tenure;
@@ -27,7 +33,7 @@ export async function sealReport(tenure: Tenure, given: Partial<Report>, options
     // Input that came later stays, for a follow-up.
     ack: tenure.knownSeq,
   };
-  const parent = ref.id.includes('~') ? [sibling(tenure, ref.id.slice(0, ref.id.lastIndexOf('~'))).ref.sid] : [];
+  const parent = parentSidOf(tenure);
   await tenure.save();
   await tenure.inOrder(
     (lease) => runtime.store.run('report', ref, { ...request, lease }, { sids: parent, idempotencyKey }),

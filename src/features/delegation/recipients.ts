@@ -166,7 +166,7 @@ export async function handOff(log: Log<Holder>, authority: Authority, given: Han
   const children = child ? [{ ...child, actor, name: child.name ?? `handoff-${uniqueSuffix(idempotencyKey)}` }] : [];
   const done = await run(log, authority, options, plan, children);
   // A repeated key may name a handoff from before this lease.
-  if ('fence' in authority && done.ownerVersion > authority.ownerVersion) authority.handedOff();
+  if ('fence' in authority && done.ownerVersion > authority.ownerVersion) authority.left('handed_off');
   return done;
 }
 

@@ -8,11 +8,14 @@ import { Conversation } from '../../transcript/messages.js';
  * Folds the live context: the log from the last compaction that carries messages. `withWork` also feeds in the
  * run and the steps that were open from before it. Only a rewind past that compaction takes the whole history.
  */
-export async function readConversation(log: Log, withWork: boolean): Promise<Conversation> {
+export async function readConversation(
+  log: Log,
+  { withWork = false, through = Infinity, pending = true } = {},
+): Promise<Conversation> {
   const fields = await readFields(log, ['contextSeq', 'runSeq', 'runEndSeq', 'openSteps']);
-  const after = Math.max(0, fields.contextSeq - 1);
+  const after = fields.contextSeq > through ? 0 : Math.max(0, fields.contextSeq - 1);
   if (after > 0) {
-    const recent = new Conversation({ partial: true });
+    const recent = new Conversation({ partial: true, pending });
     const steps = withWork ? fields.openSteps.map((key) => `step:${unescapeName(key)}` as const) : [];
     const marks = steps.length > 0 ? Object.values(await readFields(log, steps)) : [];
     const seqs = withWork ? [fields.runSeq, fields.runEndSeq, ...marks] : [];
@@ -20,10 +23,10 @@ export async function readConversation(log: Log, withWork: boolean): Promise<Con
       const record = await readRecord(log, seq);
       if (record) recent.add(record);
     }
-    await foldRecords(log, { after }, (record) => recent.add(record));
+    await foldRecords(log, { after, through }, (record) => recent.add(record));
     if (!recent.needsEarlier) return recent;
   }
-  const whole = new Conversation({ partial: false });
-  await foldRecords(log, {}, (record) => whole.add(record));
+  const whole = new Conversation({ partial: false, pending });
+  await foldRecords(log, { through }, (record) => whole.add(record));
   return whole;
 }

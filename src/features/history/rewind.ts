@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { newId } from '../../core/log/create.js';
+import { readField } from '../../core/log/info.js';
 import type { Log } from '../../core/log/log.js';
 import { foldRecords, readRecord, readRecords } from '../../core/log/read.js';
 import { keySchema, type WriteOptions } from '../../core/options.js';
@@ -9,6 +10,7 @@ import { update } from '../../core/ownership/update.js';
 import { encodeBatch } from '../../model/batch.js';
 import { type FileChange, isEvent, type SessionEvent } from '../../model/events.js';
 import { truncate } from '../../model/names.js';
+import { refusalError } from '../../store/refusals.js';
 import { validate } from '../../util/validate.js';
 import { type RewindTarget, Timeline } from './timeline.js';
 import { prepareUndo, writeRewind } from './undo-state.js';
@@ -96,6 +98,9 @@ async function earlierAnswer(log: Log, id: string): Promise<Rewound | undefined>
 export async function rewind(tenure: Tenure, options: RewindOptions): Promise<Rewound> {
   const { to, prompts, folder, force, dryRun, idempotencyKey } = validate(rewindSchema, options, 'options');
   await tenure.settled();
+  const turn = await readField(tenure, 'turnId');
+  // Only this lease could open one meanwhile.
+  if (turn > 0 && !dryRun) throw refusalError({ refused: 'TURN_OPEN', turn }, tenure.ref.id);
   // A receipt would come too late: by then a retry of `prompts` has planned anew, and put more files back.
   const id = idempotencyKey && newId(`${tenure.grant.incarnation} ${idempotencyKey}`);
   const earlier = id && (await earlierAnswer(tenure, id));

@@ -10,7 +10,7 @@ import type { SessionEvent } from '../../model/events.js';
 import { fieldIs } from '../../model/fields.js';
 import { validateName } from '../../model/names.js';
 import { BatonError } from '../../util/errors.js';
-import { copyJson } from '../../util/json.js';
+import { copyJson, sortedJson } from '../../util/json.js';
 import { invalid, validate } from '../../util/validate.js';
 import { type WorkContext, workSignal, writeUnlessCancelled } from '../supervision/runs.js';
 
@@ -108,11 +108,7 @@ function recordingKey(request: object): string {
       ([field]) => !TRANSPORT_FIELDS.includes(field),
     ),
   );
-  const sorted = JSON.stringify(copyJson(relevant, 'request'), (_, value: unknown) =>
-    typeof value === 'object' && value !== null && !Array.isArray(value)
-      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
-      : value,
-  );
+  const sorted = sortedJson(copyJson(relevant, 'request'));
   return RECORDING + createHash('sha256').update(sorted).digest('hex');
 }
 

@@ -1,11 +1,12 @@
 import { z } from 'zod';
 import { newId } from '../../core/log/create.js';
-import { readField } from '../../core/log/info.js';
+import { readFields } from '../../core/log/info.js';
 import type { Log, Writer } from '../../core/log/log.js';
 import { type ActorOptions, actorShape, senderOf, writeFrom } from '../../core/log/write.js';
 import { keySchema, type WriteOptions } from '../../core/options.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
 import { fieldIs } from '../../model/fields.js';
+import type { Question } from '../../model/info.js';
 import { nameSchema, validateName } from '../../model/names.js';
 import { BatonError, hasCode } from '../../util/errors.js';
 import { copyJson } from '../../util/json.js';
@@ -29,7 +30,7 @@ export interface CancelOptions extends ActorOptions {
   reason?: string;
 }
 
-const askSchema = z.strictObject({
+export const askSchema = z.strictObject({
   prompt: z.string().min(1).max(16_000),
   id: nameSchema.optional(),
   choices: z.array(z.string().max(500)).min(1).max(100).optional(),
@@ -58,7 +59,9 @@ export async function answer(
   const checked = validate(z.strictObject(actorShape), options, 'options');
   validateName(question, 'question');
   const value = copyJson(given, 'answer');
-  const open = await readField(log, 'questionText');
+  const { questionText, waits, turnId } = await readFields(log, ['questionText', 'waits', 'turnId']);
+  const wait = waits?.find(({ kind, ref }) => kind === 'ask' && ref === question);
+  const open = wait ? (JSON.parse(wait.details ?? '') as Question) : questionText;
   if (open?.id === question && open.choices && !open.choices.includes(value as string)) {
     throw invalid('answer', `expected one of ${open.choices.map((choice) => JSON.stringify(choice)).join(', ')}`);
   }
@@ -66,10 +69,11 @@ export async function answer(
     // The choices are the program's own words, and it compares the answer with them.
     const isChoice = open?.id === question && open.choices !== undefined;
     const rules = isChoice ? { ...log.runtime.rules, redact: undefined } : undefined;
-    const event = { type: 'baton.answered', question, answer: value };
-    return {
-      seq: (await writeFrom(log, [event], { ...checked, rules, expect: [fieldIs('question', question)] })).lastSeq,
-    };
+    const event = { type: 'baton.answered', question, answer: value, ...(wait && { turn: turnId, key: wait.key }) };
+    const condition = wait
+      ? { question, expect: [fieldIs('turnId', turnId)] }
+      : { expect: [fieldIs('question', question)] };
+    return { seq: (await writeFrom(log, [event], { ...checked, rules, ...condition })).lastSeq };
   } catch (error) {
     if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
     const session = log.ref.id;

@@ -8,6 +8,7 @@ export interface Acknowledgement {
 }
 
 export function acknowledgementIn({ seq, event }: SessionRecord): Acknowledgement | undefined {
+  if (isOwnEvent(event, 'baton.turn_ended') && event.ack) return { through: event.ack, batchEnd: seq };
   return isOwnEvent(event, 'baton.acked') ? { through: event.seq, batchEnd: seq + (event.followedBy ?? 0) } : undefined;
 }
 

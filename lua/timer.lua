@@ -1,0 +1,31 @@
+#!lua
+-- Anyone sets a timer, in place of any of its name, or clears one.
+--
+-- Request  name, from, actorKey?, and to set it: batch (its one event), effects (JSON), afterMs or at, pool?, limit
+-- Answers  { at } or { cleared }
+-- Refuses  READ_ONLY, TOO_MANY_TIMERS
+--#include clock
+--#include json
+--#include session
+--#include timers
+--#include transaction
+
+return transact(function()
+  local s, name = open(), request.name
+  require_writer(s, request.actorKey)
+  if not request.batch then return { cleared = clear_timers(s, name, request.from) } end
+
+  local at, timers, position = request.at or now + request.afterMs, {}, 1
+  for _, timer in ipairs(timers_of(s)) do
+    if timer.name ~= name then
+      timers[#timers + 1], position = timer, timer.at <= at and #timers + 2 or position
+    end
+  end
+  if #timers >= request.limit then refuse('TOO_MANY_TIMERS', s, { value = #timers + 1, limit = request.limit }) end
+  table.insert(timers, position, { name = name, at = at, pool = request.pool })
+  log(s, 'baton.timer_set', { name = name, at = at, pool = request.pool, event = raw(ARGV[2]) }, request.from)
+  s['timer:' .. name] = ARGV[2] .. '\n' .. request.effects
+  set_timers(s, timers)
+  run_due(s)
+  return { at = at }
+end)

@@ -1,0 +1,249 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { createHash } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import { setImmediate as nextTask } from 'node:timers/promises';
+import type { Tenure } from '../../core/ownership/tenure.js';
+import type { SessionRecord } from '../../model/events.js';
+import type { OwnEvent } from '../../model/own-events.js';
+import type { StepKind } from '../../model/turn-events.js';
+import { Bell } from '../../util/bell.js';
+import { BatonError, tooLarge } from '../../util/errors.js';
+import { sortedJson } from '../../util/json.js';
+import type { SpawnOptions } from '../delegation/spawn.js';
+import { misuse } from './failures.js';
+import type { Call } from './journal.js';
+import type { LoadedTurn } from './load.js';
+import type { Policy } from './policy.js';
+import { TurnWriter } from './writer.js';
+
+/** A wait that the handler is at, and that has no result. */
+export interface Wait {
+  opening: OwnEvent<'baton.asked' | 'baton.wait_opened'>;
+  spawn?: SpawnOptions;
+  /** It is made in place of releasing the lease. */
+  handoff?(): Promise<void>;
+}
+
+export type Returned = { value: unknown } | { error: unknown };
+
+const MAX_CALLS = 10_000;
+/** How long a handler that is busy outside any step gets to reach the waits that it had before. */
+const CATCH_UP_MS = 1_000;
+/** How long a stopped step gets to end before the next turn may begin. */
+const STOP_GRACE_MS = 5_000;
+
+/** The run whose step's function is executing. */
+const inStep = new AsyncLocalStorage<Run>();
+/** A promise that never settles, so that no `catch` or `finally` of the handler sees a run end. */
+export const unsettled = (): Promise<never> => new Promise(() => {});
+
+/** One run of a turn's handler, from its top: the keys that it has used, the steps under way, and what it waits for. */
+export class Run {
+  readonly tenure: Tenure;
+  readonly turn: LoadedTurn;
+  readonly policy: Policy;
+  readonly writer: TurnWriter;
+  readonly waits = new Map<string, Wait>();
+  /** The records of the calls that have given the handler their result, in that order. */
+  readonly passed: SessionRecord[] = [];
+  /** The events that steps have given the handler. One that it returns is not stored again. */
+  readonly given = new WeakMap<object, SessionRecord>();
+  readonly keys = new Set<string>();
+  readonly #abort = new AbortController();
+  readonly signal: AbortSignal = this.#abort.signal;
+  /** Set when a step could not go on because of an outage. */
+  outage: { error: unknown } | undefined;
+  /** Whether a drain has kept a step from starting. */
+  drained = false;
+  /** Whether a step has finished. */
+  progressed = false;
+  readonly #draining: AbortSignal;
+  readonly #bell = new Bell();
+  readonly #ready: { call: Call; resolve(): void }[] = [];
+  #returned: Returned | undefined;
+  #running = { steps: 0, models: 0 };
+  #gaveResult = false;
+  #over = false;
+  #checkedStop = 0;
+
+  constructor(tenure: Tenure, turn: LoadedTurn, policy: Policy, draining: AbortSignal) {
+    this.tenure = tenure;
+    this.turn = turn;
+    this.policy = policy;
+    this.#draining = draining;
+    this.writer = new TurnWriter(tenure, turn.id, turn.journal, () => this.#stop());
+    setMaxListeners(0, this.signal);
+    tenure.listeners.add(this.#check);
+    tenure.signal.addEventListener('abort', this.#lose);
+    // The turn may have been stopped, or the lease lost, while its records were read.
+    if (tenure.signal.aborted) this.#lose();
+    else this.#check();
+  }
+
+  /** The same for one key of one input, on every host and in a retry, and for no other. */
+  hash(...parts: unknown[]): string {
+    return createHash('sha256')
+      .update(JSON.stringify([this.turn.nonce, ...parts]))
+      .digest('hex')
+      .slice(0, 32);
+  }
+
+  /** Of a value as it is stored, since a replay builds its calls from redacted results. */
+  digest(value: unknown): string {
+    return this.hash(sortedJson(this.tenure.runtime.rules.redact?.(value) ?? value)).slice(0, 16);
+  }
+
+  /** Takes a key for one call, which must be the call that the log has under it. False once the run is over. */
+  use(key: string, kind: Call['kind'], digest?: string): boolean {
+    if (inStep.getStore() === this)
+      throw misuse(key, 'is used inside a step. Call it from the handler, and pass the step what it needs');
+    this.signal.throwIfAborted();
+    if (this.#over || this.#returned) return false;
+    if (this.keys.has(key)) throw misuse(key, 'is used for two calls of one turn. Give each call its own');
+    const { calls } = this.turn.journal;
+    const call = calls.get(key);
+    if (call && (call.ending || call.started || call.open) && (call.kind !== kind || call.digest !== digest)) {
+      throw misuse(
+        key,
+        `was used for ${call.kind === kind ? 'different arguments' : `another kind of call (${call.kind})`} earlier in this turn. Give this call a key of its own`,
+      );
+    }
+    const count = Math.max(this.keys.size, call ? 0 : calls.size) + 1;
+    if (count > MAX_CALLS)
+      throw tooLarge('The number of steps and waits in a turn', count, MAX_CALLS, 'Delegate, or go on in a new turn.');
+    this.keys.add(key);
+    this.#bell.ring();
+    return true;
+  }
+
+  /** Whether a new step may start. */
+  mayStart(): boolean {
+    this.drained ||= this.#draining.aborted;
+    return !this.drained && !this.outage;
+  }
+
+  /** Keeps the lease until `work` has ended. A stop does not wait for a `model` call, which has no effect. */
+  async keepFor<Result>(work: () => Promise<Result>, kind?: StepKind): Promise<Result> {
+    const counter = kind === 'model' ? 'models' : 'steps';
+    this.#running[counter]++;
+    try {
+      return await work();
+    } finally {
+      this.#running[counter]--;
+      this.#bell.ring();
+    }
+  }
+
+  inStep<Result>(fn: () => Result): Result {
+    return inStep.run(this, fn);
+  }
+
+  /** Resolves when it is this result's turn: in the log's order, and each after the handler has acted on the last. */
+  inOrder(call: Call): Promise<void> {
+    return new Promise((resolve) => {
+      this.#ready.push({ call, resolve });
+      // A result that has just been stored is the latest, and the write that stored it admits the next step.
+      if (this.#ready.length === 1 && !this.#gaveResult && this.progressed && this.writer.admitted) this.#giveNext();
+      this.#bell.ring();
+    });
+  }
+
+  /** Never settles: the handler runs again from its top when the wait has ended. */
+  wait(wait: Wait): Promise<never> {
+    this.waits.set(wait.opening.key ?? '', wait);
+    this.#bell.ring();
+    return unsettled();
+  }
+
+  start(handler: () => unknown): void {
+    (async () => handler())()
+      .then(
+        (value): Returned => ({ value }),
+        (error: unknown) => ({ error }),
+      )
+      .then((returned) => {
+        this.#returned = returned;
+        this.#bell.ring();
+      });
+  }
+
+  /** Resolves when no step is under way and the handler has ended, with how, or when it can only wait. */
+  async idle(): Promise<Returned | undefined> {
+    let [stoppedAt, blockedAt] = [Infinity, Infinity];
+    for (;;) {
+      await nextTask();
+      const { steps, models } = this.#running;
+      const now = performance.now();
+      let deadline = Infinity;
+      if (this.signal.aborted) {
+        stoppedAt = Math.min(stoppedAt, now);
+        deadline = steps > 0 && !this.tenure.signal.aborted ? stoppedAt + STOP_GRACE_MS : now;
+      } else if (this.#ready.length > 0 && !this.#returned) {
+        if (!this.#gaveResult) this.#giveNext();
+        continue;
+      } else if (steps + models > 0) {
+        blockedAt = Infinity;
+      } else if (this.#returned || this.drained || this.outage) {
+        return this.#returned;
+      } else if (this.waits.size > 0) {
+        blockedAt = Math.min(blockedAt, now);
+        deadline = this.#isBehind() ? blockedAt + CATCH_UP_MS : now;
+      }
+      if (deadline <= now) return undefined;
+      await this.#bell.wait(Math.min(deadline - now, 2 ** 30));
+    }
+  }
+
+  /** From now on the handler's calls never settle, and the end of the lease is no loss. */
+  end(): void {
+    this.#over = true;
+    this.tenure.listeners.delete(this.#check);
+    this.tenure.signal.removeEventListener('abort', this.#lose);
+  }
+
+  /** The open waits that this run has not come to. */
+  unreached(): Call[] {
+    return [...this.turn.journal.calls.values()].filter(({ key, open }) => open && !this.keys.has(key));
+  }
+
+  #isBehind(): boolean {
+    return this.turn.journal.news.some(({ key }) => !this.keys.has(key)) || this.unreached().length > 0;
+  }
+
+  #giveNext(): void {
+    const earliest = this.#ready.reduce((best, each) => (each.call.order < best.call.order ? each : best));
+    this.#ready.splice(this.#ready.indexOf(earliest), 1);
+    this.#gaveResult = true;
+    setImmediate(() => {
+      this.#gaveResult = false;
+    });
+    this.passed.push(...earliest.call.records);
+    earliest.resolve();
+  }
+
+  /** The stop that the lease has heard of may be another turn's, so Redis is asked. */
+  readonly #check = (): void => {
+    const { cancelSeq, stopSeq } = this.tenure;
+    if (cancelSeq > this.turn.id) this.#stop();
+    else if (stopSeq > this.#checkedStop) this.writer.write([]).catch(() => undefined);
+    this.#checkedStop = stopSeq;
+  };
+
+  readonly #lose = (): void => {
+    if (this.tenure.signal.reason.reason !== 'handed_off') this.#abort.abort(this.tenure.signal.reason);
+    this.#bell.ring();
+  };
+
+  #stop(): void {
+    const { id: session } = this.tenure.ref;
+    const turn = this.turn.id;
+    this.#abort.abort(
+      new BatonError('CANCELLED', `Turn ${turn} of session ${JSON.stringify(session)} was stopped.`, {
+        session,
+        turn,
+        reason: 'stopped',
+      }),
+    );
+    this.#bell.ring();
+  }
+}

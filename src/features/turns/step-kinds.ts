@@ -1,0 +1,146 @@
+import { z } from 'zod';
+import { callable, durationSchema } from '../../core/options.js';
+import { checkEvent, checkEvents } from '../../model/batch.js';
+import type { SessionEvent } from '../../model/events.js';
+import { EVENT_SCHEMAS } from '../../model/events.js';
+import { copyJson } from '../../util/json.js';
+import { fieldsOf, isFields } from '../../util/objects.js';
+import { invalid, validate } from '../../util/validate.js';
+import { checkKey } from './failures.js';
+import { retrySchema } from './policy.js';
+import type { Run } from './run.js';
+import type { Step, StepFunction, TurnStepOptions } from './step.js';
+import { runStep } from './step.js';
+import type { TurnQuestion } from './waits.js';
+import { askUnder } from './waits.js';
+
+/** A model's call for a tool. */
+export interface ToolCall {
+  /** The id that the model gave it. The default is made from the key. */
+  id?: string;
+  name: string;
+  input?: unknown;
+}
+
+/** For `turn.tool`. */
+export interface ToolOptions extends TurnStepOptions {
+  /** Asks a person first, with the choices `approve` and `deny`. With no answer in time it is denied. */
+  approval?: string | Pick<TurnQuestion, 'prompt' | 'timeoutMs'>;
+}
+
+/** How a tool that needed approval ended. */
+export type Approved<Result> = { approved: true; result: Result } | { approved: false };
+
+/** A model's result that has `content` comes back as its `llm_response`. Any other JSON comes back as it is. */
+export type ModelResult<Result> = Result extends { content: string | readonly { type: string }[] }
+  ? Omit<Result, 'type'> & { type: 'llm_response' }
+  : Result;
+
+const optionsShape = {
+  repeatable: z.boolean().optional(),
+  retry: retrySchema.optional(),
+  timeoutMs: durationSchema.min(1).optional(),
+};
+const stepSchema = z.strictObject(optionsShape);
+const modelSchema = stepSchema.omit({ repeatable: true });
+const toolSchema = z.strictObject({
+  ...optionsShape,
+  approval: z.union([z.string(), z.strictObject({ prompt: z.string(), timeoutMs: z.number().optional() })]).optional(),
+});
+/** A model's own block may be passed as it is. */
+const callSchema = z.object({
+  id: z.string().min(1).optional(),
+  name: z.string().min(1),
+  input: z.unknown().optional(),
+});
+const fnSchema = callable<StepFunction<unknown>>();
+
+export async function plainStep(run: Run, key: string, fn: unknown, options: TurnStepOptions): Promise<unknown> {
+  const given = { ...validate(stepSchema, options, 'options'), key: checkKey(key), fn: validate(fnSchema, fn, 'fn') };
+  return (await runStep(run, { ...given, kind: 'step', store: (result) => ({ result }) })).finished.result;
+}
+
+function storeResponse(result: unknown): ReturnType<Step['store']> {
+  const type = 'llm_response';
+  if (result === undefined) throw invalid('result', "is undefined. Return the model's response");
+  if (typeof result === 'string') return { events: [{ type, content: result }], as: 'content' };
+  const { content, usage } = fieldsOf(result);
+  if (EVENT_SCHEMAS.llm_response.shape.content.safeParse(content).success) {
+    return { events: [checkEvent({ ...fieldsOf(result), type }, 'result')] };
+  }
+  const counted = EVENT_SCHEMAS.llm_response.shape.usage.safeParse(usage).data;
+  return { events: [{ type, content: JSON.stringify(result), usage: counted }], as: 'json' };
+}
+
+export async function modelStep(run: Run, key: string, fn: unknown, options: TurnStepOptions): Promise<unknown> {
+  const given = { ...validate(modelSchema, options, 'options'), key: checkKey(key), fn: validate(fnSchema, fn, 'fn') };
+  const { redact } = run.tenure.runtime.rules;
+  // JSON is redacted before it becomes text, which a pattern could otherwise break.
+  const store: Step['store'] = (result) =>
+    storeResponse(isFields(result) && 'content' in result ? result : (redact?.(result) ?? result));
+  const { finished, records } = await runStep(run, { ...given, kind: 'model', repeatable: true, store });
+  const [record] = records;
+  if (!record)
+    return isFields(finished.result) && 'content' in finished.result
+      ? { ...finished.result, type: 'llm_response' }
+      : finished.result;
+  const event = structuredClone(record.event);
+  if (finished.as) return finished.as === 'json' ? JSON.parse(String(event.content)) : event.content;
+  run.given.set(event, record);
+  return event;
+}
+
+export async function toolStep(
+  run: Run,
+  key: string,
+  call: ToolCall,
+  fn: unknown,
+  options: ToolOptions,
+): Promise<unknown> {
+  const { approval, ...rest } = validate(toolSchema, options, 'options');
+  const {
+    name,
+    id = `call_${run.hash('call', checkKey(key)).slice(0, 24)}`,
+    ...given
+  } = validate(callSchema, call, 'call');
+  const input = copyJson(given.input ?? {}, 'call.input');
+  const answer = (content: unknown, more?: object): SessionEvent[] => [{ type: 'tool_result', id, content, ...more }];
+  const planned: Step = {
+    ...rest,
+    key: checkKey(key),
+    kind: 'tool',
+    digest: run.digest([name, input]),
+    fn: validate(fnSchema, fn, 'fn'),
+    before: [{ type: 'tool_use', id, name, input }],
+    afterFailure: ({ message }) => answer(message, { isError: true }),
+    store: (result) => ({ events: answer(result), as: 'content' }),
+  };
+  if (approval !== undefined) {
+    const question = {
+      ...(typeof approval === 'string' ? { prompt: approval } : approval),
+      choices: ['approve', 'deny'],
+      data: { name, input },
+    };
+    const decision = await askUnder(run, `baton.approval:${key}`, question, id);
+    if (decision !== 'approve') {
+      const content = `This call was not run: ${decision === undefined ? 'nobody approved it in time' : 'a person denied it'}.`;
+      const events = answer(content, { isError: true, denied: true });
+      Object.assign(planned, { repeatable: true, fn: () => undefined, store: () => ({ events, denied: true }) });
+    }
+  }
+  const { finished, records } = await runStep(run, planned);
+  const result = finished.as ? structuredClone(records.at(-1)?.event.content) : finished.result;
+  if (approval === undefined) return result;
+  return finished.denied ? { approved: false } : { approved: true, result };
+}
+
+export async function appendOnce(run: Run, key: string, given: unknown): Promise<void> {
+  const events = checkEvents(given);
+  await runStep(run, {
+    key: checkKey(key),
+    kind: 'append',
+    repeatable: true,
+    fn: () => undefined,
+    store: () => ({ events }),
+  });
+}

@@ -1,0 +1,159 @@
+import { z } from 'zod';
+import { delaySchema, dueTimeSchema } from '../../core/options.js';
+import { isOutage } from '../../core/ownership/outage.js';
+import type { NewEvent, SessionEvent } from '../../model/events.js';
+import { nameSchema, truncate } from '../../model/names.js';
+import type { OwnEvent } from '../../model/own-events.js';
+import type { Report } from '../../model/report.js';
+import { tooLarge } from '../../util/errors.js';
+import { copyJson, requireJsonWithin } from '../../util/json.js';
+import { defined } from '../../util/objects.js';
+import { validate } from '../../util/validate.js';
+import type { HandoffOptions } from '../delegation/recipients.js';
+import { handOff } from '../delegation/recipients.js';
+import type { SpawnOptions } from '../delegation/spawn.js';
+import { askSchema } from '../supervision/questions.js';
+import { checkKey, errorOf, turnErrorOf } from './failures.js';
+import type { Call } from './journal.js';
+import type { Run, Wait } from './run.js';
+import { unsettled } from './run.js';
+
+/** A question that a turn puts to a person. */
+export interface TurnQuestion<Choice extends string = string> {
+  prompt: string;
+  /** When given, the only answers that are accepted. */
+  choices?: readonly Choice[];
+  /** Any JSON, for whoever shows the question. */
+  data?: unknown;
+  /** After this long without an answer it closes. */
+  timeoutMs?: number;
+}
+
+/** The input that `turn.waitFor` is to take. */
+export interface WaitForOptions<Event extends NewEvent = SessionEvent> {
+  type: Event['type'];
+  /** Fields that it must have, with these values. */
+  match?: Partial<Event>;
+  timeoutMs?: number;
+}
+
+/** The sub-session that `turn.delegate` is to make. */
+export type DelegateOptions = Omit<SpawnOptions, 'name' | 'idempotencyKey'>;
+
+const MAX_OPEN_WAITS = 1_000;
+const MAX_WAIT_BYTES = 64 * 1024;
+const NAME_CHARACTERS = 40;
+
+const questionSchema = askSchema.omit({ id: true, idempotencyKey: true });
+const waitForSchema = z.strictObject({
+  type: z.string().min(1),
+  match: z.looseObject({}).default({}),
+  timeoutMs: delaySchema.optional(),
+});
+const sleepSchema = z.union([delaySchema, z.date()], 'expected a number of ms, or a Date');
+
+/** Resolves the event that ended the wait, in its order, or suspends the turn when nothing has yet. */
+async function ending(run: Run, wait: Wait): Promise<Call> {
+  const { opening } = wait;
+  const { key = '', digest } = opening;
+  if (!run.use(key, opening.type === 'baton.asked' ? 'ask' : opening.kind, digest)) return unsettled();
+  const call = run.turn.journal.calls.get(key);
+  if (call?.ending) {
+    await run.inOrder(call);
+    return call;
+  }
+  requireJsonWithin(opening, MAX_WAIT_BYTES, `the wait ${JSON.stringify(key)}`, 'Put less in it.');
+  if (run.waits.size >= MAX_OPEN_WAITS) {
+    throw tooLarge(
+      'The number of waits that are open at once',
+      run.waits.size + 1,
+      MAX_OPEN_WAITS,
+      'Wait for some first.',
+    );
+  }
+  return run.wait(wait);
+}
+
+function opened(
+  run: Run,
+  key: string,
+  fields: Omit<OwnEvent<'baton.wait_opened'>, 'type' | 'turn' | 'key'>,
+): Wait['opening'] {
+  return { type: 'baton.wait_opened', turn: run.turn.id, key: checkKey(key), ...fields };
+}
+
+/** `call` is the tool call that the question would allow. */
+export async function askUnder(run: Run, key: string, given: TurnQuestion | string, call?: string): Promise<unknown> {
+  const { timeoutMs, ...question } = copyJson(
+    validate(questionSchema, typeof given === 'string' ? { prompt: given } : given, 'question'),
+    'question',
+  );
+  const digest = run.digest(question);
+  const id = run.hash('question', key, digest);
+  const ended = await ending(run, {
+    opening: { type: 'baton.asked', id, ...question, timeoutMs, turn: run.turn.id, key, digest, call },
+  });
+  return ended.ending?.type === 'baton.answered' ? ended.ending.answer : undefined;
+}
+
+export async function sleepUntil(run: Run, key: string, given: number | Date): Promise<void> {
+  const when = validate(sleepSchema, given, 'duration');
+  const time =
+    typeof when === 'number' ? { timeoutMs: Math.ceil(when) } : { at: validate(dueTimeSchema, when, 'time') };
+  await ending(run, { opening: opened(run, key, { kind: 'sleep', ...time }) });
+}
+
+export async function waitForInput(run: Run, key: string, options: unknown): Promise<SessionEvent | undefined> {
+  const { type, match: fields, timeoutMs } = validate(waitForSchema, options, 'options');
+  const match = { ...defined(copyJson(fields, 'options.match')), type };
+  const opening = opened(run, key, {
+    kind: 'input',
+    match,
+    digest: run.digest(match),
+    timeoutMs: timeoutMs && Math.ceil(timeoutMs),
+  });
+  const { received } = await ending(run, { opening });
+  const record = run.turn.taken.get(key);
+  if (!record) return undefined;
+  const receipt = { type: 'baton.input_received', turn: run.turn.id, key, input: record.seq };
+  if (!received) run.writer.writeSoon([receipt]);
+  run.passed.push(record, { ...record, from: undefined, event: receipt });
+  return structuredClone(record.event);
+}
+
+export async function delegate(run: Run, key: string, options: DelegateOptions): Promise<Report> {
+  const name = `${truncate(checkKey(key).replaceAll('~', '-'), NAME_CHARACTERS)}-${run.hash('child', run.turn.id, key).slice(0, 8)}`;
+  const spawn = { ...validate(z.looseObject({ pool: nameSchema.optional() }), options, 'options'), name };
+  const ended = await ending(run, { opening: opened(run, key, { kind: 'child', name }), spawn });
+  return (ended.ending as OwnEvent<'baton.child_finished'>).report;
+}
+
+export async function handOffTurn(run: Run, key: string, options: HandoffOptions): Promise<void> {
+  const { tenure, turn, writer } = run;
+  const opening = opened(run, key, { kind: 'handoff' });
+  let resume = (): void => {};
+  const failed = new Promise<void>((resolve) => {
+    resume = resolve;
+  });
+  const handoff = async (): Promise<void> => {
+    await writer.write([opening]);
+    try {
+      await handOff(tenure, tenure, options);
+    } catch (error) {
+      if (isOutage(error) || tenure.signal.aborted) throw error;
+      await writer.write([
+        {
+          type: 'baton.turn_step_failed',
+          turn: turn.id,
+          key,
+          kind: 'handoff',
+          error: turnErrorOf(error, tenure.runtime.rules),
+        },
+      ]);
+      resume();
+    }
+  };
+  await Promise.race([ending(run, { opening, handoff }), failed]);
+  const result = turn.journal.calls.get(key)?.ending;
+  if (result?.type === 'baton.turn_step_failed') throw errorOf(result.error, key);
+}
