@@ -3,7 +3,7 @@ import { type LogRecord, ofType, type Subject, timeOf } from './evidence.js';
 import { standingFailure } from './failures.js';
 import { digest } from './files.js';
 import { ownRecords } from './forks.js';
-import { overlapping } from './losses.js';
+import { mayTakeBack } from './losses.js';
 
 function once({ report }: Subject, what: string, { length }: unknown[]): void {
   if (length !== 1) report(length === 0 ? 6 : 3, `${what} ${length} times`);
@@ -48,12 +48,15 @@ function checkCancellations({ log, report }: Subject): void {
   }
 }
 
-/** Sessions reach the archive one by one, so a restore may keep a parent without its child, or the other way round. */
+/**
+ * Sessions reach the archive one by one. So a restore, or catching up after a failover, may bring back a parent without
+ * its child, or a child without its parent.
+ */
 function checkTree(subject: Subject): void {
   const { id, log, logs, run, report, excuse } = subject;
   const [tenant] = id.split('/');
   const missing = (record: LogRecord, problem: string) =>
-    overlapping(run.restores, timeOf(record)).length > 0 ? excuse('writes') : report(3, problem);
+    mayTakeBack(run, timeOf(record)) ? excuse('writes') : report(3, problem);
 
   for (const spawned of ofType(log, 'baton.child_spawned')) {
     const { child } = spawned.event;
@@ -66,7 +69,8 @@ function checkTree(subject: Subject): void {
   if (!lineage) return;
   once(subject, 'finished', ofType(log, 'baton.finished'));
   const parent = logs.get(`${tenant}/${lineage.parent}`) ?? [];
-  if (!parent.some(({ event }) => event.child === name)) missing(log[0], 'is unknown to its parent');
+  if (parent.length === 0 || timeOf(parent[0]) > timeOf(log[0])) missing(log[0], 'has no parent');
+  else if (!parent.some(({ event }) => event.child === name)) report(3, 'is unknown to its parent');
 }
 
 function checkQuestions({ log, report }: Subject): void {

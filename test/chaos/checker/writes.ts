@@ -8,7 +8,7 @@ function opOf({ event, from }: LogRecord): string | undefined {
   const carriers: Record<string, Json> = {
     'baton.created': event.metadata?.op,
     'baton.handoff_committed': event.note,
-    'baton.child_spawned': event.broadcast ? undefined : event.name,
+    'baton.child_spawned': event.name?.startsWith('child-') ? event.name : undefined,
     'baton.asked': event.id,
     'baton.answered': event.answer,
     'baton.cancelled': from && event.reason,
