@@ -1,8 +1,10 @@
 // An outage of Redis, a replica or the archive, or a restore, never counts against a session.
 import { once } from 'node:events';
 import { renameSync } from 'node:fs';
-import { expect, onTestFinished, test } from 'vitest';
+import { setImmediate } from 'node:timers/promises';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { BatonSession } from '../../src/adapters/openai-agents/index.js';
+import { Baton } from '../../src/api/baton.js';
 import { restore, startWorkers, workOnce } from '../../workers/index.js';
 import { input, mortalLease } from '../core/shorthand.js';
 import { collect, deploy, eventsOf } from '../support/deployment.js';
@@ -143,4 +145,98 @@ test('an adapter does not take a session that awaits a restore for an empty one'
   await expect(history.getItems()).rejects.toMatchObject({ reason: 'restore_needed' });
   await restore(baton);
   expect(await history.getItems()).toHaveLength(1);
+});
+
+/** A session whose lease `expire` ends, and a host behind a proxy, for whom one crash is enough to fail it. */
+async function orphan(node, options = {}) {
+  const proxy = await startProxy(node.url);
+  onTestFinished(proxy.stop);
+  const { baton, join } = await deploy({ redis: node.url });
+  const host = await join({ redis: proxy.url, ...options });
+  const session = await baton.create({ id: 's' });
+  const { expire } = await mortalLease(session, { pool: 'chat' });
+  const takenOver = async (by = host) => {
+    const claim = () => by.claim({ pool: 'chat', onBehalfOf: 'next', maxAttempts: 1 });
+    await until(async () => (await claim()) || (await session.info()).failure);
+    return (await session.info()).failure === undefined;
+  };
+  return { proxy, host, join, expire, takenOver };
+}
+
+async function reconnect(proxy, host) {
+  proxy.cutAll();
+  await until(() => proxy.connections === 0);
+  await setImmediate();
+  await host.session('s').info();
+}
+
+describe('each sign of an outage is enough alone', () => {
+  test('a connection that was cut between calls', async () => {
+    const { proxy, host, expire, takenOver } = await orphan(await startStandalone());
+    await expire();
+    await reconnect(proxy, host);
+    expect(await takenOver()).toBe(true);
+  });
+
+  test("Redis's uptime, for a host that starts afterwards", async () => {
+    const node = await startStandalone({ args: DURABLE });
+    const { join, expire, takenOver } = await orphan(node);
+    await expire();
+    const expired = Date.now();
+    await node.kill();
+    // The uptime is known only to within two seconds.
+    await until(() => Date.now() > expired + 2_000);
+    await node.restart();
+    expect(await takenOver(await join())).toBe(true);
+  });
+
+  test('a missing replica, for a host that has nothing to write', async () => {
+    const primary = await startStandalone();
+    const replica = await startStandalone({ args: ['--replicaof', '127.0.0.1', String(primary.port)] });
+    await until(() => says(primary, 'state=online', 'INFO', 'replication'));
+    const { host, expire, takenOver } = await orphan(primary, { durability: 'replicated', timeoutMs: 2_000 });
+    await expire();
+    await replica.kill('SIGSTOP');
+    const stopped = performance.now();
+    host.serve({ pool: 'other' }, () => undefined);
+    await until(() => Baton.runtimeOf(host).store.availability.interruptedSince(stopped));
+    await replica.kill('SIGCONT');
+    expect(await takenOver()).toBe(true);
+  });
+
+  test('a restore that is due, for the reaper', async () => {
+    const node = await startStandalone();
+    const { baton } = await deploy({ redis: node.url });
+    const session = await baton.create({ lifecycle: lifecycle(1) });
+    await (await mortalLease(session)).expire();
+    await workOnce(baton, { only: ['archiver'] });
+    const { store } = Baton.runtimeOf(baton);
+    await node.client().del(store.keys.session('default', session.id).partition.ready);
+    const lost = performance.now();
+    await workOnce(baton, { only: ['reaper'] });
+    expect([(await session.info()).failure, store.availability.interruptedSince(lost)]).toEqual([undefined, true]);
+  });
+});
+
+test('a lease that was renewed after an outage, and then ends, is a crash', async () => {
+  const { proxy, host, expire, takenOver } = await orphan(await startStandalone());
+  await reconnect(proxy, host);
+  await until(() => Baton.runtimeOf(host).store.availability.forMs > 100);
+  await expire();
+  expect(await takenOver()).toBe(false);
+});
+
+test('a throw without a cause is no attempt when the host lost Redis while the handler ran', async () => {
+  const proxy = await startProxy((await startStandalone()).url);
+  onTestFinished(proxy.stop);
+  const { baton } = await deploy({ redis: proxy.url });
+  const session = await baton.create({ id: 's' });
+  let attempts = 0;
+  baton.serve({ pool: 'chat', maxAttempts: 1 }, async (lease) => {
+    if (attempts++ > 0) return answerAs('host')(lease);
+    await Promise.all([proxy.dropNextReply(), session.info()]);
+    throw new Error('the framework gave up');
+  });
+  await session.send(input('hi'), { pool: 'chat' });
+  expect(await outcomeOf(session)).toBeUndefined();
 });
