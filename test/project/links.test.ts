@@ -17,14 +17,24 @@ const anchorsOf = (page: URL) =>
         .replaceAll(' ', '-')}`,
   );
 
+const links = pages.flatMap((page) =>
+  [...prose(new URL(page, root)).matchAll(/\]\((?!https?:)([^)\s]+)\)/g)].map(([, link]) => ({ page, link })),
+);
+
 test('every link between the pages leads to a file and a heading', () => {
-  const links = pages.flatMap((page) =>
-    [...prose(new URL(page, root)).matchAll(/\]\((?!https?:)([^)\s]+)\)/g)].map(([, link]) => ({ page, link })),
-  );
   const broken = links.filter(({ page, link }) => {
     const target = new URL(link, new URL(page, root));
     return !existsSync(target) || (target.hash !== '' && !anchorsOf(target).includes(target.hash));
   });
   expect(links.length).toBeGreaterThan(30);
   expect(broken).toEqual([]);
+});
+
+test('what the packed pages link to is packed too', () => {
+  const { files } = JSON.parse(readFileSync(new URL('package.json', root), 'utf8'));
+  const packed = (path: string) => [...files, 'README.md', 'LICENSE'].includes(path.split('/')[0]);
+  const targets = links
+    .filter(({ page }) => packed(page))
+    .map(({ page, link }) => new URL(link, new URL(page, root)).pathname.slice(root.pathname.length));
+  expect(targets.filter((path) => !packed(path))).toEqual([]);
 });

@@ -13,7 +13,7 @@ import { until } from '../support/until.js';
 const root = fileURLToPath(new URL('../../', import.meta.url));
 const readme = readFileSync(join(root, 'README.md'), 'utf8');
 
-test('the chat service of the README answers, and goes on when its host is replaced', async () => {
+test('the chat service of the README answers, and goes on when its host is replaced and its model is down', async () => {
   const [cwd, { url }, port] = await Promise.all([scratchFolder(), startStandalone(), freePort()]);
   mkdirSync(join(cwd, 'node_modules'));
   symlinkSync(root, join(cwd, 'node_modules/agent-baton'));
@@ -38,6 +38,13 @@ test('the chat service of the README answers, and goes on when its host is repla
   const { baton } = await deploy({ redis: url, archive: join(cwd, 'archive'), namespace: 'baton' });
   await until(async () => !(await baton.session('hello').info()).holder);
   await first.stop();
+  const host = readFileSync(join(cwd, 'host.mjs'), 'utf8');
+  const failingOnce = host.replace(
+    'async (messages) =>',
+    "$& (globalThis.down ??= [1]).pop() ? Promise.reject(new Error('529')) :",
+  );
+  expect(failingOnce).not.toBe(host);
+  writeFileSync(join(cwd, 'host.mjs'), failingOnce);
   forkFixture(join(cwd, 'host.mjs'), { cwd });
   expect(await ask()).toEqual({ text: 'I have read 3 of your messages and mine.' });
 
