@@ -70,6 +70,7 @@ export type { TurnOutcome, TurnUpdate } from './features/turns/follow.js';
 export type { AgentOptions, RetryPolicy } from './features/turns/policy.js';
 export type { StepContext, StepFunction, TurnStepOptions } from './features/turns/step.js';
 export type { Approved, ModelResult, ToolCall, ToolOptions } from './features/turns/step-kinds.js';
+export type { TurnSummary } from './features/turns/summary.js';
 export type { DelegateOptions, TurnQuestion, WaitForOptions } from './features/turns/waits.js';
 export type { Coder } from './features/workspaces/coder.js';
 export type { CoderContract, CoderEvent, CoderRecord } from './features/workspaces/coder-events.js';

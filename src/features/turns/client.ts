@@ -14,6 +14,8 @@ import { BatonError, ignoring } from '../../util/errors.js';
 import { validate } from '../../util/validate.js';
 import type { TurnOutcome, TurnUpdate } from './follow.js';
 import { followTurn, noSuchTurn } from './follow.js';
+import { listTurns } from './list.js';
+import type { TurnSummary } from './summary.js';
 
 /** How to wait for a turn. Giving up throws `TURN_UNFINISHED` with the `turn`, which goes on. */
 export interface TurnWaitOptions {
@@ -91,6 +93,11 @@ export class SessionTurns {
   async *stream(turn: number, options: { signal?: AbortSignal } = {}): AsyncGenerator<TurnUpdate> {
     const { signal } = validate(waitSchema.pick({ signal: true }), options, 'options');
     yield* followTurn(this.#log, validate(turnSchema, turn, 'turn'), signal);
+  }
+
+  /** The turns whose id is above `after`, oldest first and as of now, with those still queued. The signal ends it without an error. */
+  list(options: { after?: number; limit?: number; signal?: AbortSignal } = {}): AsyncGenerator<TurnSummary> {
+    return listTurns(this.#log, options);
   }
 
   /** Ends one turn as stopped, and resolves which. Without a `turn` in the answer, there was none left to stop. */
