@@ -8,7 +8,7 @@ import { PostgresSaver } from '@langchain/langgraph-checkpoint-postgres';
 import { BatonSaver, leased } from 'agent-baton/langgraph';
 import { workOnce } from 'agent-baton/workers';
 import pg from 'pg';
-import { freePort, LOOPBACK, launch } from '../src/cli/local-redis/server.js';
+import { freePort, LOOPBACK, launch } from '../src/local-redis/server.js';
 import { scratchFolder, tracked } from '../test/support/cleanup.js';
 import { type Figure, startRig, timed } from './harness.js';
 

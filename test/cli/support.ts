@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
-import { spawnGuarded } from '../../src/cli/local-redis/guarded.js';
+import { spawnGuarded } from '../../src/local-redis/guarded.js';
 import type { ConnectOptions } from '../../src/index.js';
 import { deploy } from '../support/deployment.js';
 import { scratchFolder } from '../support/servers.js';

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
-import { freePort } from '../../src/cli/local-redis/server.js';
+import { freePort } from '../../src/local-redis/server.js';
 import { deploy } from '../support/deployment.js';
 import { forkFixture } from '../support/processes.js';
 import { scratchFolder, startStandalone } from '../support/servers.js';

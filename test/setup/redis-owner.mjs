@@ -1,5 +1,5 @@
 // Starts a Redis, reports it, and never stops it.
-import { startRedis } from '../../dist/src/cli/local-redis/index.js';
+import { startRedis } from '../../dist/src/local-redis/index.js';
 
 process.on('message', () => process.exit(0));
 await startRedis({ log: (message) => process.send({ type: 'log', message }) }).then(

@@ -1,5 +1,5 @@
 import { Cluster } from 'ioredis';
-import { freePort, LOOPBACK } from '../../src/cli/local-redis/server.js';
+import { freePort, LOOPBACK } from '../../src/local-redis/server.js';
 import { tracked } from './cleanup.js';
 import { addresses, ask, type Flavour, REPLICATION, type RedisNode, says, startNodes } from './redis-node.js';
 import { type SecurityOptions, securityOf } from './security.js';

@@ -1,5 +1,5 @@
 import { devNull } from 'node:os';
-import { startRedis } from '../../src/cli/local-redis/index.js';
+import { startRedis } from '../../src/local-redis/index.js';
 
 /** Vitest starts its workers after this, so they and their children inherit the environment. */
 export default async function setup() {

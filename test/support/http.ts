@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { LOOPBACK } from '../../src/cli/local-redis/server.js';
+import { LOOPBACK } from '../../src/local-redis/server.js';
 import { tracked } from './cleanup.js';
 
 /** An HTTP server on loopback that `stopAll` closes. Gives its URL. */

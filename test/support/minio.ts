@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { S3 } from '@aws-sdk/client-s3';
-import { cached, condaPackage, install } from '../../src/cli/local-redis/cache.js';
-import { LOOPBACK, launch } from '../../src/cli/local-redis/server.js';
+import { cached, condaPackage, install } from '../../src/local-redis/cache.js';
+import { LOOPBACK, launch } from '../../src/local-redis/server.js';
 import { type ServerProcess, startProcess } from './redis-node.js';
 import { until } from './until.js';
 

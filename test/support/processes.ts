@@ -1,6 +1,6 @@
 import type { Serializable } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import { type Exit, spawnGuarded } from '../../src/cli/local-redis/guarded.js';
+import { type Exit, spawnGuarded } from '../../src/local-redis/guarded.js';
 import { tracked } from './cleanup.js';
 import { until } from './until.js';
 

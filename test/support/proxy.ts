@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
-import { LOOPBACK, onFreePort } from '../../src/cli/local-redis/server.js';
+import { LOOPBACK, onFreePort } from '../../src/local-redis/server.js';
 import { tracked } from './cleanup.js';
 
 /** A request that the server has not seen yet. */

@@ -2,10 +2,10 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Redis, type RedisOptions } from 'ioredis';
-import { condaPackage, DEBIAN_REDIS } from '../../src/cli/local-redis/cache.js';
-import type { Guarded } from '../../src/cli/local-redis/guarded.js';
-import { RedisSearch } from '../../src/cli/local-redis/programs.js';
-import { LOOPBACK, launch, onFreePort, REDIS_READY } from '../../src/cli/local-redis/server.js';
+import { condaPackage, DEBIAN_REDIS } from '../../src/local-redis/cache.js';
+import type { Guarded } from '../../src/local-redis/guarded.js';
+import { RedisSearch } from '../../src/local-redis/programs.js';
+import { LOOPBACK, launch, onFreePort, REDIS_READY } from '../../src/local-redis/server.js';
 import { tracked } from './cleanup.js';
 
 export type Flavour = 'default' | 'redis7' | 'redis8' | 'valkey';

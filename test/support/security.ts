@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { RedisOptions } from 'ioredis';
-import { run } from '../../src/cli/local-redis/guarded.js';
-import { LOOPBACK } from '../../src/cli/local-redis/server.js';
+import { run } from '../../src/local-redis/guarded.js';
+import { LOOPBACK } from '../../src/local-redis/server.js';
 import { scratchFolder } from './cleanup.js';
 
 export interface SecurityOptions {

@@ -1,5 +1,5 @@
 import { Redis } from 'ioredis';
-import { LOOPBACK } from '../../src/cli/local-redis/server.js';
+import { LOOPBACK } from '../../src/local-redis/server.js';
 import { tracked } from './cleanup.js';
 import {
   addresses,

@@ -1,4 +1,4 @@
-import { LOOPBACK } from '../../src/cli/local-redis/server.js';
+import { LOOPBACK } from '../../src/local-redis/server.js';
 import { type Flavour, REPLICATION, type RedisNode, startNode } from './redis-node.js';
 import { type SecurityOptions, securityOf } from './security.js';
 

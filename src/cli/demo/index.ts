@@ -9,7 +9,7 @@ import { type Baton, connect } from '../../index.js';
 import { BatonError, messageOf } from '../../util/errors.js';
 import type { Context } from '../context.js';
 import { usage } from '../failure.js';
-import { startRedis } from '../local-redis/index.js';
+import { startRedis } from '../../local-redis/index.js';
 import { count, warn } from '../output.js';
 import { planAgents } from './agent.js';
 import { Fleet } from './fleet.js';

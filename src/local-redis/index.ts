@@ -1,8 +1,8 @@
 import { mkdir, mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { BatonError, messageOf } from '../../util/errors.js';
-import { invalid } from '../../util/validate.js';
+import { BatonError, messageOf } from '../util/errors.js';
+import { invalid } from '../util/validate.js';
 import { startContainer } from './docker.js';
 import type { Guarded } from './guarded.js';
 import { type RedisProgram, RedisSearch } from './programs.js';

@@ -1,4 +1,4 @@
-import { BatonError, messageOf } from '../../util/errors.js';
+import { BatonError, messageOf } from '../util/errors.js';
 import { cached, condaPackage, DEBIAN_REDIS, install, onPath, type Package } from './cache.js';
 import { run } from './guarded.js';
 

@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { createServer } from 'node:net';
 import { basename } from 'node:path';
-import { BatonError } from '../../util/errors.js';
+import { BatonError } from '../util/errors.js';
 import { type Guarded, type GuardedOptions, lastLines, spawnGuarded } from './guarded.js';
 
 export const LOOPBACK = '127.0.0.1';
