@@ -2,6 +2,7 @@
 //   --#include name    is replaced by lua/lib/name.lua, once per script. A file includes each one whose names it uses.
 //   FIELD.name         is the name of a field of the record, as text.
 //   FIELD_LIST.name    is a table that src/store/field-lists.ts derives from the declared fields.
+// The scripts in lua/testing go into a module of their own, which the library does not import.
 // The module lists the fields that the Lua names, so the compiler refuses one that is not declared.
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 
@@ -54,7 +55,8 @@ const fieldsIn = (names) =>
   JSON.stringify([...new Set(names.flatMap((name) => captured(files.get(name).code, FIELD_NAMED)))], null, 2);
 
 for (const [name, file] of files) checkIncludes(name, file);
-const scripts = [...files.keys()].filter((name) => !libraries.includes(name));
+const testing = [...files.keys()].filter((name) => name.startsWith('testing/'));
+const scripts = [...files.keys()].filter((name) => !name.includes('/'));
 const fieldChecks = `import type { Field, FieldWith } from '../model/fields.js';
 import { FIELD_LIST } from './field-lists.js';
 
@@ -75,3 +77,13 @@ ${scripts.map((name) => `  '${name}': ${literalOf(name)},`).join('\n')}
 };
 `,
 );
+if (testing.length > 0) {
+  writeFileSync(
+    new URL('src/store/testing-scripts.generated.ts', root),
+    `// Generated from lua/testing by scripts/embed-lua.mjs.
+import { FIELD_LIST } from './field-lists.js';
+
+${testing.map((name) => `export const ${name.slice('testing/'.length).toUpperCase()}: string = ${literalOf(name)};`).join('\n')}
+`,
+  );
+}

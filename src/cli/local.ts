@@ -1,10 +1,10 @@
 // The deployment that `baton up` keeps in a folder.
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { BatonError } from '../util/errors.js';
-import type { Context } from './context.js';
 import { startRedis } from '../local-redis/index.js';
 import { isFree } from '../local-redis/server.js';
+import { BatonError } from '../util/errors.js';
+import type { Context } from './context.js';
 import { toJson, warn } from './output.js';
 import { LOCAL_FILE, LOCAL_FOLDER, readSettingsFile, type Settings } from './settings.js';
 import { writeWhole } from './whole-file.js';

@@ -13,6 +13,8 @@ export interface LocalRedisOptions {
   url?: string;
   /** Where Redis keeps its files. Without it, a temporary folder that goes when Redis does. */
   dir?: string;
+  /** `dir` goes when Redis does, with all that is in it. */
+  temporary?: boolean;
   /** A free one unless given. */
   port?: number;
   /** Sync every write to `dir`, so that the next start finds it. */
@@ -32,13 +34,13 @@ export interface LocalRedis {
 /** A real Redis on loopback: the user's, one on PATH, one in Docker, or a private copy, whichever comes first. */
 export async function startRedis(options: LocalRedisOptions = {}): Promise<LocalRedis> {
   if (options.url) return { url: options.url, source: 'the URL you gave', stop: async () => undefined };
-  const { port, persistent = false, log } = options;
+  const { port, persistent = false, temporary, log } = options;
   if (port !== undefined) await checkPort(port);
   const dir = options.dir === undefined ? undefined : await makeFolder(options.dir);
 
   const search = new RedisSearch(log);
   const installed = await search.onPath();
-  if (installed) return startProgram(installed, { dir, port, persistent });
+  if (installed) return startProgram(installed, { dir, port, persistent, temporary });
 
   const published = port ?? (await freePort());
   const container = await search.attempt(() =>
@@ -47,7 +49,7 @@ export async function startRedis(options: LocalRedisOptions = {}): Promise<Local
   if (container) return { url: urlOf(published), ...container };
 
   const copy = await search.privateCopy();
-  if (copy) return startProgram(copy, { dir, port, persistent });
+  if (copy) return startProgram(copy, { dir, port, persistent, temporary });
   throw search.failure();
 }
 
@@ -70,7 +72,7 @@ async function makeFolder(dir: string): Promise<string> {
 
 async function startProgram({ path, source }: RedisProgram, options: LocalRedisOptions): Promise<LocalRedis> {
   const dir = options.dir ?? (await mkdtemp(join(tmpdir(), 'baton-redis-')));
-  const scratch = options.dir === undefined ? dir : undefined;
+  const scratch = options.dir === undefined || options.temporary ? dir : undefined;
   let server: Guarded | undefined;
 
   async function stop(): Promise<void> {

@@ -3,7 +3,7 @@ import { openTopology } from './topology.js';
 
 const TIMEOUT_MS = 5_000;
 
-/** Scans the keyspace, so it is only for the demo's own namespace, whose name is random and holds no pattern. */
+/** Scans the keyspace, so it is only for a demo's or a test fleet's own namespace, whose name is random and holds no pattern. */
 export async function removeNamespace(redis: string, namespace: string): Promise<void> {
   const topology = await openTopology(redis, TIMEOUT_MS);
   const client = topology.client().on('error', () => undefined);

@@ -11,9 +11,12 @@ export function bulk(text: string): string {
   return `$${Buffer.byteLength(text)}\r\n${text}\r\n`;
 }
 
+/** One of the library's scripts, or one that brings its own Lua. */
+export type Script = ScriptName | { name: string; source: string };
+
 /** A call of a script. The arguments are already encoded, so that a caller can keep those that never change. */
 export interface ScriptCall {
-  script: ScriptName;
+  script: Script;
   keyCount: number;
   /** Keys included. */
   argumentCount: number;
@@ -22,7 +25,7 @@ export interface ScriptCall {
   evenWhenFull?: boolean;
 }
 
-export function scriptCall(script: ScriptName, keys: string[], args: (string | number)[]): ScriptCall {
+export function scriptCall(script: Script, keys: string[], args: (string | number)[]): ScriptCall {
   let encoded = '';
   for (const key of keys) encoded += bulk(key);
   for (const arg of args) encoded += bulk(String(arg));
@@ -47,8 +50,9 @@ class EncodedCommand extends Command {
 /** By its hash, or with `whole` by its source, for a server that has not seen it. */
 export function callScript(redis: Redis, call: ScriptCall, whole: boolean): Promise<unknown> {
   const { script, evenWhenFull } = call;
-  const source = evenWhenFull ? SCRIPTS[script].replace(/^#!lua\n/, '#!lua flags=allow-oom\n') : SCRIPTS[script];
-  const name = evenWhenFull ? `${script} allow-oom` : script;
+  const plain = typeof script === 'string' ? { name: script, source: SCRIPTS[script] } : script;
+  const source = evenWhenFull ? plain.source.replace(/^#!lua\n/, '#!lua flags=allow-oom\n') : plain.source;
+  const name = evenWhenFull ? `${plain.name} allow-oom` : plain.name;
   let start = whole ? bulk('EVAL') + bulk(source) : starts.get(name);
   if (start === undefined) {
     start = bulk('EVALSHA') + bulk(createHash('sha1').update(source).digest('hex'));

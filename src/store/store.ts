@@ -18,8 +18,7 @@ import { Namespace } from './namespace.js';
 import { Positions } from './positions.js';
 import { keptReceipts, Receipts } from './receipts.js';
 import { closed, type Refusal, refusalError } from './refusals.js';
-import { scriptCall } from './script-call.js';
-import type { ScriptName } from './scripts.generated.js';
+import { type Script as AnyScript, scriptCall } from './script-call.js';
 import { ServerCheck } from './server-check.js';
 import { describeServer, type ServerFacts } from './servers.js';
 import { parseBatches, type Tail, tailOfRow } from './tail.js';
@@ -176,23 +175,33 @@ export class Store {
     return this.#data.opened + this.doorbell.opened;
   }
 
+  /** Every command but pub/sub goes by one of these. */
+  get links(): Link[] {
+    return [this.#data, this.#control];
+  }
+
   get waitsForDurability(): boolean {
     return this.#durability !== 'primary';
   }
 
   /** Runs one of the scripts that stand on lua/lib/transaction.lua. A refusal is thrown. */
-  async run<Script extends Transition>(
+  run<Script extends Transition>(
     script: Script,
     ref: Ref,
     request: RequestOf<Script>,
     options: RunOptions = {},
   ): Promise<AnswerOf<Script>> {
+    return this.transact(script, ref, request, options);
+  }
+
+  /** As `run`, but also for a script that is not the library's. */
+  async transact<Answer>(script: AnyScript, ref: Ref, request: object, options: RunOptions): Promise<Answer> {
     if (this.#draining && !options.urgent && !options.housekeeping) throw closed();
     const sids = new Set([ref.sid, ...(options.sids ?? [])]);
     let rejoined = false;
     for (;;) {
       const answer = await this.#call(script, ref, [...sids], request, options);
-      if (!('refused' in answer)) return answer as AnswerOf<Script>;
+      if (!('refused' in answer)) return answer as Answer;
       const refusal = answer as Refusal;
       if (refusal.refused === 'NOT_READY') this.availability.interrupted();
       if (refusal.refused === 'NEEDS') {
@@ -288,7 +297,7 @@ export class Store {
       throw refusalError({ refused: 'NOT_READY_TO_READ' }, ref.id);
   }
 
-  async #call(script: ScriptName, ref: Ref, sessions: string[], request: object, options: RunOptions): Promise<object> {
+  async #call(script: AnyScript, ref: Ref, sessions: string[], request: object, options: RunOptions): Promise<object> {
     const { batch, idempotencyKey, keyScope, housekeeping, urgent } = options;
     const { partition } = ref;
     const { prefix, slot, ready, index, cold, unarchived } = partition;

@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
-import { spawnGuarded } from '../../src/local-redis/guarded.js';
 import type { ConnectOptions } from '../../src/index.js';
+import { spawnGuarded } from '../../src/local-redis/guarded.js';
 import { deploy } from '../support/deployment.js';
 import { scratchFolder } from '../support/servers.js';
 import { until } from '../support/until.js';

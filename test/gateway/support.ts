@@ -1,9 +1,9 @@
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
-import { spawnGuarded } from '../../src/local-redis/guarded.js';
 import { createToken, type Scope } from '../../src/gateway/access/tokens.js';
 import { type StartOptions, startGateway } from '../../src/gateway/server.js';
 import type { ConnectOptions } from '../../src/index.js';
+import { spawnGuarded } from '../../src/local-redis/guarded.js';
 import { deploy } from '../support/deployment.js';
 import { until } from '../support/until.js';
 

@@ -19,7 +19,9 @@ const ALLOWED = {
   workers: [...CORE, 'features', 'api'],
   adapters: ['index', 'util'],
   gateway: ['index', 'util'],
-  cli: [...BASE, 'transcript', 'features', 'api', 'index', 'gateway', 'workers'],
+  'local-redis': ['util'],
+  testing: [...CORE, 'api', 'local-redis'],
+  cli: [...BASE, 'local-redis', 'transcript', 'features', 'api', 'index', 'gateway', 'workers'],
   web: ['index', 'util', 'transcript'],
   examples: [],
 };
@@ -99,6 +101,13 @@ test('the examples use the package as its users do', () => {
 test('only the store talks to Redis', () => {
   const users = sources.flatMap(importsOf).filter(({ name, typeOnly }) => name === 'ioredis' && !typeOnly);
   expect([...new Set(users.map(({ path }) => partOf(path)))]).toEqual(['store']);
+});
+
+test('only the testing kit can reach the script that moves the clock', () => {
+  const reaching = new Set(['src/store/testing-scripts.generated.ts']);
+  for (const file of reaching) for (const { path, target } of edges) if (target === file) reaching.add(path);
+  expect([...reaching]).toContain('src/testing/index.ts');
+  expect([...reaching].filter((path) => !/^src\/(testing\/|store\/testing-)/.test(path))).toEqual([]);
 });
 
 test('importing the library loads no package but ioredis and zod', () => {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { BatonError } from '../../util/errors.js';
 import { type Guarded, lastLines, spawnGuarded } from '../../local-redis/guarded.js';
+import { BatonError } from '../../util/errors.js';
 import { type Settings, VARIABLES } from '../settings.js';
 import type { News, Order, Reply, Setup, Write } from './protocol.js';
 

@@ -1,0 +1,155 @@
+import { Baton, connect } from '../api/baton.js';
+import type { Runtime } from '../api/runtime.js';
+import type { ConnectOptions } from '../core/connect-options.js';
+import type { Tenure } from '../core/ownership/tenure.js';
+import type { SessionEvent } from '../model/events.js';
+import type { RunOptions, Store } from '../store/store.js';
+import { advanceAll } from '../store/testing-clock.js';
+import type { HostRunner } from './fleet.js';
+
+/**
+ * Where a host can die. Writes are counted by kind, and not all together, so that a point stays the same when parallel
+ * steps finish in another order, or when events that are not urgent go with another write.
+ */
+export interface CrashPoint {
+  when: 'before' | 'after';
+  kind: string;
+  nth: number;
+}
+
+interface Write {
+  kind: string;
+  /** For people. */
+  name: string;
+}
+
+const never = (): Promise<never> => new Promise(() => {});
+const APPEND: Write = { kind: 'append', name: 'an append' };
+const RELEASES = { suspend: 'the start of a wait', retry: 'a failed attempt', finish: 'the outcome' };
+
+/** Undefined for a call that stores nothing of the session's, such as a renewal. */
+function writeOf(script: string, request: object, { batch, housekeeping }: RunOptions): Write | undefined {
+  if (housekeeping) return undefined;
+  const last = batch && (JSON.parse(batch.events.slice(batch.events.lastIndexOf('\n') + 1)) as SessionEvent);
+  const release = Object.entries(RELEASES).find(([field]) => script === 'turn' && field in request)?.[1];
+  const kind = release ?? last?.type ?? (script === 'turn' ? 'the start of the turn' : `the ${script}`);
+  return { kind, name: typeof last?.key === 'string' ? `${kind} (${JSON.stringify(last.key)})` : kind };
+}
+
+/** One connection, which can stop as a killed process does: it sends nothing more, and hears no answer or error. */
+class Host {
+  readonly runtime: Runtime;
+  dead = false;
+  readonly #sent = new Set<Promise<unknown>>();
+  readonly #lapses: (() => void)[] = [];
+
+  /** `reach` is told of each point, and may kill the host there. */
+  constructor(baton: Baton, reach: (when: CrashPoint['when'], write: Write) => void) {
+    this.runtime = Baton.runtimeOf(baton);
+    const { store } = this.runtime;
+    const pass = async (when: CrashPoint['when'], write: Write | undefined): Promise<void> => {
+      if (write && !this.dead) reach(when, write);
+      if (this.dead) await never();
+    };
+
+    const transact = store.transact.bind(store);
+    store.transact = async <Answer>(...[script, ref, request, options]: Parameters<Store['transact']>) => {
+      const write = writeOf(String(script), request, options);
+      // To die before a claim is to die idle, and most claims find nothing.
+      const isClaim = script === 'claim';
+      await pass('before', isClaim ? undefined : write);
+      const answer = await transact<Answer>(script, ref, request, options);
+      await pass('after', isClaim && !Object.hasOwn(answer as object, 'fence') ? undefined : write);
+      return answer;
+    };
+    for (const link of store.links) {
+      const send = link.send.bind(link);
+      link.send = async (slot, intent, command, isAppend) => {
+        await pass('before', isAppend ? APPEND : undefined);
+        const sent = send(slot, intent, command, isAppend);
+        this.#sent.add(sent);
+        await Promise.allSettled([sent]);
+        this.#sent.delete(sent);
+        await pass('after', isAppend ? APPEND : undefined);
+        return sent;
+      };
+    }
+  }
+
+  /** It is dead at once. Resolves when what it had already sent has reached Redis. */
+  async kill(): Promise<void> {
+    this.dead = true;
+    const { store, tenures, presence } = this.runtime;
+    store.doorbell.close();
+    for (const tenure of tenures) this.#silence(tenure);
+    await Promise.allSettled(this.#sent);
+    void presence.close();
+    store.close();
+  }
+
+  /** A dead host's handlers are aborted only now, which ends the timers that would keep the process alive. */
+  async close(): Promise<void> {
+    if (!this.dead) return this.runtime.close();
+    for (const lapse of this.#lapses) lapse();
+  }
+
+  #silence(tenure: Tenure): void {
+    this.#lapses.push(tenure.lapsed.bind(tenure));
+    tenure.lapsed = () => {};
+  }
+}
+
+/** The hosts of one run of a scenario. The one that comes to `target` dies there, and another starts in its place. */
+export class CrashingHosts implements HostRunner {
+  /** Where a host died, in words. */
+  diedAt: string | undefined;
+  readonly #points: CrashPoint[] = [];
+  #target: CrashPoint | undefined;
+  readonly #hosts: Host[] = [];
+  #replaced: Promise<void> = Promise.resolve();
+
+  constructor(target: CrashPoint | undefined) {
+    this.#target = target;
+  }
+
+  async add(options: ConnectOptions, start: (baton: Baton) => unknown): Promise<void> {
+    await this.#start(await connect(options), options, start);
+  }
+
+  async #start(baton: Baton, options: ConnectOptions, start: (baton: Baton) => unknown): Promise<void> {
+    let died = (_: Promise<void>): void => {};
+    const replaced = new Promise<void>((resolve) => {
+      died = resolve;
+    });
+    const host: Host = new Host(baton, (when, { kind, name }) => {
+      const nth = this.#points.filter((point) => point.when === when && point.kind === kind).length + 1;
+      this.#points.push({ when, kind, nth });
+      if (when !== this.#target?.when || kind !== this.#target.kind || nth !== this.#target.nth) return;
+      this.diedAt = `${when} it stored ${name}${nth > 1 ? `, number ${nth} of that kind` : ''}`;
+      this.#replaced = this.#replace(host, options, start);
+      died(this.#replaced);
+    });
+    this.#hosts.push(host);
+    // A `start` that writes may be where the host dies.
+    await Promise.race([replaced, (async () => start(baton))()]);
+  }
+
+  /** No host dies from now on. Gives the points that hosts have come to, in order. */
+  end(): CrashPoint[] {
+    this.#target = undefined;
+    return [...this.#points];
+  }
+
+  /** Throws if the host that was to replace the dead one could not start. */
+  async close(): Promise<void> {
+    await this.#replaced.finally(() => Promise.allSettled(this.#hosts.map((host) => host.close())));
+  }
+
+  async #replace(host: Host, options: ConnectOptions, start: (baton: Baton) => unknown): Promise<void> {
+    await host.kill();
+    const baton = await connect(options);
+    // Before the new host serves, since it may have the same name.
+    await advanceAll(Baton.runtimeOf(baton).store, { deadHost: host.runtime.host });
+    await this.#start(baton, options, start);
+  }
+}

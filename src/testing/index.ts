@@ -1,0 +1,2 @@
+export { type CrashOptions, crashAtEveryWrite } from './crashes.js';
+export { startTestFleet, TestFleet, type TestFleetOptions } from './fleet.js';
