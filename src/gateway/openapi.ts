@@ -17,6 +17,7 @@ function parametersOf({ path, query = {}, lease, keyed }: Route): object[] {
     add('id', 'path', true, "The session's id, percent-encoded.");
     add('id', 'query', false, 'With `-` in the path, the id. It works for any id, such as `.` and `..`.');
   }
+  if (path.includes(':turn')) add('turn', 'path', true, "The seq of the turn's input.");
   if (lease) add('Baton-Lease', 'header', lease === 'required', 'The newest `lease` that the holder was given.');
   if (keyed) add('Idempotency-Key', 'header', false, 'For 24 hours, a repeat gets the first answer and has no effect.');
   return parameters;
@@ -33,11 +34,11 @@ export function describeApi(routes: Route[]): object {
 
   const paths: Record<string, Record<string, object>> = {};
   for (const route of routes) {
-    const { name, summary, scope, body, status = 200, answer, media, empty } = route;
+    const { name, summary, scope, body, status = 200, answer, media, accepted, empty } = route;
     const content = answer
       ? json(answer, `${capitalised(name)}Answer`)
       : media && Object.fromEntries(media.map((type) => [type, {}]));
-    const path = route.path.replace(':id', '{id}');
+    const path = route.path.replace(/:(\w+)/g, '{$1}');
     paths[path] ??= {};
     paths[path][route.method.toLowerCase()] = {
       operationId: name,
@@ -47,6 +48,7 @@ export function describeApi(routes: Route[]): object {
       requestBody: body && { required: true, content: json(body, `${capitalised(name)}Request`) },
       responses: {
         [status]: content && { description: 'Done.', content },
+        202: accepted && { description: accepted, content },
         204: empty && { description: empty },
         default: {
           description: 'Refused or failed.',

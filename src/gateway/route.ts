@@ -43,6 +43,8 @@ export interface Route<Query extends z.ZodRawShape = z.ZodRawShape, Body = unkno
   /** The status of a JSON answer. The default is 200. */
   status?: 201;
   answer?: z.ZodType<Answer>;
+  /** When it answers 202, which the handler sends by itself in the shape of `answer`. */
+  accepted?: string;
   /** When it answers 204, which it does by resolving undefined. */
   empty?: string;
   /** The media types of an answer that the handler sends by itself. */

@@ -48,6 +48,37 @@ export const newestLease = z
   .string()
   .describe('Send this one from now on: it notices a failover that has lost this call.');
 
+export const dueTime = z.iso.datetime({ offset: true });
+
+export const input = z.strictObject({
+  events: z.array(event),
+  pool: name.optional(),
+  actor: actor.optional(),
+  whenBusy: z
+    .enum(['queue', 'reject', 'interrupt'])
+    .optional()
+    .describe('While there is a turn: wait behind it (the default), fail with `SESSION_BUSY`, or stop it.'),
+});
+
+export const turnId = z.int().positive().describe("The seq of the turn's input.");
+
+export const turnError = z.object({
+  message: z.string(),
+  name: z.string().optional(),
+  code: z.string().optional(),
+  status: z.int().optional(),
+  key: z.string().optional().describe('The step that threw it.'),
+});
+
+export const child = z.strictObject({
+  pool: name.optional(),
+  input: z.array(event).optional(),
+  actor: actor.optional(),
+  metadata: anyObject.optional(),
+  failureMode: z.enum(['delegate', 'fail_fast']).optional(),
+  completion: z.enum(['summary_ref', 'merge_back']).optional(),
+});
+
 export const appended = z.object({ firstSeq: seq, lastSeq: seq });
 
 const summary = z.object({

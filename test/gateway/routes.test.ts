@@ -10,7 +10,7 @@ const OPEN = ['GET /', 'GET /assets/:name', 'GET /healthz', 'GET /readyz'];
 const LEVELS = ['session', 'read', 'write', 'admin'];
 
 /** Each route with the weakest token that it is meant for, and a request that succeeds after those before it. */
-const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: true }> = {
+const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: true; of?: string }> = {
   'GET /v1/me': { needs: 'session' },
   'GET /v1/openapi.json': { needs: 'read' },
   'GET /metrics': { needs: 'admin' },
@@ -41,6 +41,16 @@ const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: tr
   [`POST ${S}/answer`]: { needs: 'write', body: { question: 'q', answer: 'yes' } },
   [`POST ${S}/cancel`]: { needs: 'write', body: {} },
   [`POST ${S}/retry`]: { needs: 'write', body: {} },
+  [`POST ${S}/turns`]: { needs: 'write', body: { events: [note(2)], waitMs: 1 } },
+  [`POST ${S}/turns/stop`]: { needs: 'write', body: {} },
+  [`GET ${S}/turns/:turn`]: { needs: 'session', of: 'done' },
+  [`GET ${S}/turns/:turn/stream`]: { needs: 'session', of: 'done' },
+  [`POST ${S}/turns/:turn/retry`]: { needs: 'write', of: 'done', body: {} },
+  [`POST ${S}/timers`]: { needs: 'write', body: { name: 't', event: note(3), at: '2100-01-01T00:00:00+01:00' } },
+  [`GET ${S}/timers`]: { needs: 'session' },
+  [`POST ${S}/timers/clear`]: { needs: 'write', body: { name: 't' } },
+  [`POST ${S}/children`]: { needs: 'write', leased: true, body: { name: 'kid', input: [note(4)] } },
+  [`POST ${S}/report`]: { needs: 'write', of: 'mine~kid', leased: true, body: { report: { narrative: 'Done.' } } },
   'POST /v1/retries': { needs: 'write', body: {} },
   [`POST ${S}/handoff`]: { needs: 'write', leased: true, body: { to: { actor: 'bob' } } },
   [`DELETE ${S}/lease`]: { needs: 'write', leased: true },
@@ -59,15 +69,23 @@ async function walkable() {
   await baton.create({ id: 'mine', events: [note(1, 'secret')] });
   const tokens: Record<string, string> = {};
   for (const scope of ['read', 'write', 'admin'] as const) tokens[scope] = await tokenFor(scope);
-  tokens.session = createSessionToken(tokens.admin, 'mine').token;
+  const agent = baton.agent({ pool: 'failing', retry: { attempts: 1 } }, () => Promise.reject(new Error('No.')));
+  const { turn } = await (await baton.create({ id: 'done' })).turns.request(note(1), { pool: 'failing' });
+  await agent.close();
 
-  let lease: string | undefined;
+  const leases: Record<string, string> = {};
   async function call(route: string, token?: string) {
     const [method, path] = route.split(' ');
-    const { query = '', body, leased } = SAMPLES[route];
-    const ask = { body, lease: leased && lease };
-    const answer = await clientOf(url, token)(method, path.replace(':id', 'mine') + query, ask);
-    lease = answer.json?.lease ?? lease;
+    const { query = '', body, leased, of: id = 'mine' } = SAMPLES[route];
+    const ask = { body, lease: leased && leases[id] };
+    const answer = await clientOf(url, token)(
+      method,
+      path.replace(':id', id).replace(':turn', String(turn)) + query,
+      ask,
+    );
+    if (answer.json?.lease) leases[id] = answer.json.lease;
+    if (answer.status === 201 && path.endsWith('/children'))
+      leases['mine~kid'] = (await baton.session('mine~kid').acquire({ onBehalfOf: 'py' })).token;
     return answer;
   }
   const guarded = table.filter((route) => !OPEN.includes(route.replace(/^HEAD/, 'GET')));
@@ -78,10 +96,11 @@ test("every route refuses no token, a false one, too weak a one and another tena
   const { baton, tokenFor, tokens, call, guarded } = await walkable();
   expect(guarded.toSorted()).toEqual(Object.keys(SAMPLES).sort());
   const stranger = await tokenFor('admin', 'globex');
-  const strangersReader = createSessionToken(stranger, 'mine').token;
   const wrongSession = createSessionToken(tokens.admin, 'other').token;
 
-  for (const [route, { needs }] of Object.entries(SAMPLES)) {
+  for (const [route, { needs, of: id = 'mine' }] of Object.entries(SAMPLES)) {
+    tokens.session = createSessionToken(tokens.admin, id).token;
+    const strangersReader = createSessionToken(stranger, id).token;
     const before = await baton.list();
     const statusOf = async (token?: string) => (await call(route, token)).status;
     for (const token of [undefined, 'nonsense', `baton_${'A'.repeat(43)}`])
@@ -108,7 +127,10 @@ test('the OpenAPI document has every route, and describes what each takes and gi
   expect(document.openapi).toBe('3.1.0');
   const operations = new Map(
     Object.entries<object>(document.paths).flatMap(([path, methods]) =>
-      Object.entries(methods).map(([method, each]) => [`${method.toUpperCase()} ${path.replace('{id}', ':id')}`, each]),
+      Object.entries(methods).map(([method, each]) => [
+        `${method.toUpperCase()} ${path.replace(/{(\w+)}/g, ':$1')}`,
+        each,
+      ]),
     ),
   );
   expect([...operations.keys()].sort()).toEqual(guarded.toSorted());

@@ -104,7 +104,7 @@ export class SessionTurns {
   async stop(options: StopOptions = {}): Promise<{ turn?: number }> {
     const { turn: given, reason, actor, idempotencyKey } = validate(stopSchema, options, 'options');
     const log = this.#log;
-    if (given !== undefined) await this.#requireTurn(given);
+    if (given !== undefined) await this.require(given);
     const { runtime, ref } = log;
     const request = {
       ...senderOf(runtime, actor),
@@ -120,7 +120,7 @@ export class SessionTurns {
   async retry(turn: number, options: ActorOptions & { pool?: string } = {}): Promise<{ turn: number }> {
     const { actor, pool } = validate(retryOptionsSchema, options, 'options');
     const log = this.#log;
-    await this.#requireTurn(validate(turnSchema, turn, 'turn'));
+    await this.require(validate(turnSchema, turn, 'turn'));
     for (;;) {
       const retrySeq = await readField(log, 'retrySeq');
       let status: string | undefined;
@@ -144,7 +144,8 @@ export class SessionTurns {
     }
   }
 
-  async #requireTurn(turn: number): Promise<void> {
+  /** @internal Rejects unless there is such a turn. The gateway asks before it begins a stream. */
+  async require(turn: number): Promise<void> {
     await requireSameRecord(this.#log, turn);
     const record = await readRecord(this.#log, turn);
     if (!record || !isInput(record) || !startsTurn(record)) throw noSuchTurn(this.#log, turn);

@@ -73,10 +73,15 @@ async function follow(
   return 'ended';
 }
 
+/** Writes a comment now and then, so that a quiet stream is not taken for a dead one. */
+export function keepAlive(outlet: Outlet): NodeJS.Timeout {
+  return setInterval(() => outlet.full || outlet.write(':\n\n'), KEEP_ALIVE_MS);
+}
+
 /** Writes a session as server-sent events. The log is read only as fast as the client takes it. */
 export async function sendEvents(session: Session, start: Start, outlet: Outlet, open: AbortSignal): Promise<void> {
   const frames = new Frames(outlet, start);
-  const keepAlive = setInterval(() => outlet.full || outlet.write(':\n\n'), KEEP_ALIVE_MS);
+  const timer = keepAlive(outlet);
   outlet.write('retry: 1000\n\n');
   frames.send();
   try {
@@ -91,7 +96,7 @@ export async function sendEvents(session: Session, start: Start, outlet: Outlet,
     const told = error instanceof BatonError && ['NOT_FOUND', 'SEQ_CONFLICT', 'UNAVAILABLE'].includes(error.code);
     if (!told) throw error;
   } finally {
-    clearInterval(keepAlive);
+    clearInterval(timer);
     frames.flush();
   }
 }

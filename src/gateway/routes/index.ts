@@ -2,12 +2,15 @@ import { describeApi } from '../openapi.js';
 import { type Route, route, SESSION } from '../route.js';
 import { opaque } from '../schemas.js';
 import { accessRoutes } from './access.js';
+import { delegationRoutes } from './delegation.js';
 import { fleetRoutes } from './fleet.js';
 import { leaseRoutes } from './leases.js';
 import { readingRoutes } from './reading.js';
 import { searchRoutes } from './search.js';
 import { sessionRoutes } from './sessions.js';
 import { streamRoutes } from './stream.js';
+import { timerRoutes } from './timers.js';
+import { turnRoutes } from './turns.js';
 import { writingRoutes } from './writing.js';
 
 let document: object | undefined;
@@ -20,6 +23,9 @@ export const ROUTES: Route[] = [
   ...streamRoutes,
   ...leaseRoutes,
   ...writingRoutes,
+  ...turnRoutes,
+  ...timerRoutes,
+  ...delegationRoutes,
   ...fleetRoutes,
   ...accessRoutes,
   route({
@@ -38,6 +44,9 @@ export const ROUTES: Route[] = [
 
 /** The methods that the routes take at a URL. */
 export function methodsAt(url: string): string[] {
-  const pattern = url.replace(/\?.*/, '').replace(/^\/v1\/sessions\/[^/]+/, SESSION);
+  const pattern = url
+    .replace(/\?.*/, '')
+    .replace(/^\/v1\/sessions\/[^/]+/, SESSION)
+    .replace(/\/turns\/\d+/, '/turns/:turn');
   return ROUTES.filter(({ path }) => path === pattern).map(({ method }) => method);
 }

@@ -3,7 +3,7 @@ import type { Lease } from '../../index.js';
 import { invalid } from '../../util/validate.js';
 import { requireScope } from '../access/callers.js';
 import { type Route, route, SESSION } from '../route.js';
-import { actor, anyObject, appended, event, name, newestLease, question, seq } from '../schemas.js';
+import { actor, anyObject, appended, event, input, name, newestLease, question, seq } from '../schemas.js';
 import { MAX_WAIT_MS } from './leases.js';
 
 function refuseGiven(fields: Record<string, unknown>, why: string): void {
@@ -48,7 +48,7 @@ export const writingRoutes: Route[] = [
     path: `${SESSION}/input`,
     scope: 'write',
     keyed: true,
-    body: z.strictObject({ events: z.array(event), pool: name.optional(), actor: actor.optional() }),
+    body: input,
     answer: appended.extend({
       failure: z
         .string()
@@ -114,7 +114,7 @@ export const writingRoutes: Route[] = [
   }),
   route({
     name: 'answerQuestion',
-    summary: 'Answer the open question.',
+    summary: 'Answer an open question.',
     method: 'POST',
     path: `${SESSION}/answer`,
     scope: 'write',
