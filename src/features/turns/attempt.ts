@@ -94,7 +94,13 @@ async function runHandler(run: Run): Promise<Returned | undefined> {
   }
 }
 
-async function conclude(run: Run, grant: TurnGrant, returned: Returned | undefined, began: number): Promise<void> {
+/** Ends the attempt by how the handler ended, and releases the lease. It throws after an outage. */
+export async function conclude(
+  run: Run,
+  grant: TurnGrant,
+  returned: Returned | undefined,
+  began: number,
+): Promise<void> {
   const { tenure } = run;
   if (tenure.signal.aborted) return;
   if (run.signal.aborted) return finish(run, 'stopped', {});
@@ -111,6 +117,20 @@ async function conclude(run: Run, grant: TurnGrant, returned: Returned | undefin
   }
 }
 
+/** Loads the turn at hand. When there is none, or its attempts are spent, it releases the lease and resolves undefined. */
+export async function openRun(tenure: Tenure, policy: Policy, draining: AbortSignal): Promise<Run | undefined> {
+  const grant = tenure.grant.turn as TurnGrant;
+  const turn = await loadTurn(tenure, grant);
+  if (!turn)
+    return void (await new TurnWriter(tenure, 0).write([], { finish: { ack: grant.inputSeq } }, parentSidOf(tenure)));
+
+  const run = new Run(tenure, turn, policy, draining);
+  if (!grant.spent || run.signal.aborted) return run;
+  run.end();
+  const message = `Its host died, and with that its ${grant.strikes} attempts in a row were spent without progress.`;
+  return void (await finish(run, 'failed', { error: { message } }));
+}
+
 /** Makes one attempt at the session's turn at hand, and releases the lease with how it went. */
 export async function runTurn(
   tenure: Tenure,
@@ -125,16 +145,9 @@ export async function runTurn(
   setImmediate(() => {
     justGranted = false;
   });
-  const turn = await loadTurn(tenure, grant);
-  if (!turn)
-    return void (await new TurnWriter(tenure, 0).write([], { finish: { ack: grant.inputSeq } }, parentSidOf(tenure)));
-
-  const run = new Run(tenure, turn, policy, draining);
+  const run = await openRun(tenure, policy, draining);
+  if (!run) return;
   try {
-    if (grant.spent && !run.signal.aborted) {
-      const message = `Its host died, and with that its ${grant.strikes} attempts in a row were spent without progress.`;
-      return await finish(run, 'failed', { error: { message } });
-    }
     if (!grant.open) run.writer.writeSoon([]);
     if (justGranted) run.writer.admit();
     if (!run.signal.aborted) run.start(() => handler(run, grant.failures + 1));

@@ -6,6 +6,16 @@ const FLUSH_MS = 50;
 const FLUSH_BYTES = 32 * 1024;
 const MAX_DELTA_BYTES = 256 * 1024;
 
+export function checkDelta(given: unknown): unknown {
+  const delta = copyJson(given, 'delta');
+  requireJsonWithin(delta, MAX_DELTA_BYTES, 'a delta', 'Split it.');
+  return delta;
+}
+
+export function deltaEvent(turn: number, key: string, deltas: unknown[]): SessionEvent {
+  return { type: 'baton.delta', turn, key, deltas };
+}
+
 /** What one attempt of a step streams. The first delta goes at once, and the rest in batches. */
 export class DeltaStream {
   readonly #run: Run;
@@ -22,8 +32,7 @@ export class DeltaStream {
 
   readonly push = (given: unknown): void => {
     if (this.#ended || this.#run.signal.aborted) return;
-    const delta = copyJson(given, 'delta');
-    requireJsonWithin(delta, MAX_DELTA_BYTES, 'a delta', 'Split it.');
+    const delta = checkDelta(given);
     this.#deltas.push(delta);
     this.#bytes += leastJsonBytes(delta);
     if (!this.#timer || this.#bytes >= FLUSH_BYTES) this.#flush();
@@ -47,6 +56,6 @@ export class DeltaStream {
   #take(): SessionEvent[] {
     const deltas = this.#deltas;
     [this.#deltas, this.#bytes] = [[], 0];
-    return deltas.length > 0 ? [{ type: 'baton.delta', turn: this.#run.turn.id, key: this.#key, deltas }] : [];
+    return deltas.length > 0 ? [deltaEvent(this.#run.turn.id, this.#key, deltas)] : [];
   }
 }

@@ -22,6 +22,8 @@ export interface Call {
   records: SessionRecord[];
   /** A step that has begun, and may have had its effect. */
   started: boolean;
+  /** Another process has admitted it under this lease, so it was not cut off. */
+  admitted?: true;
   failures: number;
   /** The pause that a step owes before its next attempt. */
   retryMs?: number;
@@ -35,6 +37,10 @@ export interface Call {
   received: boolean;
 }
 
+export function newCall(key: string): Call {
+  return { key, kind: 'step', records: [], started: false, failures: 0, open: false, order: 0, received: false };
+}
+
 /**
  * Folds the records of a turn, and of the failed turns that it retries, into a result for each key. Results are ordered
  * as the first run got them, so that a race keeps its winner: a step's where it was logged, and a wait's at the start
@@ -42,6 +48,10 @@ export interface Call {
  */
 export class Journal {
   readonly calls = new Map<string, Call>();
+  /** How many calls the turn has beside those that were loaded. */
+  omitted = 0;
+  /** Where each of Baton's own events is in the log. */
+  readonly seqOf = new WeakMap<object, number>();
   /** Where the first of its turns began. */
   startSeq: number | undefined;
   /** The waits that ended since the lease before this one. */
@@ -64,6 +74,7 @@ export class Journal {
     const recent = this.#recent;
     this.#recent = [];
     const event = record.event as OwnEvent;
+    this.seqOf.set(event, record.seq);
     if (event.type === 'baton.acquired') this.#beginLease();
     else if (event.type === 'baton.handoff_unlocked') this.#handoff = undefined;
     else if (event.type === 'baton.handoff_committed' && this.#handoff) this.#ended.push([this.#handoff, event]);
@@ -74,16 +85,7 @@ export class Journal {
     if (event.type === 'baton.turn_started') this.startSeq ??= seq;
     if (event.type === 'baton.turn_ended') this.#keepForRetry(event.error?.key);
     if (!('key' in event) || event.key === undefined) return;
-    const call = this.calls.get(event.key) ?? {
-      key: event.key,
-      kind: 'step',
-      records: [],
-      started: false,
-      failures: 0,
-      open: false,
-      order: 0,
-      received: false,
-    };
+    const call = this.calls.get(event.key) ?? newCall(event.key);
     this.calls.set(event.key, call);
     if (event.type === 'baton.input_received') call.received = true;
     // Like a wait's, a late result counts from the next lease on: the run under way has not seen it.

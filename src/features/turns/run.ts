@@ -100,7 +100,7 @@ export class Run {
     this.signal.throwIfAborted();
     if (this.#over || this.#returned) return false;
     if (this.keys.has(key)) throw misuse(key, 'is used for two calls of one turn. Give each call its own');
-    const { calls } = this.turn.journal;
+    const { calls, omitted } = this.turn.journal;
     const call = calls.get(key);
     if (call && (call.ending || call.started || call.open) && (call.kind !== kind || call.digest !== digest)) {
       throw misuse(
@@ -108,7 +108,7 @@ export class Run {
         `was used for ${call.kind === kind ? 'different arguments' : `another kind of call (${call.kind})`} earlier in this turn. Give this call a key of its own`,
       );
     }
-    const count = Math.max(this.keys.size, call ? 0 : calls.size) + 1;
+    const count = Math.max(this.keys.size, call ? 0 : calls.size + omitted) + 1;
     if (count > MAX_CALLS)
       throw tooLarge('The number of steps and waits in a turn', count, MAX_CALLS, 'Delegate, or go on in a new turn.');
     this.keys.add(key);

@@ -8,6 +8,7 @@ import { fieldsOf, isFields } from '../../util/objects.js';
 import { invalid, validate } from '../../util/validate.js';
 import { checkKey } from './failures.js';
 import { retrySchema } from './policy.js';
+import { resultOf } from './results.js';
 import type { Run } from './run.js';
 import type { Step, StepFunction, TurnStepOptions } from './step.js';
 import { runStep } from './step.js';
@@ -79,16 +80,12 @@ export async function modelStep(run: Run, key: string, fn: unknown, options: Tur
   const store: Step['store'] = (result) =>
     storeResponse(isFields(result) && 'content' in result ? result : (redact?.(result) ?? result));
   const { finished, records } = await runStep(run, { ...given, kind: 'model', repeatable: true, store });
-  const [record] = records;
-  if (!record)
-    return isFields(finished.result) && 'content' in finished.result
-      ? { ...finished.result, type: 'llm_response' }
-      : finished.result;
-  const event = structuredClone(record.event);
-  if (finished.as) return finished.as === 'json' ? JSON.parse(String(event.content)) : event.content;
-  run.given.set(event, record);
-  return event;
+  const result = resultOf(finished, records);
+  if (records[0] && !finished.as) run.given.set(result as object, records[0]);
+  return result;
 }
+
+export const approvalKeyOf = (key: string): string => `baton.approval:${key}`;
 
 export async function toolStep(
   run: Run,
@@ -121,7 +118,7 @@ export async function toolStep(
       choices: ['approve', 'deny'],
       data: { name, input },
     };
-    const decision = await askUnder(run, `baton.approval:${key}`, question, id);
+    const decision = await askUnder(run, approvalKeyOf(key), question, id);
     if (decision !== 'approve') {
       const content = `This call was not run: ${decision === undefined ? 'nobody approved it in time' : 'a person denied it'}.`;
       const events = answer(content, { isError: true, denied: true });
@@ -129,7 +126,7 @@ export async function toolStep(
     }
   }
   const { finished, records } = await runStep(run, planned);
-  const result = finished.as ? structuredClone(records.at(-1)?.event.content) : finished.result;
+  const result = resultOf(finished, records);
   if (approval === undefined) return result;
   return finished.denied ? { approved: false } : { approved: true, result };
 }

@@ -52,6 +52,13 @@ export interface Step extends TurnStepOptions {
   store(result: unknown): Pick<Finished, 'result' | 'as' | 'denied'> & { events?: SessionEvent[] };
 }
 
+/** Ends a step's function whose time is up. */
+export class StepTimeout extends Error {
+  constructor(timeoutMs: number) {
+    super(`did not end within ${timeoutMs} ms`);
+  }
+}
+
 const LATE_PAUSE_MS = 500;
 
 /** One attempt of a step: its admission, its function, and the write of how that ended. */
@@ -72,8 +79,10 @@ class StepAttempt {
 
   async make(): Promise<void> {
     const { key, repeatable } = this.#step;
-    if (this.#call?.started && !repeatable) return this.#fail(interrupted(key, 'began and never finished'), true);
-    await this.#admit();
+    if (!this.#call?.admitted) {
+      if (this.#call?.started && !repeatable) return this.#fail(interrupted(key, 'began and never finished'), true);
+      await this.#admit();
+    }
     const ending = await this.#invoke();
     if ('value' in ending) return this.#finish(ending.value);
     this.thrown = ending.error;
@@ -107,21 +116,24 @@ class StepAttempt {
     };
     const ended = (async () => run.inStep(() => fn(context)))().then(
       (value) => ({ value }),
-      (error: unknown) => ({ error, cutOff: false }),
+      (error: unknown) => (error instanceof StepTimeout ? this.#timedOut(error) : { error, cutOff: false }),
     );
     if (timeoutMs === undefined) return ended;
     let timer: NodeJS.Timeout | undefined;
     const timedOut = new Promise<{ error: unknown; cutOff: boolean }>((resolve) => {
       timer = setTimeout(() => {
-        const problem = `did not end within ${timeoutMs} ms`;
-        const error = this.#step.repeatable
-          ? new Error(`Step ${JSON.stringify(key)} ${problem}.`)
-          : interrupted(key, problem);
-        resolve({ error, cutOff: true });
-        timeout.abort(error);
+        const ending = this.#timedOut(new StepTimeout(timeoutMs));
+        resolve(ending);
+        timeout.abort(ending.error);
       }, timeoutMs);
     });
     return Promise.race([timedOut, ended]).finally(() => clearTimeout(timer));
+  }
+
+  #timedOut({ message }: StepTimeout): { error: Error; cutOff: true } {
+    const { key, repeatable } = this.#step;
+    const error = repeatable ? new Error(`Step ${JSON.stringify(key)} ${message}.`) : interrupted(key, message);
+    return { error, cutOff: true };
   }
 
   async #finish(value: unknown): Promise<void> {
@@ -157,12 +169,13 @@ class StepAttempt {
   async #finishLate(result: unknown): Promise<void> {
     const { tenure, turn } = this.#run;
     const late = { type: 'baton.turn_step_finished', late: true };
+    const idempotencyKey = `${tenure.fence} ${this.#run.hash(this.#step.key)}`;
     if (this.#step.kind === 'tool' && turn.journal.calls.get(this.#step.key)?.records.length) {
       const { events = [], ...stored } = this.#step.store(result);
-      const written = (async () => tenure.write([...events, { ...late, ...this.#names(events), ...stored }]))();
+      const written = (async () =>
+        tenure.write([...events, { ...late, ...this.#names(events), ...stored }], { idempotencyKey }))();
       if (await written.catch(() => undefined)) return;
     }
-    const idempotencyKey = `${tenure.fence} ${this.#run.hash(this.#step.key)}`;
     const expect = [fieldIs('incarnation', tenure.grant.incarnation)];
     for (; ; await sleep(LATE_PAUSE_MS)) {
       try {

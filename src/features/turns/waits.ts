@@ -15,6 +15,7 @@ import type { SpawnOptions } from '../delegation/spawn.js';
 import { askSchema } from '../supervision/questions.js';
 import { checkKey, errorOf, turnErrorOf } from './failures.js';
 import type { Call } from './journal.js';
+import { resultOf } from './results.js';
 import type { Run, Wait } from './run.js';
 import { unsettled } from './run.js';
 
@@ -93,7 +94,7 @@ export async function askUnder(run: Run, key: string, given: TurnQuestion | stri
   const ended = await ending(run, {
     opening: { type: 'baton.asked', id, ...question, timeoutMs, turn: run.turn.id, key, digest, call },
   });
-  return ended.ending?.type === 'baton.answered' ? ended.ending.answer : undefined;
+  return resultOf(ended.ending);
 }
 
 export async function sleepUntil(run: Run, key: string, given: number | Date): Promise<void> {
@@ -113,19 +114,25 @@ export async function waitForInput(run: Run, key: string, options: unknown): Pro
     timeoutMs: timeoutMs && Math.ceil(timeoutMs),
   });
   const { received } = await ending(run, { opening });
+  const receipt = passInput(run, key);
+  if (receipt && !received) run.writer.writeSoon([receipt]);
+  return structuredClone(run.turn.taken.get(key)?.event);
+}
+
+/** Adds the input that a wait took, if any, to the run's messages. Gives the event that says it was received. */
+export function passInput(run: Run, key: string): SessionEvent | undefined {
   const record = run.turn.taken.get(key);
   if (!record) return undefined;
   const receipt = { type: 'baton.input_received', turn: run.turn.id, key, input: record.seq };
-  if (!received) run.writer.writeSoon([receipt]);
   run.passed.push(record, { ...record, from: undefined, event: receipt });
-  return structuredClone(record.event);
+  return receipt;
 }
 
 export async function delegate(run: Run, key: string, options: DelegateOptions): Promise<Report> {
   const name = `${truncate(checkKey(key).replaceAll('~', '-'), NAME_CHARACTERS)}-${run.hash('child', run.turn.id, key).slice(0, 8)}`;
   const spawn = { ...validate(z.looseObject({ pool: nameSchema.optional() }), options, 'options'), name };
   const ended = await ending(run, { opening: opened(run, key, { kind: 'child', name }), spawn });
-  return (ended.ending as OwnEvent<'baton.child_finished'>).report;
+  return resultOf(ended.ending) as Report;
 }
 
 export async function handOffTurn(run: Run, key: string, options: HandoffOptions): Promise<void> {
