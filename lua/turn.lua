@@ -4,6 +4,9 @@
 -- Request  lease, turn, batch?
 --          write?: the host's number for this write, so that one with an unknown outcome can be made again
 --          progress?: a step has finished        received?: input that the handler has been given
+--          for a host behind the gateway, until its lease ends:
+--            index { turn, calls }: what its claim found
+--            call { name, by, after, known }: this write is a key's, and must be the next `after` so many
 --          and at most one of these, which also release the lease:
 --            suspend { open, close, reserve, children?, limits?, since, inputSeq? }: see `suspend`
 --            retry { afterMs }: the attempt has failed
@@ -16,6 +19,7 @@
 --#include effects
 --#include finish
 --#include json
+--#include record
 --#include session
 --#include timers
 --#include transaction
@@ -61,6 +65,19 @@ local function finish_turn(s, turn, outcome, first_seq)
   report_if_done(s, outcome.report)
 end
 
+local function index_turn(s, index)
+  s.remoteTurn, s.callCount = index.turn, #index.calls
+  for _, call in ipairs(index.calls) do s['call:' .. call[1]] = call[2] end
+end
+
+local function index_write(s, call, first_seq)
+  local writes = words(s['callWrites:' .. call.name])
+  if #writes ~= call.after then refuse('UNEXPECTED', s, { reason = 'call' }) end
+  if #writes == 0 and not call.known then add(s, FIELD.callCount, 1) end
+  writes[#writes + 1] = table.concat({ call.by, digits(s.lastWrite), digits(first_seq), digits(s.lastSeq) }, ':')
+  s['callWrites:' .. call.name] = table.concat(writes, ' ')
+end
+
 return transact(function()
   local s, turn = open_as_holder(), request.turn
   if request.write and request.write == s.turnWrite then return { firstSeq = s.turnWriteSeq, at = now } end
@@ -89,6 +106,8 @@ return transact(function()
 
   local first_seq = request.batch and write(s, request.batch) or s.lastSeq + 1
   s.turnWrite, s.turnWriteSeq, s.turnWaiting = request.write or 0, first_seq, false
+  if request.index then index_turn(s, request.index) end
+  if request.call then index_write(s, request.call, first_seq) end
   if request.progress then s.strikes = 0 end
   for _, seq in ipairs(request.received or {}) do apply(s, { { 'list', FIELD.sharedInput, digits(seq) } }) end
   if request.suspend then

@@ -34,6 +34,11 @@ end
 local function end_lease(s)
   s.holder, s.leaseUntil, s.lastWrite, s.offeredSeq = false, 0, 0, 0
   s.turnWrite, s.turnWriteSeq, s.waitEndSeq, s.stopSeq = 0, 0, 0, 0
+  if not s.remoteTurn then return end
+  s.remoteTurn, s.callCount = false, 0
+  for _, field in ipairs(redis.call('HKEYS', s._key)) do
+    if string.find(field, '^call:') or string.find(field, '^callWrites:') then s[field] = false end
+  end
 end
 
 -- Ends the lock, and tells the sender: with the new version if it has committed.

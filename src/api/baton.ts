@@ -16,6 +16,7 @@ import { retryAll } from '../features/supervision/retry.js';
 import { runTurn } from '../features/turns/attempt.js';
 import type { AgentOptions } from '../features/turns/policy.js';
 import { agentTerms } from '../features/turns/policy.js';
+import type { ClaimedTurn, TurnClaimOptions } from '../features/turns/remote/claim.js';
 import type { NewEvent, SessionEvent } from '../model/events.js';
 import { validateName } from '../model/names.js';
 import type { TranscriptOptions } from '../transcript/import/index.js';
@@ -128,6 +129,13 @@ export class Baton {
   async claim(options: ClaimOptions): Promise<{ lease: Lease; offer: Offer } | undefined> {
     const tenure = await claimOne(this.#runtime, this.tenantName, options);
     return tenure && { lease: new Lease(tenure, handleOf), offer: offerOf(tenure.grant) };
+  }
+
+  /** @internal As `claim`, for a program that runs turns. It goes on with `lease.attempt`. */
+  async claimTurn(options: TurnClaimOptions): Promise<{ lease: Lease; claimed: ClaimedTurn } | undefined> {
+    const { claimTurn } = await import('../features/turns/remote/claim.js');
+    const found = await claimTurn(this.#runtime, this.tenantName, options);
+    return found && { lease: new Lease(found.tenure, handleOf), claimed: found.claimed };
   }
 
   /** The live hosts, with their pools and sessions. */

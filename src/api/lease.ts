@@ -35,6 +35,7 @@ import { recordResponse, type StepOptions, step, type WorkFunction } from '../fe
 import { type TransitionOptions, transition } from '../features/supervision/lifecycle.js';
 import { type AskOptions, ask } from '../features/supervision/questions.js';
 import { type RunOptions, run } from '../features/supervision/runs.js';
+import type { RemoteAttempt } from '../features/turns/remote/attempt.js';
 import { Coder } from '../features/workspaces/coder.js';
 import type { Merged } from '../features/workspaces/merge-back.js';
 import type { WorkspaceOptions } from '../features/workspaces/open.js';
@@ -77,6 +78,12 @@ export class Lease {
   /** Renews now, and resolves the seq of the latest cancellation, or 0. Only a lease `onBehalfOf` another needs it. */
   renew(): Promise<{ cancelSeq: number }> {
     return renewNow(this.#tenure);
+  }
+
+  /** @internal The turn that another program runs under this lease. See `Baton.claimTurn`. */
+  async attempt(): Promise<RemoteAttempt> {
+    const { RemoteAttempt } = await import('../features/turns/remote/attempt.js');
+    return new RemoteAttempt(this.#tenure);
   }
 
   /** Appends one batch, whole or not at all, and resolves once Redis holds it. Appends keep their call order. */

@@ -170,6 +170,11 @@ const FIELDS = {
   /** The host's number for the turn's last write under this lease, and that write's first seq. */
   turnWrite: field(number, 'preloaded'),
   turnWriteSeq: field(number, 'preloaded'),
+  /** Under the lease of a host behind the gateway. See src/features/turns/remote/call-index.ts. */
+  remoteTurn: field(json<object>(), 'preloaded', 'transient'),
+  callCount: field(number, 'transient'),
+  'call:': field(json<object>(), 'transient'),
+  'callWrites:': field(words, 'transient'),
   /** The last stop under this lease, and the last retry of a turn. */
   stopSeq: field(number, 'preloaded'),
   retrySeq: field(number),

@@ -218,6 +218,8 @@ interface Transitions {
       write?: number;
       progress?: boolean;
       received?: number[];
+      index?: { turn: Json; calls: [name: string, call: Json][] };
+      call?: { name: string; by: string; after: number; known: boolean };
       suspend?: {
         open: (StoredWait & { afterMs?: number })[];
         close: string[];

@@ -9,6 +9,14 @@ const S = '/v1/sessions/:id';
 const OPEN = ['GET /', 'GET /assets/:name', 'GET /healthz', 'GET /readyz'];
 const LEVELS = ['session', 'read', 'write', 'admin'];
 
+const ATTEMPT = { needs: 'write', of: 'agent', leased: true } as const;
+/** That of the last call. */
+let ticket = '';
+const bodyOf = (route: string) => {
+  const { body } = SAMPLES[route];
+  return typeof body === 'function' ? body() : body;
+};
+
 /** Each route with the weakest token that it is meant for, and a request that succeeds after those before it. */
 const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: true; of?: string }> = {
   'GET /v1/me': { needs: 'session' },
@@ -43,6 +51,7 @@ const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: tr
   [`POST ${S}/retry`]: { needs: 'write', body: {} },
   [`POST ${S}/turns`]: { needs: 'write', body: { events: [note(2)], waitMs: 1 } },
   [`POST ${S}/turns/stop`]: { needs: 'write', body: {} },
+  [`GET ${S}/turns`]: { needs: 'session' },
   [`GET ${S}/turns/:turn`]: { needs: 'session', of: 'done' },
   [`GET ${S}/turns/:turn/stream`]: { needs: 'session', of: 'done' },
   [`POST ${S}/turns/:turn/retry`]: { needs: 'write', of: 'done', body: {} },
@@ -51,6 +60,20 @@ const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: tr
   [`POST ${S}/timers/clear`]: { needs: 'write', body: { name: 't' } },
   [`POST ${S}/children`]: { needs: 'write', leased: true, body: { name: 'kid', input: [note(4)] } },
   [`POST ${S}/report`]: { needs: 'write', of: 'mine~kid', leased: true, body: { report: { narrative: 'Done.' } } },
+  'POST /v1/attempts': { needs: 'write', body: { host: 'py', pool: 'turns' } },
+  [`POST ${S}/attempt/calls`]: { ...ATTEMPT, body: { kind: 'model', key: 'a' } },
+  [`POST ${S}/attempt/calls/deltas`]: { ...ATTEMPT, body: () => ({ ticket, deltas: ['x'] }) },
+  [`POST ${S}/attempt/calls/fail`]: {
+    ...ATTEMPT,
+    body: () => ({ ticket, error: { message: 'No.', retryAfterMs: 0 } }),
+  },
+  [`POST ${S}/attempt/calls/finish`]: { ...ATTEMPT, body: () => ({ ticket, result: 'x' }) },
+  [`GET ${S}/attempt/messages`]: ATTEMPT,
+  [`POST ${S}/attempt/renew`]: ATTEMPT,
+  [`POST ${S}/attempt/suspend`]: { ...ATTEMPT, body: () => ({ tickets: [ticket] }) },
+  // The lease has ended, so these two are answered as repeats are.
+  [`POST ${S}/attempt/fail`]: { ...ATTEMPT, body: { error: { message: 'No.' } } },
+  [`POST ${S}/attempt/finish`]: { ...ATTEMPT, body: { reply: [note(5), { model: 'a' }] } },
   'POST /v1/retries': { needs: 'write', body: {} },
   [`POST ${S}/handoff`]: { needs: 'write', leased: true, body: { to: { actor: 'bob' } } },
   [`DELETE ${S}/lease`]: { needs: 'write', leased: true },
@@ -72,18 +95,20 @@ async function walkable() {
   const agent = baton.agent({ pool: 'failing', retry: { attempts: 1 } }, () => Promise.reject(new Error('No.')));
   const { turn } = await (await baton.create({ id: 'done' })).turns.request(note(1), { pool: 'failing' });
   await agent.close();
+  await (await baton.create({ id: 'agent' })).send(note(1), { pool: 'turns' });
 
   const leases: Record<string, string> = {};
   async function call(route: string, token?: string) {
     const [method, path] = route.split(' ');
-    const { query = '', body, leased, of: id = 'mine' } = SAMPLES[route];
-    const ask = { body, lease: leased && leases[id] };
+    const { query = '', leased, of: id = 'mine' } = SAMPLES[route];
+    const ask = { body: bodyOf(route), lease: leased && leases[id] };
     const answer = await clientOf(url, token)(
       method,
       path.replace(':id', id).replace(':turn', String(turn)) + query,
       ask,
     );
-    if (answer.json?.lease) leases[id] = answer.json.lease;
+    if (answer.json?.lease) leases[path === '/v1/attempts' ? 'agent' : id] = answer.json.lease;
+    ticket = answer.json?.ticket ?? ticket;
     if (answer.status === 201 && path.endsWith('/children'))
       leases['mine~kid'] = (await baton.session('mine~kid').acquire({ onBehalfOf: 'py' })).token;
     return answer;
@@ -138,7 +163,8 @@ test('the OpenAPI document has every route, and describes what each takes and gi
 
   const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema(document, 'api');
   const faultsOf = ({ schema }, value: unknown) => (ajv.validate(`api${schema.$ref}`, value) ? [] : ajv.errors);
-  for (const [route, { body, needs }] of Object.entries(SAMPLES)) {
+  for (const [route, { needs }] of Object.entries(SAMPLES)) {
+    const body = bodyOf(route);
     const { requestBody, responses, security } = operations.get(route);
     expect(security[0].bearer, route).toEqual([needs === 'session' ? 'read' : needs]);
     if (requestBody) {

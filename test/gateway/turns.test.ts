@@ -59,6 +59,9 @@ test('a waiting turn is stopped once under a key, and a failed one is retried on
   const retried = (await api('POST', `${S}/turns/${turn}/retry`)).json;
   expect((await api('POST', `${S}/turns/${turn}/retry`)).json).toEqual(retried);
   expect((await api('GET', `${S}/turns/${retried.turn}`)).json.status).toBe('completed');
+  const listed = async (query: string) => (await api('GET', `${S}/turns?${query}`)).json;
+  expect(await listed('limit=2')).toMatchObject({ turns: [{ status: 'stopped' }, { id: turn }], more: true });
+  expect(await listed(`after=${turn}`)).toMatchObject({ turns: [{ id: retried.turn, retryOf: turn }], more: false });
 });
 
 test("a turn's stream is live, keeps a delta's text as text, and tells a reader with the outcome to stop", async () => {

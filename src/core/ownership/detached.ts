@@ -5,7 +5,7 @@ import { invalid, validate } from '../../util/validate.js';
 import type { Log } from '../log/log.js';
 import { durationSchema, seqSchema, signalSchema } from '../options.js';
 import type { Holder } from './holder.js';
-import { OfferFinder } from './offers.js';
+import { type ClaimTerms, OfferFinder } from './offers.js';
 import { renewLeases } from './renewals.js';
 import { claimTermsShape, type ServeOptions } from './server.js';
 import { beginTenure, Tenure } from './tenure.js';
@@ -62,13 +62,18 @@ export async function renewNow(tenure: Tenure): Promise<{ cancelSeq: number }> {
   return { cancelSeq: tenure.cancelSeq };
 }
 
-export async function claimOne(runtime: Holder, tenant: string, options: ClaimOptions): Promise<Tenure | undefined> {
+export async function claimOne(
+  runtime: Holder,
+  tenant: string,
+  options: ClaimOptions,
+  agent?: ClaimTerms['agent'],
+): Promise<Tenure | undefined> {
   const { onBehalfOf, waitMs, signal, ...terms } = validate(claimSchema, options, 'options');
   const bell = new Bell();
   let tenure: Tenure | undefined;
   const finder = new OfferFinder(
     runtime,
-    { ...terms, tenants: [tenant] },
+    { ...terms, agent, tenants: [tenant] },
     {
       room: () => (tenure ? 0 : 1),
       take(ref, grant): void {

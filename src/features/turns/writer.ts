@@ -20,6 +20,11 @@ const OUTAGE_PAUSE_MS = 200;
 
 /** A turn's writes, in order. Each is made again until Redis has answered or the lease is lost, and is stored once. */
 export class TurnWriter {
+  /**
+   * Set when the host is another program, for which other processes write too. Then it is that program which repeats a
+   * write, and this gives what makes each take effect once.
+   */
+  shared: ((hasEvents: boolean) => Pick<Request, 'call'> & { idempotencyKey?: string }) | undefined;
   readonly #tenure: Tenure;
   readonly #turn: number;
   readonly #journal: Journal | undefined;
@@ -39,7 +44,7 @@ export class TurnWriter {
 
   /** Whether Redis has only just said that the turn may go on, so that a repeatable step needs no write to start. */
   get admitted(): boolean {
-    return performance.now() - this.#admittedAt < ADMISSION_MS;
+    return !this.shared && performance.now() - this.#admittedAt < ADMISSION_MS;
   }
 
   /** It holds until this process next waits for anything, since that could be a stop. */
@@ -79,7 +84,7 @@ export class TurnWriter {
       ...request,
       ...(request.finish && { finish: { ...request.finish, reply } }),
       received,
-      write: ++this.#writes,
+      write: this.shared ? undefined : ++this.#writes,
     };
     const send = (): Promise<SessionRecord[]> =>
       this.#send(full, batch, sids).then(
@@ -113,11 +118,17 @@ export class TurnWriter {
   ): Promise<SessionRecord[]> {
     const tenure = this.#tenure;
     const releases = (request.suspend ?? request.retry ?? request.finish) !== undefined;
+    const { call, idempotencyKey } = this.shared?.(batch !== undefined) ?? {};
     for (; ; await sleep(OUTAGE_PAUSE_MS)) {
       try {
         if (releases) tenure.leaving = 'released';
         const { firstSeq, at = 0 } = await tenure.inOrder((lease) =>
-          tenure.runtime.store.run('turn', tenure.ref, { ...request, lease, turn: this.#turn }, { batch, sids }),
+          tenure.runtime.store.run(
+            'turn',
+            tenure.ref,
+            { ...request, call, lease, turn: this.#turn },
+            { batch, sids, idempotencyKey },
+          ),
         );
         if (releases) tenure.left('released');
         else this.admit();
@@ -125,7 +136,7 @@ export class TurnWriter {
       } catch (error) {
         tenure.leaving = undefined;
         if (hasCode(error, 'CANCELLED')) this.#onStopped();
-        if (!isOutage(error) || tenure.signal.aborted || tenure.runtime.closing.aborted) throw error;
+        if (!isOutage(error) || this.shared || tenure.signal.aborted || tenure.runtime.closing.aborted) throw error;
       }
     }
   }

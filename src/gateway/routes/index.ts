@@ -2,6 +2,7 @@ import { describeApi } from '../openapi.js';
 import { type Route, route, SESSION } from '../route.js';
 import { opaque } from '../schemas.js';
 import { accessRoutes } from './access.js';
+import { attemptRoutes } from './attempts.js';
 import { delegationRoutes } from './delegation.js';
 import { fleetRoutes } from './fleet.js';
 import { leaseRoutes } from './leases.js';
@@ -24,6 +25,7 @@ export const ROUTES: Route[] = [
   ...leaseRoutes,
   ...writingRoutes,
   ...turnRoutes,
+  ...attemptRoutes,
   ...timerRoutes,
   ...delegationRoutes,
   ...fleetRoutes,

@@ -6,21 +6,27 @@ import { actor, name, queryFlag, seq } from '../schemas.js';
 
 export const MAX_WAIT_MS = 60_000;
 
-const terms = {
+export const terms = {
   host: name.describe("The caller's name: the session's `holder`, and what a handoff to a host names."),
   ttlMs: z.int().min(50).max(3_600_000).default(15_000).describe('How long the lease outlives its last renewal.'),
   waitMs: z.int().min(0).max(MAX_WAIT_MS).default(0),
 };
 
-const granted = z.object({
+export const granted = z.object({
   session: name,
   lease: z.string().describe('Send it as the header `Baton-Lease`.'),
   fence: seq.describe('Greater than that of every earlier lease on the session.'),
   ownerVersion: seq,
 });
 
-function describe({ session, token, fence, ownerVersion }: Lease): z.output<typeof granted> {
+export function describeLease({ session, token, fence, ownerVersion }: Lease): z.output<typeof granted> {
   return { session: session.id, lease: token, fence, ownerVersion };
+}
+
+/** Gives a claim's answer. If its caller has left, the pool need not wait for the lease to expire. */
+export async function deliver<Answer>(lease: Lease, wait: AbortSignal, answer: Answer): Promise<Answer | undefined> {
+  if (!wait.aborted || wait.reason === ('closing' satisfies Interruption)) return answer;
+  return void (await lease.release({ requeue: true }));
 }
 
 export const leaseRoutes: Route[] = [
@@ -40,7 +46,7 @@ export const leaseRoutes: Route[] = [
     answer: granted,
     async handle({ session, body: { host, ...options }, idempotencyKey, wait }) {
       const signal = options.waitMs > 0 ? wait() : undefined;
-      return describe(await session.acquire({ ...options, onBehalfOf: host, idempotencyKey, signal }));
+      return describeLease(await session.acquire({ ...options, onBehalfOf: host, idempotencyKey, signal }));
     },
   }),
   route({
@@ -89,12 +95,7 @@ export const leaseRoutes: Route[] = [
     async handle({ baton, body: { host, ...options }, wait }) {
       const signal = wait();
       const claimed = await baton.claim({ ...options, onBehalfOf: host, signal });
-      if (!claimed) return undefined;
-      if (!signal.aborted || signal.reason === ('closing' satisfies Interruption)) {
-        return { ...describe(claimed.lease), offer: claimed.offer };
-      }
-      // Nobody is there to work on it, so the pool need not wait for the lease to expire.
-      return claimed.lease.release({ requeue: true });
+      return claimed && deliver(claimed.lease, signal, { ...describeLease(claimed.lease), offer: claimed.offer });
     },
   }),
 ];

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { ExportFormat, Plan, SessionRecord } from '../../index.js';
+import type { ExportFormat, Plan } from '../../index.js';
 import { pour } from '../http/outlet.js';
 import { type Route, route, SESSION } from '../route.js';
 import {
@@ -28,13 +28,25 @@ const EXPORTS: Record<ExportFormat, { type: string; extension: string }> = {
 };
 
 const limit = queryNumber(z.int().min(1).max(10_000)).default(1_000);
-const page = z.object({
-  records: z.array(record),
-  more: z.boolean().describe('Whether the page ended early: at `limit`, or after about 4 MiB.'),
+export const more = z.boolean().describe('Whether the page ended early: at `limit`, or after about 4 MiB.');
+const page = z.object({ records: z.array(record), more });
+
+export const messagesQuery = {
+  format: z.enum(['anthropic', 'openai']).default('anthropic'),
+  last: queryNumber(z.int().positive()).optional(),
+  unanswered: z.enum(['error', 'drop']).optional(),
+  uniqueIds: queryFlag.optional(),
+};
+export const messagesAnswer = z.object({
+  messages: z.array(opaque<object>("A message of the format's API.")),
+  repairs: z.array(opaque<object>('What had to be changed to make the conversation valid.')),
 });
 
-async function pageOf(source: AsyncIterable<SessionRecord>, most: number): Promise<z.output<typeof page>> {
-  const records: SessionRecord[] = [];
+export async function pageOf<Item>(
+  source: AsyncIterable<Item>,
+  most: number,
+): Promise<{ records: Item[]; more: boolean }> {
+  const records: Item[] = [];
   let characters = 0;
   for await (const next of source) {
     if (records.length === most || characters > PAGE_CHARACTERS) return { records, more: true };
@@ -74,16 +86,8 @@ export const readingRoutes: Route[] = [
     method: 'GET',
     path: `${SESSION}/messages`,
     scope: 'session',
-    query: {
-      format: z.enum(['anthropic', 'openai']).default('anthropic'),
-      last: queryNumber(z.int().positive()).optional(),
-      unanswered: z.enum(['error', 'drop']).optional(),
-      uniqueIds: queryFlag.optional(),
-    },
-    answer: z.object({
-      messages: z.array(opaque<object>("A message of the format's API.")),
-      repairs: z.array(opaque<object>('What had to be changed to make the conversation valid.')),
-    }),
+    query: messagesQuery,
+    answer: messagesAnswer,
     handle: ({ session, query }) => session.messages(query),
   }),
   route({

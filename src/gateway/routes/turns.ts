@@ -1,13 +1,14 @@
 import { z } from 'zod';
-import type { TurnOutcome } from '../../index.js';
+import type { TurnOutcome, TurnSummary } from '../../index.js';
 import { hasCode } from '../../util/errors.js';
 import { check } from '../check.js';
 import { respond } from '../http/outlet.js';
 import { ENDED_ID, sendUpdates } from '../live/turn-updates.js';
 import { Refusal } from '../problems.js';
 import { type Call, type Route, route, SESSION } from '../route.js';
-import { actor, event, input, name, queryFlag, queryNumber, turnError, turnId } from '../schemas.js';
+import { actor, event, input, name, opaque, queryFlag, queryNumber, seq, turnError, turnId } from '../schemas.js';
 import { MAX_WAIT_MS } from './leases.js';
+import { more, pageOf } from './reading.js';
 
 const TURNS = `${SESSION}/turns`;
 const TURN = `${TURNS}/:turn`;
@@ -69,6 +70,27 @@ export const turnRoutes: Route[] = [
         // 503 would say that the input was not stored.
         return sendUnfinished(call.reply, lastSeq);
       });
+    },
+  }),
+  route({
+    name: 'listTurns',
+    summary: 'A page of turns, oldest first.',
+    method: 'GET',
+    path: TURNS,
+    scope: 'session',
+    query: {
+      after: queryNumber(seq).default(0).describe('The `id` of the last turn read.'),
+      limit: queryNumber(z.int().min(1).max(1_000)).default(50),
+    },
+    answer: z.object({
+      turns: z.array(opaque<TurnSummary>('Its id, status, input, failed attempts, steps, waits and reply.')),
+      more,
+    }),
+    async handle({ session, query: { after, limit }, wait }) {
+      const signal = wait();
+      const page = await pageOf(session.turns.list({ after, limit: limit + 1, signal }), limit);
+      if (signal.reason instanceof Refusal) throw signal.reason;
+      return { turns: page.records, more: page.more || signal.aborted };
     },
   }),
   route({

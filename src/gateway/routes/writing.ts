@@ -12,6 +12,12 @@ function refuseGiven(fields: Record<string, unknown>, why: string): void {
   }
 }
 
+export const handoffShape = {
+  to: z.strictObject({ actor: actor.optional(), host: name.optional(), pool: name.optional() }),
+  note: z.string().optional(),
+  timeoutMs: z.int().min(1).max(MAX_WAIT_MS).default(30_000),
+};
+
 export const writingRoutes: Route[] = [
   route({
     name: 'appendEvents',
@@ -78,9 +84,7 @@ export const writingRoutes: Route[] = [
     lease: 'optional',
     keyed: true,
     body: z.strictObject({
-      to: z.strictObject({ actor: actor.optional(), host: name.optional(), pool: name.optional() }),
-      note: z.string().optional(),
-      timeoutMs: z.int().min(1).max(MAX_WAIT_MS).default(30_000),
+      ...handoffShape,
       expectedOwnerVersion: seq.optional().describe('Needed without a lease.'),
       force: z.boolean().optional().describe('Without a lease: take it from a live holder. It needs admin scope.'),
       actor: actor.optional().describe('Without a lease: who asks.'),

@@ -1,0 +1,86 @@
+import type { ClaimOptions } from '../../../core/ownership/detached.js';
+import { claimOne } from '../../../core/ownership/detached.js';
+import type { Holder } from '../../../core/ownership/holder.js';
+import type { Tenure } from '../../../core/ownership/tenure.js';
+import { failureText } from '../../../model/batch.js';
+import type { SessionEvent } from '../../../model/events.js';
+import type { TurnGrant } from '../../../store/transitions.js';
+import { ignoring } from '../../../util/errors.js';
+import { conclude, openRun } from '../attempt.js';
+import type { Call } from '../journal.js';
+import type { LoadedTurn } from '../load.js';
+import type { Policy, RetryPolicy } from '../policy.js';
+import { agentTerms } from '../policy.js';
+import { resultOf } from '../results.js';
+import { indexOf } from './call-index.js';
+import type { RemoteError } from './calls.js';
+
+export type TurnClaimOptions = Omit<ClaimOptions, 'maxAttempts'> & { retry?: RetryPolicy };
+
+/** A turn as another program is given it. */
+export interface ClaimedTurn {
+  turn: number;
+  input: SessionEvent;
+  attempt: number;
+  /** In the order in which the first run got them. */
+  results: { key: string; kind: Call['kind']; result?: unknown; error?: RemoteError }[];
+}
+
+/** A step's last failure as it is stored, in the form in which a handler that does not catch it passes it on. */
+export function lastFailureOf({ key, ending }: Call): RemoteError | undefined {
+  return ending?.type === 'baton.turn_step_failed' ? { ...ending.error, key, final: true } : undefined;
+}
+
+/** The session is offered again after a pause, and nothing is counted. */
+export function releaseAfterOutage(tenure: Tenure, error: unknown): Promise<void> {
+  return tenure.end('error', { error: JSON.stringify(failureText(error, tenure.runtime.rules)) });
+}
+
+function resultsOf({ journal, taken }: LoadedTurn): ClaimedTurn['results'] {
+  const ended = [...journal.calls.values()].filter(({ ending }) => ending).sort((a, b) => a.order - b.order);
+  return ended.map((call) => {
+    const { key, kind, ending, records } = call;
+    return { key, kind, result: taken.get(key)?.event ?? resultOf(ending, records), error: lastFailureOf(call) };
+  });
+}
+
+/** Undefined when the lease has been released, because the session had no turn left to run. */
+async function begin(tenure: Tenure, policy: Policy): Promise<ClaimedTurn | undefined> {
+  const grant = tenure.grant.turn as TurnGrant;
+  const run = await openRun(tenure, policy, new AbortController().signal);
+  if (!run) return undefined;
+  const { turn, writer } = run;
+  try {
+    writer.shared = () => ({});
+    await writer.write([], { index: indexOf(tenure, turn, policy) }).catch(ignoring('CANCELLED'));
+    if (run.signal.aborted) return void (await conclude(run, grant, undefined, performance.now()));
+    return { turn: turn.id, input: turn.input.event, attempt: grant.failures + 1, results: resultsOf(turn) };
+  } finally {
+    run.end();
+  }
+}
+
+/** Waits for one turn on behalf of another program. Resolves undefined when none came. */
+export async function claimTurn(
+  runtime: Holder,
+  tenant: string,
+  { retry, waitMs = 0, ...options }: TurnClaimOptions,
+): Promise<{ tenure: Tenure; claimed: ClaimedTurn } | undefined> {
+  const { terms, policy } = agentTerms({ retry });
+  const deadline = performance.now() + waitMs;
+  while (!options.signal?.aborted) {
+    const left = Math.max(0, Math.ceil(deadline - performance.now()));
+    const tenure = await claimOne(runtime, tenant, { ...options, waitMs: left }, terms.agent);
+    if (!tenure) break;
+    try {
+      const claimed = await begin(tenure, policy);
+      if (claimed) return { tenure, claimed };
+    } catch (error) {
+      if (tenure.signal.aborted) continue;
+      // If this fails too, the lease expires.
+      await releaseAfterOutage(tenure, error).catch(() => undefined);
+      throw error;
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,30 @@
+import { z } from 'zod';
+import { isFields } from '../../../util/objects.js';
+import { invalid } from '../../../util/validate.js';
+import type { RemoteCall } from './calls.js';
+
+/** Stands for a call that is running or waiting. It has all that a late result needs, when the record no longer does. */
+export interface Ticket {
+  fence: number;
+  turn: number;
+  nonce: string;
+  call: RemoteCall;
+}
+
+/** The call is checked when it is made again. */
+const ticketSchema = z.object({
+  fence: z.number(),
+  turn: z.int().positive(),
+  nonce: z.string(),
+  call: z.custom<RemoteCall>((call) => isFields(call) && typeof call.key === 'string'),
+});
+
+export const encodeTicket = (ticket: Ticket): string => Buffer.from(JSON.stringify(ticket)).toString('base64url');
+
+export function decodeTicket(text: string, fence: number): Ticket {
+  try {
+    const ticket = ticketSchema.parse(JSON.parse(Buffer.from(text, 'base64url').toString()));
+    if (ticket.fence === fence) return ticket;
+  } catch {}
+  throw invalid('ticket', 'is not one that a call was given under this lease');
+}
