@@ -1,9 +1,12 @@
 """A small client of Baton's gateway, on the standard library alone."""
 
+import contextlib
 import http.client
 import json
+import sys
 import threading
 import time
+import traceback
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -20,6 +23,27 @@ class BatonError(Exception):
         super().__init__(f"{problem['code']}: {problem['detail']}")
         self.code = problem["code"]
         self.problem = problem
+
+
+class StepFailed(Exception):
+    """A step's last failure. It is raised again each time the handler runs."""
+
+    def __init__(self, error):
+        super().__init__(error["message"])
+        self.error = error
+
+
+class Released(BaseException):
+    """The turn waits, or was handed off. Like `KeyboardInterrupt`, it passes through `except Exception`."""
+
+
+def describe(error):
+    """An exception as the gateway takes it. One may have `final = True`, so that nothing is tried again."""
+    if isinstance(error, StepFailed):
+        return error.error
+    if isinstance(error, BatonError):
+        return {"name": "BatonError", "code": error.code, "message": error.problem["detail"]}
+    return {"name": type(error).__name__, "message": str(error), "final": getattr(error, "final", False)}
 
 
 class Gateway:
@@ -44,70 +68,90 @@ class Gateway:
                 with urllib.request.urlopen(request, timeout=75) as response:
                     return None if response.status == 204 else json.load(response)
             except urllib.error.HTTPError as error:
-                if error.code not in TRY_AGAIN or attempt == ATTEMPTS:
+                if error.code not in TRY_AGAIN:
                     if error.headers.get_content_type() != "application/problem+json":
                         raise
                     raise BatonError(json.load(error)) from None
-            except (OSError, http.client.HTTPException):
-                if attempt == ATTEMPTS:
-                    raise
+                trouble = error
+            except (OSError, http.client.HTTPException) as error:
+                trouble = error
             time.sleep(min(0.05 * 2**attempt, 2))
+        raise BatonError({"code": "UNAVAILABLE", "detail": f"The gateway cannot be used: {trouble}"})
 
-    def claim(self, host, pool, ttl_ms=15_000, wait_ms=30_000):
-        """Waits for a session that is offered to the pool or to this host. None when none came."""
-        grant = self.call("POST", "claims", {"host": host, "pool": pool, "ttlMs": ttl_ms, "waitMs": wait_ms})
-        return grant and Lease(self, grant, ttl_ms)
+    def agent(self, handler, host, pool, ttl_ms=15_000):
+        """Runs each input of a pool's sessions as a turn, one at a time and for ever."""
+        while True:
+            try:
+                claim = self.call("POST", "attempts", {"host": host, "pool": pool, "ttlMs": ttl_ms, "waitMs": 30_000})
+                if claim:
+                    Turn(self, claim).run(handler, ttl_ms)
+            except BatonError as error:
+                if error.code not in ("LEASE_LOST", "NOT_FOUND", "UNAVAILABLE"):
+                    raise
+                print(error, file=sys.stderr)
 
 
-class Lease:
-    """Inside a `with` block it renews itself. Leaving the block releases it."""
+class Turn:
+    """One attempt at a turn. The handler runs from its top each time, and a call that has a result gives it back."""
 
-    def __init__(self, gateway, grant, ttl_ms):
-        self.session = grant["session"]
-        self.offer = grant["offer"]
-        self._gateway = gateway
-        self._token = grant["lease"]
-        self._ttl_ms = ttl_ms
-        self._ended = threading.Event()
-
-    def __enter__(self):
-        threading.Thread(target=self._renew, daemon=True).start()
-        return self
-
-    def __exit__(self, failure, *_):
-        self._ended.set()
-        # Work that was interrupted goes back to the pool at once. After an error the lease is left to expire,
-        # which counts as a crash, so that a session that always fails is marked failed in the end.
-        if failure is None or not issubclass(failure, Exception):
-            self._call("DELETE", "lease", query={"requeue": "true" if failure else "false"})
+    def __init__(self, gateway, claim):
+        self.session, self.id = claim["session"], claim["turn"]
+        self.input, self.attempt = claim["input"], claim["attempt"]
+        self.stopped = threading.Event()  # For a long step to look at.
+        self._gateway, self._lease = gateway, claim["lease"]
 
     def messages(self, format="anthropic"):
-        return self._call("GET", "messages", query={"format": format})["messages"]
+        return self._request("GET", "messages", query={"format": format})["messages"]
 
-    def pending_input(self):
-        page = self._call("GET", "input")
-        self._token = page["lease"]
-        return page["records"]
+    def step(self, key, fn, **options):
+        """Runs `fn(idempotency_key)` once in this turn. The options are `repeatable` and `retry`."""
+        return self.call("step", key, fn, **options)
 
-    def append(self, *events, **options):
-        """Appends one batch. The options are `ack`, `values` and `unset`."""
-        stored = self._call("POST", "events", {"events": events, **options})
-        self._token = stored["lease"]
-        return stored
+    def ask(self, key, prompt, **options):
+        """Waits for a person's answer, with no process. The options are `choices`, `data` and `timeoutMs`."""
+        return self.call("ask", key, prompt=prompt, **options)
 
-    def handoff(self, to, note=""):
-        return self._call("POST", "handoff", {"to": to, "note": note})
-
-    def _renew(self):
-        while not self._ended.wait(self._ttl_ms / 3_000):
+    def call(self, kind, key, fn=None, **fields):
+        """Any step or wait: also `model`, `tool`, `append`, `sleep`, `waitFor`, `delegate` and `handoff`."""
+        answer = self._request("POST", "calls", {"kind": kind, "key": key, **fields})
+        if answer["status"] == "run":
             try:
-                self._call("POST", "lease/renew")
-            except BatonError as error:
-                if error.code in ("LEASE_LOST", "NOT_FOUND"):
-                    return  # The next write is refused for the same reason.
-            except (OSError, http.client.HTTPException):
-                pass
+                result = fn(answer["idempotencyKey"])
+            except Exception as error:
+                answer = self._request("POST", "calls/fail", {"ticket": answer["ticket"], "error": describe(error)})
+            else:
+                answer = self._request("POST", "calls/finish", {"ticket": answer["ticket"], "result": result})
+        if answer["status"] == "finished":
+            return answer.get("result")
+        if answer["status"] == "failed":
+            raise StepFailed(answer["error"])
+        if answer["status"] == "waiting":
+            self._request("POST", "suspend", {"tickets": [answer["ticket"]]})
+        raise Released
 
-    def _call(self, method, path, body=None, query=None):
+    def run(self, handler, ttl_ms):
+        ended = threading.Event()
+        threading.Thread(target=self._renew, args=(ended, ttl_ms), daemon=True).start()
+        try:
+            self._request("POST", "finish", {"reply": handler(self) or []})
+        except Released:
+            pass
+        except Exception as error:
+            traceback.print_exc()
+            self._request("POST", "fail", {"error": describe(error)})
+        finally:
+            ended.set()
+
+    def _renew(self, ended, ttl_ms):
+        while not ended.wait(ttl_ms / 3_000):
+            # The handler's next call is refused for the same reason.
+            with contextlib.suppress(BatonError):
+                if self._request("POST", "renew")["stopped"]:
+                    self.stopped.set()
+
+    def _request(self, method, path, body=None, query=None):
         query = {"id": self.session, **(query or {})}
-        return self._gateway.call(method, f"sessions/-/{path}", body, query, self._token)
+        answer = self._gateway.call(method, f"sessions/-/attempt/{path}", body, query, self._lease)
+        if answer and "lease" in answer:
+            self._lease = answer["lease"]
+        return answer

@@ -6,7 +6,37 @@ import { startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 import { serve, start } from './support.js';
 
-const HOST = fileURLToPath(new URL('../../examples/python-host/host.py', import.meta.url));
+const HOST = fileURLToPath(new URL('./released-host/host.py', import.meta.url));
+const AGENT = fileURLToPath(new URL('../../examples/python-host/host.py', import.meta.url));
+
+test('the Python agent is killed during its wait and between two steps, and has each effect once', async (context) => {
+  if (spawnSync('python3', ['--version']).status !== 0) context.skip('python3 is not installed');
+  const { baton, url, tokenFor } = await serve();
+  const proxy = await startProxy(url);
+  const env = { BATON_URL: proxy.url, BATON_TOKEN: await tokenFor('write'), BATON_TTL_MS: '3000', no_proxy: '*' };
+  const agent = () => start('python3', ['-S', '-B', AGENT], env);
+  const lost = ['/attempt/calls?', '/calls/finish', '/suspend'].map((path) => proxy.dropNextReply(path));
+  const first = agent();
+  const session = await baton.create({ id: '../a b', pool: 'python' });
+  const { turn } = await session.turns.request({ type: 'user_input', content: 'A-1' }, { untilWaiting: true });
+  await Promise.all(lost);
+  await first.stop('SIGKILL');
+
+  const [question] = (await session.info()).questions;
+  expect(question.prompt).toBe('Refund 42 for A-1?');
+  await session.answer(question.id, 'yes');
+  const beforeNotify = proxy.holdNextRequest('"key": "notify"');
+  const second = agent();
+  await beforeNotify;
+  await second.stop('SIGKILL');
+
+  const third = agent();
+  const reply = [{ type: 'llm_response', content: 'Refunded 42.' }];
+  expect(await session.turns.wait(turn)).toEqual({ turn, status: 'completed', reply });
+  await until(() => third.output().includes('\n'));
+  const effects = [first, second, third].map((each) => each.output().replace(/ [0-9a-f]{32}\n/g, ';'));
+  expect(effects).toEqual(['hold A-1;', 'refund A-1;', 'notify A-1;']);
+});
 
 test('a Python host takes a session from a Node host and hands it back, though a reply is lost', async (context) => {
   if (spawnSync('python3', ['--version']).status !== 0) context.skip('python3 is not installed');
