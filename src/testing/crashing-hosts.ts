@@ -1,3 +1,4 @@
+import { setImmediate as nextTask } from 'node:timers/promises';
 import { Baton, connect } from '../api/baton.js';
 import type { Runtime } from '../api/runtime.js';
 import type { ConnectOptions } from '../core/connect-options.js';
@@ -76,13 +77,18 @@ class Host {
     }
   }
 
+  /** Resolves when what it has sent so far has been answered. */
+  async answered(): Promise<void> {
+    await Promise.allSettled(this.#sent);
+  }
+
   /** It is dead at once. Resolves when what it had already sent has reached Redis. */
   async kill(): Promise<void> {
     this.dead = true;
     const { store, tenures, presence } = this.runtime;
     store.doorbell.close();
     for (const tenure of tenures) this.#silence(tenure);
-    await Promise.allSettled(this.#sent);
+    await this.answered();
     void presence.close();
     store.close();
   }
@@ -132,6 +138,13 @@ export class CrashingHosts implements HostRunner {
     this.#hosts.push(host);
     // A `start` that writes may be where the host dies.
     await Promise.race([replaced, (async () => start(baton))()]);
+  }
+
+  /** A host may die at the answer to a write that others can already see. */
+  async ready(): Promise<void> {
+    await Promise.all(this.#hosts.map((host) => host.answered()));
+    await nextTask();
+    await this.#replaced;
   }
 
   /** No host dies from now on. Gives the points that hosts have come to, in order. */

@@ -18,6 +18,8 @@ export interface TestFleetOptions extends Omit<ConnectOptions, 'redis' | 'archiv
 /** What runs the hosts that a test adds. */
 export interface HostRunner {
   add(options: ConnectOptions, start: (baton: Baton) => unknown): Promise<void>;
+  /** Resolves when no host is being replaced. */
+  ready?(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -72,6 +74,7 @@ export class TestFleet {
     const runtime = Baton.runtimeOf(this.baton);
     runtime.requireOpen();
     await this.#advances.run(() => advanceClock(runtime, whole, timeoutMs));
+    await this.#hosts.ready?.();
   }
 
   /** Closes the hosts, and removes the data and the Redis that was started. */
