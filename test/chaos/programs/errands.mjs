@@ -5,7 +5,7 @@ import { attempt, fresh, refused, write } from './history.mjs';
 import { acquire, append, archived, create, send } from './moves.mjs';
 import { POOL, random, seat, TENANTS } from './seat.mjs';
 
-const asGuest = (session) => acquire(session, { ttlMs: seat.shortTtlMs, onBehalfOf: `${seat.name}-guest` });
+const asGuest = (session, ttlMs = seat.shortTtlMs) => acquire(session, { ttlMs, onBehalfOf: `${seat.name}-guest` });
 
 /** Each is given `start`, which creates its session. */
 const ERRANDS = {
@@ -16,7 +16,15 @@ const ERRANDS = {
     await send(session, 'steps').finally(() => lease.release());
   },
 
-  /** Renews without writing, for longer than the lease lasts and than retention leaves an idle session in Redis. */
+  /** Does nothing with a long lease, for longer than retention leaves an idle session in Redis. */
+  async idle(start) {
+    const lease = await asGuest(await start({ pool: POOL, project: 'freezing' }), 8_000);
+    await sleep(random.between(3_000, 5_000));
+    await append(lease);
+    await lease.release();
+  },
+
+  /** Renews without writing, for longer than the lease lasts. */
   async renew(start) {
     const session = await start({ pool: POOL, project: 'freezing' });
     const lease = await asGuest(session);
@@ -73,7 +81,7 @@ const ERRANDS = {
   },
 };
 
-const errands = random.deal({ release: 2, renew: 2, expire: 3, abandon: 1, fatal: 1, retain: 2, delete: 2 });
+const errands = random.deal({ release: 2, idle: 3, renew: 2, expire: 3, abandon: 1, fatal: 1, retain: 2, delete: 2 });
 
 export async function runErrands(deployment) {
   const running = [];
