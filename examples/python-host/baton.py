@@ -12,7 +12,7 @@ import urllib.parse
 import urllib.request
 import uuid
 
-ATTEMPTS = 8
+ATTEMPTS = 15  # Their pauses outlast a lease.
 TRY_AGAIN = {429, 502, 503, 504}
 
 

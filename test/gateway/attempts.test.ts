@@ -119,6 +119,9 @@ test('one key admits one call, and is bound to its question', async () => {
   const race = await Promise.all([1, 2, 3, 4].map((n) => first.call(step('pay'), `k${n}`)));
   expect(race.map(({ status }) => status).sort()).toEqual([400, 400, 400, 'run']);
   expect((await first.send('suspend', { tickets: race.flatMap(({ ticket }) => ticket ?? []) })).status).toBe(400);
+  expect(await first.call(step('other'), 'k'.repeat(9_000))).toMatchObject({ code: 'TOO_LARGE' });
+  const unapproved = await first.call({ kind: 'tool', key: 'tool', call: { name: 'pay' }, approval: 'Pay?' });
+  expect(await first.send('calls/finish', { ticket: unapproved.ticket })).toMatchObject({ path: 'ticket' });
   await first.wait(ask('ok', 'Pay 5?'));
   await session.answer((await session.info()).questions[0].id, 'yes');
 
@@ -147,6 +150,19 @@ test('a step that was cut off, threw or timed out does not run again, and its fa
   expect(await second.call(step('threw'))).toEqual(failed);
   await second.send('fail', { error: failed.error });
   expect(await outcome()).toMatchObject({ status: 'failed', error: { message: 'No.', key: 'threw' } });
+});
+
+test('an outage that the host passes on is no attempt, of a step or of the turn', async () => {
+  const { session, claim } = await withHost();
+  const error = { name: 'BatonError', code: 'UNAVAILABLE', message: 'Redis is away.' };
+  const terms = { retry: { attempts: 1 } };
+  const first = await claim(terms);
+  const { ticket } = await first.call({ kind: 'model', key: 'plan' });
+  expect((await first.send('calls/fail', { ticket, error })).code).toBe('LEASE_LOST');
+  expect(await (await claim(terms)).send('fail', { error })).toEqual({ status: 204 });
+  const third = await claim(terms);
+  expect([third.attempt, (await third.call({ kind: 'model', key: 'plan' })).status]).toEqual([1, 'run']);
+  expect(await ofType(session, 'baton.turn_step_failed')).toEqual([]);
 });
 
 test('a stop is heard, admits no step, and keeps a late result', async () => {

@@ -10,8 +10,8 @@ const OPEN = ['GET /', 'GET /assets/:name', 'GET /healthz', 'GET /readyz'];
 const LEVELS = ['session', 'read', 'write', 'admin'];
 
 const ATTEMPT = { needs: 'write', of: 'agent', leased: true } as const;
-/** That of the last call. */
-let ticket = '';
+/** The last of each status. */
+const tickets = { run: '', waiting: '' };
 const bodyOf = (route: string) => {
   const { body } = SAMPLES[route];
   return typeof body === 'function' ? body() : body;
@@ -62,15 +62,15 @@ const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: tr
   [`POST ${S}/report`]: { needs: 'write', of: 'mine~kid', leased: true, body: { report: { narrative: 'Done.' } } },
   'POST /v1/attempts': { needs: 'write', body: { host: 'py', pool: 'turns' } },
   [`POST ${S}/attempt/calls`]: { ...ATTEMPT, body: { kind: 'model', key: 'a' } },
-  [`POST ${S}/attempt/calls/deltas`]: { ...ATTEMPT, body: () => ({ ticket, deltas: ['x'] }) },
+  [`POST ${S}/attempt/calls/deltas`]: { ...ATTEMPT, body: () => ({ ticket: tickets.run, deltas: ['x'] }) },
   [`POST ${S}/attempt/calls/fail`]: {
     ...ATTEMPT,
-    body: () => ({ ticket, error: { message: 'No.', retryAfterMs: 0 } }),
+    body: () => ({ ticket: tickets.run, error: { message: 'No.', retryAfterMs: 0 } }),
   },
-  [`POST ${S}/attempt/calls/finish`]: { ...ATTEMPT, body: () => ({ ticket, result: 'x' }) },
+  [`POST ${S}/attempt/calls/finish`]: { ...ATTEMPT, body: () => ({ ticket: tickets.run, result: 'x' }) },
   [`GET ${S}/attempt/messages`]: ATTEMPT,
   [`POST ${S}/attempt/renew`]: ATTEMPT,
-  [`POST ${S}/attempt/suspend`]: { ...ATTEMPT, body: () => ({ tickets: [ticket] }) },
+  [`POST ${S}/attempt/suspend`]: { ...ATTEMPT, body: () => ({ tickets: [tickets.waiting] }) },
   // The lease has ended, so these two are answered as repeats are.
   [`POST ${S}/attempt/fail`]: { ...ATTEMPT, body: { error: { message: 'No.' } } },
   [`POST ${S}/attempt/finish`]: { ...ATTEMPT, body: { reply: [note(5), { model: 'a' }] } },
@@ -108,7 +108,7 @@ async function walkable() {
       ask,
     );
     if (answer.json?.lease) leases[path === '/v1/attempts' ? 'agent' : id] = answer.json.lease;
-    ticket = answer.json?.ticket ?? ticket;
+    if (answer.json?.ticket) tickets[answer.json.status] = answer.json.ticket;
     if (answer.status === 201 && path.endsWith('/children'))
       leases['mine~kid'] = (await baton.session('mine~kid').acquire({ onBehalfOf: 'py' })).token;
     return answer;

@@ -61,6 +61,19 @@ export function offerOf({ reason, fromHost, note }: Grant): Offer {
   };
 }
 
+/** Logs what the work under a lease threw, and gives what to release it with. An outage since `began` is not counted. */
+export function failureOf(tenure: Tenure, error: unknown, began: number, maxAttempts?: number): Failure | undefined {
+  if (tenure.signal.aborted || hasCode(error, 'CANCELLED')) return undefined;
+  const { store, telemetry, rules } = tenure.runtime;
+  telemetry.count('handler_failures');
+  telemetry.log('error', tenure.ref, 'the handler threw', describeFailure(error));
+  const outage = isOutage(error) || store.availability.interruptedSince(began);
+  return {
+    error: JSON.stringify(failureText(error, rules)),
+    maxAttempts: outage ? undefined : attemptLimits(maxAttempts).maxAttempts,
+  };
+}
+
 export type ServerTerms = z.output<typeof serveSchema> & Pick<ClaimTerms, 'agent'>;
 
 /** What a server does with each session that it is granted. `draining` aborts when the server begins to close. */
@@ -125,7 +138,7 @@ export class Server {
   }
 
   async #serve(tenure: Tenure, handle: Work, maxAttempts: number | undefined): Promise<void> {
-    const { store, telemetry, rules } = this.#runtime;
+    const { telemetry } = this.#runtime;
     const began = performance.now();
     const { ref, grant } = tenure;
     this.#serving.add(tenure);
@@ -133,17 +146,7 @@ export class Server {
     try {
       await telemetry.span('serve', ref, async () => handle(tenure, this.#draining.signal), grant.trace);
     } catch (error) {
-      if (!tenure.signal.aborted && !hasCode(error, 'CANCELLED')) {
-        failure = {
-          error: JSON.stringify(failureText(error, rules)),
-          maxAttempts:
-            isOutage(error) || store.availability.interruptedSince(began)
-              ? undefined
-              : attemptLimits(maxAttempts).maxAttempts,
-        };
-        telemetry.count('handler_failures');
-        telemetry.log('error', ref, 'the handler threw', describeFailure(error));
-      }
+      failure = failureOf(tenure, error, began, maxAttempts);
     }
     await tenure
       .end(failure ? 'error' : 'done', failure)

@@ -117,7 +117,8 @@ export const attemptRoutes: Route[] = [
     keyed: true,
     body: call,
     answer: callAnswer,
-    handle: async (ask) => withLease(ask, await (await attemptOf(ask)).call(ask.body, ask.idempotencyKey)),
+    handle: async (ask) =>
+      withLease(ask, await (await attemptOf(ask)).call(ask.body, { idempotencyKey: ask.idempotencyKey })),
   }),
   route({
     ...UNDER_LEASE,
@@ -148,7 +149,8 @@ export const attemptRoutes: Route[] = [
     keyed: true,
     body: z.strictObject({ ticket, deltas: z.array(z.unknown()).min(1) }),
     empty: 'They are stored.',
-    handle: async (ask) => (await attemptOf(ask)).stream(ask.body.ticket, ask.body.deltas, ask.idempotencyKey),
+    handle: async (ask) =>
+      (await attemptOf(ask)).stream(ask.body.ticket, ask.body.deltas, { idempotencyKey: ask.idempotencyKey }),
   }),
   route({
     ...UNDER_LEASE,

@@ -1,5 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { readRecords } from '../../../core/log/read.js';
+import type { WriteOptions } from '../../../core/options.js';
+import { writeSchema } from '../../../core/options.js';
 import { renewNow, tenureOf, tokenOf } from '../../../core/ownership/detached.js';
 import type { Tenure } from '../../../core/ownership/tenure.js';
 import type { SessionEvent } from '../../../model/events.js';
@@ -7,7 +9,7 @@ import type { TurnGrant } from '../../../store/transitions.js';
 import type { MessageFormat, MessageOptions, Messages } from '../../../transcript/messages/types.js';
 import { hasCode } from '../../../util/errors.js';
 import { fieldsOf } from '../../../util/objects.js';
-import { invalid } from '../../../util/validate.js';
+import { invalid, validate } from '../../../util/validate.js';
 import { conclude } from '../attempt.js';
 import { checkDelta, deltaEvent } from '../deltas.js';
 import { misuse } from '../failures.js';
@@ -23,7 +25,7 @@ import type { CallIndex, Entry } from './call-index.js';
 import { loadCalls, nameOf, readIndex } from './call-index.js';
 import type { Progress, RemoteCall, RemoteError } from './calls.js';
 import { keysOf, RemoteRun, thrownOf } from './calls.js';
-import { lastFailureOf, releaseAfterOutage } from './claim.js';
+import { lastFailureOf, releaseAfter } from './claim.js';
 import type { Ticket } from './tickets.js';
 import { decodeTicket, encodeTicket } from './tickets.js';
 
@@ -59,10 +61,11 @@ export class RemoteAttempt {
     this.#tenure = tenure;
   }
 
-  /** Makes a call. `request` tells a repeat of this request from a second call under its key. */
-  async call(call: RemoteCall, request: string = randomUUID()): Promise<CallAnswer> {
+  /** Makes a call. The idempotency key tells a repeat of this request from a second call under its key. */
+  async call(call: RemoteCall, options: WriteOptions): Promise<CallAnswer> {
+    const { idempotencyKey = randomUUID() } = validate(writeSchema, options, 'options');
     try {
-      return await this.#advance(call, nameOf(request));
+      return await this.#advance(call, nameOf(idempotencyKey));
     } catch (error) {
       if (call.kind !== 'handoff' || !hasCode(error, 'LEASE_LOST')) throw error;
       if ((await this.#history()).at(-1)?.type !== 'baton.handoff_committed') throw error;
@@ -72,7 +75,7 @@ export class RemoteAttempt {
 
   /** Stores how the function of an admitted step ended, also when that is late. */
   async endStep(text: string, ending: StepEnding): Promise<CallAnswer> {
-    const ticket = decodeTicket(text, this.#tenure.fence);
+    const ticket = decodeTicket(text, this.#tenure.fence, 'run');
     const { timeoutMs } = fieldsOf(ticket.call);
     if ('timedOut' in ending && timeoutMs === undefined) throw invalid('timedOut', 'the step has no `timeoutMs`');
     const ended = (): unknown => {
@@ -88,8 +91,9 @@ export class RemoteAttempt {
     }
   }
 
-  async stream(text: string, deltas: unknown[], idempotencyKey?: string): Promise<void> {
-    const { key } = decodeTicket(text, this.#tenure.fence).call;
+  async stream(text: string, deltas: unknown[], options: WriteOptions): Promise<void> {
+    const { idempotencyKey } = validate(writeSchema, options, 'options');
+    const { key } = decodeTicket(text, this.#tenure.fence, 'run').call;
     const index = await this.#index([key]);
     // Its admission is its only write so far.
     if (index.entries.get(nameOf(key))?.writes.length !== 1) throw misuse(key, 'is not of a step that is running');
@@ -125,17 +129,13 @@ export class RemoteAttempt {
 
   /** Opens these waits, closes any other, and releases the lease. */
   async suspend(tickets: string[]): Promise<void> {
-    const calls = [...new Set(tickets)].map((text) => decodeTicket(text, this.#tenure.fence).call);
+    const calls = [...new Set(tickets)].map((text) => decodeTicket(text, this.#tenure.fence, 'waiting').call);
     return this.#conclude(calls.flatMap(keysOf), async (run) => {
-      run.writer.shared = () => {
-        throw invalid('tickets', 'has one of a call that is not waiting');
-      };
       for (const call of calls) {
         const progress = await run.advance(call);
         if (progress.status === 'threw') throw progress.error;
         if (progress.status !== 'waiting') throw misuse(call.key, 'is not of a call that is waiting');
       }
-      run.writer.shared = () => ({});
       return undefined;
     });
   }
@@ -156,12 +156,12 @@ export class RemoteAttempt {
   }
 
   async fail(error: RemoteError): Promise<void> {
-    const thrown = thrownOf(error);
+    const [thrown, began] = [thrownOf(error), performance.now()];
     try {
       await this.#conclude([], async () => ({ error: thrown }));
     } catch (problem) {
       if (problem !== thrown) throw problem;
-      await releaseAfterOutage(this.#tenure, thrown);
+      await releaseAfter(this.#tenure, thrown, began);
     }
   }
 
@@ -170,7 +170,7 @@ export class RemoteAttempt {
     const index = await readIndex(tenure, keys);
     if (!index) {
       await renewNow(tenure);
-      throw invalid('lease', 'was not given by the claim of a turn');
+      throw invalid('Baton-Lease', 'was not given by the claim of a turn');
     }
     const { lastSeq, grant } = index.turn;
     Object.assign(tenure.grant, { lastSeq, turn: { ...grant, strikes: index.fields.strikes } });
@@ -209,7 +209,7 @@ export class RemoteAttempt {
           if (!ended && (writes[0]?.by ?? by) !== by) run.keys.add(call.key);
           const progress = await run.advance(call, ended);
           if (run.outage) {
-            await releaseAfterOutage(run.tenure, run.outage.error);
+            await releaseAfter(run.tenure, run.outage.error, performance.now());
             throw run.tenure.signal.reason;
           }
           const answer = await this.#answer(run, call, progress);
@@ -237,7 +237,13 @@ export class RemoteAttempt {
       await progress.wait.handoff();
       return tenure.signal.aborted ? { status: 'handed_off' } : this.#answer(run, call, await refused);
     }
-    const ticket = encodeTicket({ fence: tenure.fence, turn: turn.id, nonce: turn.nonce, call });
+    const ticket = encodeTicket({
+      status: progress.status,
+      fence: tenure.fence,
+      turn: turn.id,
+      nonce: turn.nonce,
+      call,
+    });
     return progress.status === 'run' ? { ...progress, ticket } : { status: 'waiting', ticket };
   }
 

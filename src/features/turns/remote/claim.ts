@@ -1,8 +1,8 @@
 import type { ClaimOptions } from '../../../core/ownership/detached.js';
 import { claimOne } from '../../../core/ownership/detached.js';
 import type { Holder } from '../../../core/ownership/holder.js';
+import { failureOf } from '../../../core/ownership/server.js';
 import type { Tenure } from '../../../core/ownership/tenure.js';
-import { failureText } from '../../../model/batch.js';
 import type { SessionEvent } from '../../../model/events.js';
 import type { TurnGrant } from '../../../store/transitions.js';
 import { ignoring } from '../../../util/errors.js';
@@ -31,9 +31,10 @@ export function lastFailureOf({ key, ending }: Call): RemoteError | undefined {
   return ending?.type === 'baton.turn_step_failed' ? { ...ending.error, key, final: true } : undefined;
 }
 
-/** The session is offered again after a pause, and nothing is counted. */
-export function releaseAfterOutage(tenure: Tenure, error: unknown): Promise<void> {
-  return tenure.end('error', { error: JSON.stringify(failureText(error, tenure.runtime.rules)) });
+/** As a server does when the turn cannot be run at all, as in an outage. */
+export function releaseAfter(tenure: Tenure, error: unknown, began: number): Promise<void> {
+  const failure = failureOf(tenure, error, began);
+  return tenure.end(failure ? 'error' : 'done', failure);
 }
 
 function resultsOf({ journal, taken }: LoadedTurn): ClaimedTurn['results'] {
@@ -72,14 +73,13 @@ export async function claimTurn(
     const left = Math.max(0, Math.ceil(deadline - performance.now()));
     const tenure = await claimOne(runtime, tenant, { ...options, waitMs: left }, terms.agent);
     if (!tenure) break;
+    const began = performance.now();
     try {
       const claimed = await begin(tenure, policy);
       if (claimed) return { tenure, claimed };
     } catch (error) {
-      if (tenure.signal.aborted) continue;
-      // If this fails too, the lease expires.
-      await releaseAfterOutage(tenure, error).catch(() => undefined);
-      throw error;
+      // One session that cannot be read must not keep the host from the others.
+      await releaseAfter(tenure, error, began);
     }
   }
   return undefined;

@@ -5,6 +5,7 @@ import type { RemoteCall } from './calls.js';
 
 /** Stands for a call that is running or waiting. It has all that a late result needs, when the record no longer does. */
 export interface Ticket {
+  status: 'run' | 'waiting';
   fence: number;
   turn: number;
   nonce: string;
@@ -13,6 +14,7 @@ export interface Ticket {
 
 /** The call is checked when it is made again. */
 const ticketSchema = z.object({
+  status: z.enum(['run', 'waiting']),
   fence: z.number(),
   turn: z.int().positive(),
   nonce: z.string(),
@@ -21,10 +23,10 @@ const ticketSchema = z.object({
 
 export const encodeTicket = (ticket: Ticket): string => Buffer.from(JSON.stringify(ticket)).toString('base64url');
 
-export function decodeTicket(text: string, fence: number): Ticket {
+export function decodeTicket(text: string, fence: number, status: Ticket['status']): Ticket {
   try {
     const ticket = ticketSchema.parse(JSON.parse(Buffer.from(text, 'base64url').toString()));
-    if (ticket.fence === fence) return ticket;
+    if (ticket.fence === fence && ticket.status === status) return ticket;
   } catch {}
-  throw invalid('ticket', 'is not one that a call was given under this lease');
+  throw invalid('ticket', `is not one that a call was given under this lease, with the status "${status}"`);
 }
