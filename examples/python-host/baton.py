@@ -13,7 +13,7 @@ import urllib.request
 import uuid
 
 ATTEMPTS = 15  # Their pauses outlast a lease.
-TRY_AGAIN = {429, 502, 503, 504}
+TRY_AGAIN = {429, 502, 503, 504, 507}
 
 
 class BatonError(Exception):
@@ -86,7 +86,7 @@ class Gateway:
                 if claim:
                     Turn(self, claim).run(handler, ttl_ms)
             except BatonError as error:
-                if error.code not in ("LEASE_LOST", "NOT_FOUND", "UNAVAILABLE"):
+                if error.code not in ("LEASE_LOST", "NOT_FOUND", "SESSION_LOCKED", "UNAVAILABLE"):
                     raise
                 print(error, file=sys.stderr)
 
