@@ -76,6 +76,8 @@ export interface TurnFields {
   /** Without `input` its time has come, or with `closed` the handler no longer waits for it. */
   'baton.wait_ended': TurnKey & { input?: number; closed?: true };
   'baton.input_received': TurnKey & { input: number };
+  /** In a fork, which has no turns: one ended here and left calls without a result, of which it never started these. */
+  'baton.calls_left': { notRun: string[] };
   'baton.timer_set': { name: string; at: number; pool?: string; event: SessionEvent };
   'baton.timer_cleared': { name: string };
 }

@@ -1,7 +1,18 @@
+import { isEvent, type SessionEvent } from '../model/events.js';
 import { type Fields, stringOf } from '../util/objects.js';
 
 /** The ways in which a log reports a call. One call may come in all three. */
 export type Report = 'block' | 'tool_use' | 'tool_call_start';
+
+/** How far a call without a result has come. */
+export interface CallProgress {
+  id: string;
+  name: string;
+  /** Whether its turn may have started it. */
+  started: boolean;
+  /** It waits for approval, its turn is still at work, its turn ended without starting it, or it was cut off. */
+  state?: 'waiting' | 'pending' | 'not_run' | 'interrupted';
+}
 
 export interface Call {
   id: string;
@@ -12,10 +23,17 @@ export interface Call {
   /** Equal for the calls of one assistant message. */
   turn: number;
   reports: Set<Report>;
+  progress?: CallProgress;
 }
 
 export function isCallBlock(block: Fields): block is Fields & { id: string } {
   return block.type === 'tool_use' && typeof block.id === 'string';
+}
+
+export function reportsIn(event: SessionEvent): [Report, Fields & { id: string }][] {
+  if (isEvent(event, 'tool_use') || isEvent(event, 'tool_call_start')) return [[event.type, event]];
+  if (!isEvent(event, 'llm_response') || typeof event.content === 'string') return [];
+  return event.content.flatMap((block) => (isCallBlock(block) ? [['block', block] as [Report, typeof block]] : []));
 }
 
 /**
@@ -39,10 +57,14 @@ export class OpenCalls {
     }
     const { id, name, input } = fields;
     const call = { id, name: stringOf(name) ?? 'unknown', input, seq, turn, reports: new Set([as]) };
-    const namesakes = this.byId.get(id) ?? [];
-    namesakes.push(call);
-    this.byId.set(id, namesakes);
+    this.add(call);
     return { call, isNew: true };
+  }
+
+  add(call: Call): void {
+    const namesakes = this.byId.get(call.id) ?? [];
+    namesakes.push(call);
+    this.byId.set(call.id, namesakes);
   }
 
   /** Closes the call that a result with this id answers. */

@@ -1,9 +1,11 @@
 import { type Content, isEvent, type SessionEvent, type SessionRecord } from '../model/events.js';
 import { isOwnEvent } from '../model/own-events.js';
 import { defined, type Fields, fieldsOf } from '../util/objects.js';
+import { CallStates } from './call-states.js';
 import { callBlock } from './import/format.js';
 import { type Acknowledgement, acknowledgementIn, inputPlaces } from './messages/order.js';
 import { render } from './messages/render.js';
+import { TurnInput } from './messages/turn-input.js';
 import { type Entry, Turns } from './messages/turns.js';
 import type { MessageFormat, MessageOptions, Messages, Recovery } from './messages/types.js';
 
@@ -46,10 +48,9 @@ export class Conversation {
   private readonly checkpoints: { index: number; seq: number; head: Link | undefined }[] = [];
   private readonly acknowledgements: Acknowledgement[] = [];
   private readonly steps = new Map<string, number>();
-  /** Input that has been neither acknowledged nor taken by a turn, and the seqs of that which has been taken. */
-  private readonly pending = new Map<number, SessionEvent>();
-  private readonly taken = new Set<number>();
-  private hasTurns = false;
+  private readonly turnSteps = new Map<string, Recovery['steps'][number]>();
+  private readonly input = new TurnInput();
+  private readonly calls = new CallStates();
   private firstSeq: number | undefined;
   private readonly showsPending: boolean;
   private run: Recovery['run'] = null;
@@ -71,15 +72,20 @@ export class Conversation {
 
   add(record: SessionRecord): void {
     const { seq, event, ownerVersion, from } = record;
-    if (ownerVersion !== this.ownerVersion || event.type.startsWith('in_flight_')) this.epoch++;
+    const progress = this.calls.add(event);
+    // A turn goes on where it was, whoever has it.
+    const newOwner = ownerVersion !== this.ownerVersion && !this.calls.inTurn;
+    const leavesCalls = this.calls.left.length > 0 || event.type === 'baton.calls_left';
+    if (newOwner || leavesCalls || event.type.startsWith('in_flight_')) this.epoch++;
     this.ownerVersion = ownerVersion;
 
     this.firstSeq ??= seq;
-    this.trackInput(record);
+    this.placeInput(record);
+    this.trackTurnSteps(record);
 
     const acknowledgement = acknowledgementIn(record);
     if (MESSAGE_TYPES.has(event.type) || event.type === 'tool_call_start') {
-      if (event.sidechain !== true) this.push(seq, event, from && 'sent');
+      if (event.sidechain !== true) this.push(seq, event, from && 'sent', progress);
     } else if (isEvent(event, 'compaction')) {
       if (event.messages) this.head = undefined;
       for (const message of event.messages ?? []) {
@@ -102,43 +108,44 @@ export class Conversation {
     const calls = this.turns().open.remaining();
     return {
       run: this.run,
-      calls: calls.map(({ id, name, input, seq, reports }) => ({
+      calls: calls.map(({ id, name, input, seq, reports, progress }) => ({
         id,
         name,
         input,
         seq,
-        started: reports.has('tool_call_start'),
+        started: reports.has('tool_call_start') || progress?.started === true,
+        ...(progress?.state === 'waiting' && { waiting: true as const }),
       })),
-      steps: [...this.steps].map(([key, seq]) => ({ key, seq })),
+      steps: [...[...this.steps].map(([key, seq]) => ({ key, seq })), ...this.turnSteps.values()],
     };
   }
 
-  private push(seq: number, event: SessionEvent, origin: Entry['origin']): void {
-    this.head = { seq, event, origin, epoch: this.epoch, previous: this.head };
+  private push(seq: number, event: SessionEvent, origin: Entry['origin'], progress?: Entry['progress']): void {
+    this.head = { seq, event, origin, progress, epoch: this.epoch, previous: this.head };
   }
 
-  /** A turn's input stands where the turn took it, which may be long after it was sent. */
-  private trackInput(record: SessionRecord): void {
-    const { seq, event, from } = record;
-    if (from && event.type === 'user_input' && event.sidechain !== true) this.pending.set(seq, event);
-    const startsOrEnds = isOwnEvent(event, 'baton.turn_started') || isOwnEvent(event, 'baton.turn_ended');
-    const input = startsOrEnds ? event.turn : isOwnEvent(event, 'baton.input_received') ? event.input : undefined;
-    if (input !== undefined) {
-      this.hasTurns = true;
-      const message = this.pending.get(input);
-      if (message) {
-        this.head = { seq: input, place: seq, event: message, epoch: this.epoch, previous: this.head };
-        this.pending.delete(input);
-        this.taken.add(input);
-      }
-      // Input that was queued before the compaction is not part of it.
-      if (event.type !== 'baton.turn_ended' && input < (this.firstSeq ?? 0)) this.missedCheckpoint ||= this.partial;
-    }
-    const through = acknowledgementIn(record)?.through ?? 0;
-    for (const sent of through > 0 ? this.pending.keys() : []) {
-      if (sent > through) break;
-      this.pending.delete(sent);
-    }
+  private placeInput(record: SessionRecord): void {
+    const { seq, event } = record;
+    for (const input of this.input.add(record))
+      this.head = { ...input, place: seq, epoch: this.epoch, previous: this.head };
+    const starts = isOwnEvent(event, 'baton.turn_started');
+    const given = starts ? event.turn : isOwnEvent(event, 'baton.input_received') ? event.input : Infinity;
+    // Input that was queued before the compaction is not part of it.
+    if (given < (this.firstSeq ?? 0)) this.missedCheckpoint ||= this.partial;
+  }
+
+  /** Whether the entry is only where an input was logged, which stands elsewhere. */
+  private isMoved({ origin, seq }: Entry): boolean {
+    return origin === 'sent' && this.input.places(seq);
+  }
+
+  private trackTurnSteps({ seq, event }: SessionRecord): void {
+    if (isOwnEvent(event, 'baton.turn_step_started')) {
+      // A model call is safe to repeat, and needs no decision.
+      if (event.kind !== 'model') this.turnSteps.set(event.key, { key: event.key, seq, turn: event.turn });
+    } else if (isOwnEvent(event, 'baton.turn_step_finished') || isOwnEvent(event, 'baton.turn_step_failed')) {
+      if (this.turnSteps.get(event.key)?.turn === event.turn) this.turnSteps.delete(event.key);
+    } else if (isOwnEvent(event, 'baton.turn_ended') && !this.calls.inTurn) this.turnSteps.clear();
   }
 
   private rewind(index: number): void {
@@ -158,7 +165,7 @@ export class Conversation {
   /** Each message of a compaction counts as one event, and what the compaction replaced never comes back. */
   private retract(count: number): void {
     for (let left = count; left >= 1 && this.head; this.head = this.head.previous) {
-      if (MESSAGE_TYPES.has(this.head.event.type)) left--;
+      if (MESSAGE_TYPES.has(this.head.event.type) && !this.isMoved(this.head)) left--;
     }
   }
 
@@ -183,11 +190,9 @@ export class Conversation {
     const placeOf = inputPlaces(this.acknowledgements);
     const placed = entries.reverse().flatMap((entry) => {
       const { seq, origin, place = seq } = entry;
-      if (origin !== 'sent') return [{ entry, place }];
-      const queued = this.hasTurns && this.pending.has(seq);
-      if (this.taken.has(seq) || (queued && !this.showsPending)) return [];
-      return [{ entry, place: queued ? Number.MAX_SAFE_INTEGER : placeOf(seq) }];
+      return this.isMoved(entry) ? [] : [{ entry, place: origin === 'sent' ? placeOf(seq) : place }];
     });
-    return new Turns(placed.sort((a, b) => a.place - b.place).map(({ entry }) => entry));
+    const queued = this.showsPending ? this.input.queued().map((input) => ({ ...input, epoch: this.epoch })) : [];
+    return new Turns([...placed.sort((a, b) => a.place - b.place).map(({ entry }) => entry), ...queued]);
   }
 }

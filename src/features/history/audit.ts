@@ -1,6 +1,8 @@
 import type { Actor } from '../../model/actor.js';
-import { isEvent, type SessionEvent, type SessionRecord } from '../../model/events.js';
-import { type Call, isCallBlock, OpenCalls, type Report } from '../../transcript/calls.js';
+import { isEvent, type SessionRecord } from '../../model/events.js';
+import type { TurnError, TurnStatus } from '../../model/turn-events.js';
+import { CallStates } from '../../transcript/call-states.js';
+import { type Call, type CallProgress, OpenCalls, reportsIn } from '../../transcript/calls.js';
 import { defined, type Fields } from '../../util/objects.js';
 
 /** How many entries wait behind a call without a result, before that call is set aside to come later. */
@@ -16,8 +18,17 @@ type Details =
       resultSeq?: number;
       output?: unknown;
       isError?: boolean;
+      /** Of a turn's call that was denied or has no result. Only one that is `interrupted` was cut off, and may have run. */
+      state?: 'denied' | 'waiting' | 'pending' | 'not_run' | 'interrupted';
     }
-  | { kind: 'asked'; id: string; prompt: string }
+  | { kind: 'asked'; id: string; prompt: string; call?: string }
+  | { kind: 'turn_started'; turn: number }
+  | { kind: 'turn_ended'; turn: number; status: TurnStatus; error?: TurnError }
+  | { kind: 'attempt_failed'; turn?: number; error: TurnError; retryMs?: number }
+  | { kind: 'turn_step_finished'; turn: number; key: string; late?: true }
+  | { kind: 'turn_step_failed'; turn: number; key: string; error: TurnError; retryMs?: number; mayHaveRun?: true }
+  | { kind: 'wait_opened'; turn: number; key: string; waitsFor: 'sleep' | 'input' | 'child' | 'handoff' | 'retry' }
+  | { kind: 'wait_ended'; turn: number; key: string }
   | { kind: 'answered'; question: string; answer: unknown }
   | { kind: 'cancelled'; reason?: string }
   | { kind: 'state_changed'; from?: string; to: string }
@@ -29,11 +40,18 @@ type Details =
       fromHost?: string;
     };
 
-/** A tool call, an approval, a change of state or a change of owner. `by` is set when it was not the owner's doing. */
+/** A tool call, an approval, what a turn did, a change of state or a change of owner. `by` is set when it was not the owner's doing. */
 export type AuditEntry = { seq: number; ts: string; ownerVersion: number; by?: SessionRecord['from'] } & Details;
 
 const OWN_FIELDS = new Map([
-  ['baton.asked', ['id', 'prompt']],
+  ['baton.asked', ['id', 'prompt', 'call']],
+  ['baton.turn_started', ['turn']],
+  ['baton.turn_ended', ['turn', 'status', 'error']],
+  ['baton.attempt_failed', ['turn', 'error', 'retryMs']],
+  ['baton.turn_step_finished', ['turn', 'key', 'late']],
+  ['baton.turn_step_failed', ['turn', 'key', 'error', 'retryMs', 'mayHaveRun']],
+  ['baton.wait_opened', ['turn', 'key']],
+  ['baton.wait_ended', ['turn', 'key']],
   ['baton.answered', ['question', 'answer']],
   ['baton.cancelled', ['reason']],
   ['baton.state_changed', ['from', 'to']],
@@ -45,10 +63,17 @@ function entryOf({ seq, ts, ownerVersion, from }: SessionRecord, details: Fields
   return defined({ seq, ts, ownerVersion, by: from, ...details }) as AuditEntry;
 }
 
-function reportsIn(event: SessionEvent): [Report, Fields & { id: string }][] {
-  if (isEvent(event, 'tool_use') || isEvent(event, 'tool_call_start')) return [[event.type, event]];
-  if (!isEvent(event, 'llm_response') || typeof event.content === 'string') return [];
-  return event.content.flatMap((block) => (isCallBlock(block) ? [['block', block] as [Report, typeof block]] : []));
+function ownEntryOf(record: SessionRecord): AuditEntry | undefined {
+  const { event } = record;
+  const { type, turn, key } = event;
+  // What ends a turn's other waits is told in the same way.
+  if (key !== undefined && (type === 'baton.question_expired' || type === 'baton.child_finished'))
+    return entryOf(record, { kind: 'wait_ended', turn, key });
+  // A tool has an entry of its own, and a model call or an append has no effect.
+  if (type === 'baton.turn_step_finished' && event.kind !== 'step' && !event.late) return undefined;
+  const fields = OWN_FIELDS.get(type)?.map((field) => [field, event[field]]);
+  const waitsFor = type === 'baton.wait_opened' ? event.kind : undefined;
+  return fields && entryOf(record, { kind: type.slice('baton.'.length), ...Object.fromEntries(fields), waitsFor });
 }
 
 /**
@@ -58,37 +83,42 @@ function reportsIn(event: SessionEvent): [Report, Fields & { id: string }][] {
 export async function* auditTrail(records: AsyncIterable<SessionRecord>): AsyncGenerator<AuditEntry> {
   const open = new OpenCalls();
   const entries = new Map<Call, AuditEntry>();
-  const unanswered = new Set<AuditEntry>();
+  const states = new CallStates();
+  const unanswered = new Map<AuditEntry, CallProgress | undefined>();
   const setAside = new Set<AuditEntry>();
   const waiting: AuditEntry[] = [];
+  const withState = (entry: AuditEntry): AuditEntry =>
+    Object.assign(entry, defined({ state: unanswered.get(entry)?.state }));
   let turn = 0;
 
   for await (const record of records) {
     const { seq, event } = record;
-    for (const [as, fields] of reportsIn(event)) {
+    const progress = states.add(event);
+    for (const [index, [as, fields]] of reportsIn(event).entries()) {
       const { call } = open.report(as, fields, seq, turn);
       const known = entries.get(call);
       const entry = known ?? entryOf(record, { kind: 'tool_call', id: call.id, name: call.name });
       Object.assign(entry, { input: call.input ?? null });
+      unanswered.set(entry, progress[index]);
       if (known) continue;
       entries.set(call, entry);
-      unanswered.add(entry);
       waiting.push(entry);
     }
     if (event.type === 'tool_result' || event.type === 'user_input' || event.type.startsWith('in_flight_')) turn++;
+    if (states.left.length > 0) turn++;
 
     const call = isEvent(event, 'tool_result') ? open.answer(event.id) : undefined;
     const answered = call && entries.get(call);
     if (answered) {
       Object.assign(answered, { resultSeq: seq, output: event.content ?? null, isError: event.isError === true });
+      if (event.denied === true) Object.assign(answered, { state: 'denied' });
       entries.delete(call);
       unanswered.delete(answered);
       if (setAside.delete(answered)) waiting.push(answered);
     }
 
-    const fields = OWN_FIELDS.get(event.type)?.map((field) => [field, event[field]]);
-    if (fields)
-      waiting.push(entryOf(record, { kind: event.type.slice('baton.'.length), ...Object.fromEntries(fields) }));
+    const own = ownEntryOf(record);
+    if (own) waiting.push(own);
 
     while (waiting[0] && (!unanswered.has(waiting[0]) || waiting.length > MAX_WAITING)) {
       const entry = waiting.shift() as AuditEntry;
@@ -96,6 +126,5 @@ export async function* auditTrail(records: AsyncIterable<SessionRecord>): AsyncG
       else yield entry;
     }
   }
-  yield* waiting;
-  yield* setAside;
+  yield* [...waiting, ...setAside].map(withState);
 }

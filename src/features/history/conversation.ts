@@ -6,14 +6,15 @@ import { Conversation } from '../../transcript/messages.js';
 
 /**
  * Folds the live context: the log from the last compaction that carries messages. `withWork` also feeds in the
- * run and the steps that were open from before it. Only a rewind past that compaction takes the whole history.
+ * run, the turn and the steps that were open from before it. Only a rewind past that compaction takes the whole history.
  */
 export async function readConversation(
   log: Log,
   { withWork = false, through = Infinity, pending = true } = {},
 ): Promise<Conversation> {
-  const fields = await readFields(log, ['contextSeq', 'runSeq', 'runEndSeq', 'openSteps']);
-  const after = fields.contextSeq > through ? 0 : Math.max(0, fields.contextSeq - 1);
+  const fields = await readFields(log, ['contextSeq', 'runSeq', 'runEndSeq', 'openSteps', 'turnId']);
+  const start = withWork && fields.turnId > 0 ? Math.min(fields.contextSeq, fields.turnId) : fields.contextSeq;
+  const after = start > through ? 0 : Math.max(0, start - 1);
   if (after > 0) {
     const recent = new Conversation({ partial: true, pending });
     const steps = withWork ? fields.openSteps.map((key) => `step:${unescapeName(key)}` as const) : [];

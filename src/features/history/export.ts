@@ -24,7 +24,11 @@ export async function* exportLog(log: Log, format: ExportFormat, options: Export
   validate(z.enum(EXPORT_FORMATS), format, 'format');
   const { redact } = validate(schema, options, 'options');
   const info = await readInfo(log);
-  const records = (): AsyncIterable<SessionRecord> => readRecords(log, { limit: info.lastSeq });
+  // Deltas repeat a step's result, or belong to an attempt that was abandoned.
+  async function* records(): AsyncGenerator<SessionRecord> {
+    for await (const record of readRecords(log, { limit: info.lastSeq }))
+      if (record.event.type !== 'baton.delta') yield record;
+  }
   if (!redact) return yield* exportSession(format, info, records());
 
   const redactor = createRedactor(redact === true ? {} : redact);

@@ -2,10 +2,10 @@ import { z } from 'zod';
 import type { SessionFolder } from '../../archive/folder.js';
 import { createWithHistory, creationShape, newId } from '../../core/log/create.js';
 import { readPages } from '../../core/log/cursor.js';
-import { readInfo } from '../../core/log/info.js';
+import { readFields, readInfo } from '../../core/log/info.js';
 import type { Log, Writer } from '../../core/log/log.js';
 import { sibling } from '../../core/log/log.js';
-import { parsePage } from '../../core/log/pages.js';
+import { parsePage, withoutDeltas } from '../../core/log/pages.js';
 import { foldRecords, readRecord, requireSameRecord } from '../../core/log/read.js';
 import { keySchema, type WriteOptions } from '../../core/options.js';
 import { branchPages } from '../../core/upkeep/branches.js';
@@ -14,7 +14,9 @@ import { isOwnType, type SessionEvent } from '../../model/events.js';
 import type { Page } from '../../model/lines.js';
 import { nameSchema } from '../../model/names.js';
 import { isOwnEvent } from '../../model/own-events.js';
+import { CallStates } from '../../transcript/call-states.js';
 import { type Acknowledgement, acknowledgementIn, inputPlaces } from '../../transcript/messages/order.js';
+import { cutsHistory, TurnInput } from '../../transcript/messages/turn-input.js';
 import { invalid, validate } from '../../util/validate.js';
 import { attachmentIn, folderOf } from '../attachments/attachments.js';
 import { copyBlob } from '../attachments/blobs.js';
@@ -22,7 +24,7 @@ import { readTimeline } from './rewind.js';
 
 /** Where to fork, and what the new session is to be. */
 export interface ForkOptions extends WriteOptions {
-  /** The last seq to take, or a checkpoint. The default is the end. A rewind is taken whole. */
+  /** The last seq to take, or a checkpoint. The default is the end. A rewind is taken whole, and an open turn not at all. */
   at?: number | { checkpoint: number };
   /** The default is a UUIDv7. */
   id?: string;
@@ -46,43 +48,54 @@ const VALUES_AND_STEPS = /^baton\.(value|step)/;
 /** What an agent has said and done goes along. Who held the session, and its children and questions, do not. */
 function isInherited(event: SessionEvent): boolean {
   if (event.type === 'baton.value') return !String(event.name).startsWith('baton.workspace');
-  return !isOwnType(event.type) || VALUES_AND_STEPS.test(event.type);
+  return !isOwnType(event.type) || event.type === 'baton.calls_left' || VALUES_AND_STEPS.test(event.type);
 }
 
-/** What takes earlier messages away. Input must stay on its own side of it. */
-const cutsHistory = (event: SessionEvent): boolean =>
-  event.type === 'rewound' ||
-  event.type === 'retracted' ||
-  (event.type === 'compaction' && event.messages !== undefined);
+const INPUT_TYPES = ['user_input', 'baton.acked', 'baton.turn_started', 'baton.turn_ended', 'baton.input_received'];
 
-/** A copy has no inbox, so input that waited for its turn moves to where the source's messages have it. */
-async function* inTurnOrder(source: Log, pages: () => AsyncIterable<Page>): AsyncGenerator<SessionEvent> {
+/** The part of a log to copy. `openTurn` is the turn before which it ends, if any. */
+interface Original {
+  pages(): AsyncIterable<Page>;
+  openTurn?: number;
+}
+
+/**
+ * A copy has no inbox and no turns. So input that waited moves to where the source's messages have it, that which is
+ * still queued for a turn stays behind, and what a turn's end says of its calls becomes an event.
+ */
+async function* inTurnOrder(source: Log, { pages, openTurn }: Original): AsyncGenerator<SessionEvent> {
   const acknowledgements: Acknowledgement[] = [];
+  const atEnd = new TurnInput(openTurn !== undefined);
   for await (const page of pages()) {
-    acknowledgements.push(
-      ...parsePage(source, page, ['baton.acked']).flatMap((record) => acknowledgementIn(record) ?? []),
-    );
-  }
-  const placeOf = inputPlaces(acknowledgements);
-  const waiting: { event: SessionEvent; place: number }[] = [];
-  for await (const page of pages()) {
-    for (const { seq, event, from } of parsePage(source, page)) {
-      for (; waiting[0] && (waiting[0].place < seq || cutsHistory(event)); waiting.shift()) yield waiting[0].event;
-      if (from && event.type === 'user_input') waiting.push({ event, place: placeOf(seq) });
-      else yield event;
+    for (const record of parsePage(source, page, INPUT_TYPES)) {
+      atEnd.add(record);
+      const acknowledgement = acknowledgementIn(record);
+      if (acknowledgement) acknowledgements.push(acknowledgement);
     }
   }
-  for (const { event } of waiting) yield event;
+  const placeOf = inputPlaces(acknowledgements);
+  const [input, calls] = [new TurnInput(), new CallStates()];
+  const waiting: { event: SessionEvent; place: number }[] = [];
+  for await (const page of pages()) {
+    for (const record of parsePage(source, withoutDeltas(page))) {
+      const { seq, event, from } = record;
+      for (; waiting[0] && (waiting[0].place < seq || cutsHistory(event)); waiting.shift()) yield waiting[0].event;
+      calls.add(event);
+      if (event.type === 'baton.turn_ended' && calls.left.length > 0)
+        yield { type: 'baton.calls_left', notRun: calls.left.filter(({ started }) => !started).map(({ id }) => id) };
+      for (const taken of input.add(record)) yield taken.event;
+      if (!from || event.type !== 'user_input') yield event;
+      else if (!atEnd.places(seq)) waiting.push({ event, place: placeOf(seq) });
+    }
+  }
+  const stopped = input.takeStopped().filter(({ seq }) => seq < (openTurn ?? Infinity));
+  for (const { event } of [...waiting, ...stopped]) yield event;
 }
 
 /** The events of a copy, whose attachments are copied as they pass. A run that was under way at its end is closed. */
-async function* inherit(
-  source: Log,
-  pages: () => AsyncIterable<Page>,
-  into: SessionFolder,
-): AsyncGenerator<SessionEvent> {
+async function* inherit(source: Log, original: Original, into: SessionFolder): AsyncGenerator<SessionEvent> {
   let running = false;
-  for await (const event of inTurnOrder(source, pages)) {
+  for await (const event of inTurnOrder(source, original)) {
     if (event.type === 'in_flight_start' || event.type === 'in_flight_end') running = event.type === 'in_flight_start';
     const attachment = attachmentIn(event);
     if (attachment) await copyBlob(await folderOf(source), into, attachment);
@@ -110,7 +123,9 @@ export async function fork<Uses extends Writer>(source: Log<Uses>, options: Fork
   const { at, id, idempotencyKey, ...given } = validate(forkSchema, options, 'options');
   if (typeof at === 'number') await requireSameRecord(source, at);
   const info = await readInfo(source);
-  const seq = await lastSeqOfFork(source, at, info.lastSeq);
+  const { lastSeq, turnId, turnFrom } = await readFields(source, ['lastSeq', 'turnId', 'turnFrom']);
+  const seq = Math.min(await lastSeqOfFork(source, at, lastSeq), turnFrom > 0 ? turnFrom - 1 : lastSeq);
+  const original = { pages: () => readPages(source, 0, seq), openTurn: seq === turnFrom - 1 ? turnId : undefined };
   const copy = sibling(source, id ?? newId(idempotencyKey && `${source.ref.sid} ${idempotencyKey}`));
   const creation = {
     project: given.project ?? info.project,
@@ -121,8 +136,7 @@ export async function fork<Uses extends Writer>(source: Log<Uses>, options: Fork
   await createWithHistory(
     copy,
     creation,
-    (incarnation) =>
-      inherit(source, () => readPages(source, 0, seq), source.runtime.archive.folder(copy.ref, incarnation)),
+    (incarnation) => inherit(source, original, source.runtime.archive.folder(copy.ref, incarnation)),
     idempotencyKey,
   );
   return copy;
@@ -141,7 +155,11 @@ export async function recoverBranch<Uses extends Writer>(
     if (!first || !isOwnEvent(first.event, 'baton.created')) continue;
     const { project, actor, metadata } = first.event;
     await createWithHistory(copy, { project, actor, metadata }, (incarnation) =>
-      inherit(source, () => branchPages(source, branch), source.runtime.archive.folder(copy.ref, incarnation)),
+      inherit(
+        source,
+        { pages: () => branchPages(source, branch) },
+        source.runtime.archive.folder(copy.ref, incarnation),
+      ),
     );
     break;
   }

@@ -20,6 +20,8 @@ export interface Call {
   digest?: string;
   /** The events that it has stored for the conversation. */
   records: SessionRecord[];
+  /** A tool whose failure ended the turn that this one retries. Its call is logged again when it runs again. */
+  retried?: boolean;
   /** A step that has begun, and may have had its effect. */
   started: boolean;
   /** Another process has admitted it under this lease, so it was not cut off. */
@@ -91,6 +93,7 @@ export class Journal {
     // Like a wait's, a late result counts from the next lease on: the run under way has not seen it.
     if (event.type === 'baton.turn_step_finished' && event.late) this.#ended.push([call, event]);
     if (call.ending || 'late' in event) return;
+    if (event.type === 'baton.turn_step_started' && event.events) Object.assign(call, { records: [], retried: false });
     if ('events' in event && event.events) call.records.push(...recent.slice(-event.events));
 
     switch (event.type) {
@@ -155,6 +158,7 @@ export class Journal {
       const unreceived = ending?.type === 'baton.wait_ended' && ending.input !== undefined && !call.received;
       if (fatal || unreceived) call.ending = undefined;
       if (fatal) call.records = call.records.filter(({ event }) => event.type !== 'tool_result');
+      call.retried ||= fatal;
       Object.assign(call, { open: false, failures: 0, retryMs: undefined });
     }
   }

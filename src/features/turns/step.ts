@@ -95,7 +95,8 @@ class StepAttempt {
   async #admit(): Promise<void> {
     const { writer } = this.#run;
     const { repeatable, before = [], kind } = this.#step;
-    const events = this.#call?.records.length ? [] : before;
+    const again = this.#call?.retried ? before.map((event) => ({ ...event, retried: true })) : [];
+    const events = this.#call?.records.length ? again : before;
     const start = [...events, { type: 'baton.turn_step_started', ...this.#names(events) }];
     // What stores events only is admitted by the write of those.
     if (kind === 'append') return;

@@ -1,6 +1,7 @@
 import type { Actor } from '../../model/actor.js';
 import type { OwnEvent } from '../../model/own-events.js';
 import { stringOf } from '../../util/objects.js';
+import { describeTurnEvent } from './turn-events.js';
 
 function nameOf(actor: Actor): string {
   if (typeof actor === 'string') return actor;
@@ -33,11 +34,11 @@ export function describeOwnEvent(event: OwnEvent): [label: string, text?: string
     case 'baton.annotated':
       return [`Note by ${nameOf(event.author)} on seq ${event.seq}`, event.text];
     case 'baton.asked':
-      return ['Question', event.prompt];
+      return [event.call === undefined ? 'Question' : 'Waiting for approval', event.prompt];
     case 'baton.answered':
       return ['Answer', stringOf(event.answer) ?? JSON.stringify(event.answer)];
     case 'baton.question_expired':
-      return ['Question expired'];
+      return [event.closed ? 'Question closed' : 'Question expired'];
     case 'baton.cancelled':
       return ['Cancelled', event.reason];
     case 'baton.state_changed':
@@ -51,6 +52,6 @@ export function describeOwnEvent(event: OwnEvent): [label: string, text?: string
     case 'baton.sub_session_status':
       return ['Status', `${event.previous} → ${event.status}`];
     default:
-      return undefined;
+      return describeTurnEvent(event);
   }
 }

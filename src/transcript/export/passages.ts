@@ -3,7 +3,8 @@ import { isEvent, isOwnType, type SessionEvent, type SessionRecord } from '../..
 import type { SessionInfo } from '../../model/info.js';
 import type { OwnEvent } from '../../model/own-events.js';
 import { type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
-import { isCallBlock, OpenCalls, type Report } from '../calls.js';
+import { CallStates } from '../call-states.js';
+import { type CallProgress, isCallBlock, OpenCalls, type Report } from '../calls.js';
 import { describeOwnEvent } from './own-events.js';
 
 /** One thing for a person to read. Every string in it is the users' text, and is each layout's to escape. */
@@ -96,7 +97,7 @@ function drafts({ seq, event }: SessionRecord, open: OpenCalls): Draft[] {
   }
   if (isEvent(event, 'tool_use') || isEvent(event, 'tool_call_start')) return call(event.type, event);
   if (isEvent(event, 'tool_result')) {
-    const label = `${event.isError ? 'Error' : 'Result'}: ${open.answer(event.id)?.name ?? event.id}`;
+    const label = `${event.denied === true ? 'Denied' : event.isError ? 'Error' : 'Result'}: ${open.answer(event.id)?.name ?? event.id}`;
     return [{ kind: event.isError ? 'error' : 'result', label, ...body(event.content) }];
   }
   if (!isEvent(event, 'llm_response')) return otherEvent(event);
@@ -109,6 +110,10 @@ function drafts({ seq, event }: SessionRecord, open: OpenCalls): Draft[] {
     const text = stringOf(block.thinking ?? block.summary ?? block.text);
     return text ? [{ kind: 'thinking', label: 'Thinking', text }] : [];
   });
+}
+
+function leftCall({ name, state }: CallProgress): Draft[] {
+  return state === 'not_run' ? note('Not run', name) : note('Interrupted', `${name} may have run`);
 }
 
 function factsOf({ id, project, status, summary }: SessionInfo): [string, string][] {
@@ -134,13 +139,15 @@ export async function* layOut(
   info: SessionInfo,
   records: AsyncIterable<SessionRecord>,
 ): AsyncIterable<string> {
-  const open = new OpenCalls();
+  const [open, states] = [new OpenCalls(), new CallStates()];
   const { title } = info.summary;
   // A title of the full length was most likely cut.
   yield layout.open(titleOf(`${title}.`) === title ? `${title}…` : title || info.id, factsOf(info));
   for await (const record of records) {
     const ts = stringOf(record.event.ts) ?? record.ts;
-    for (const draft of drafts(record, open)) yield layout.passage({ images: [], ...draft, seq: record.seq, ts });
+    states.add(record.event);
+    for (const draft of [...states.left.flatMap(leftCall), ...drafts(record, open)])
+      yield layout.passage({ images: [], ...draft, seq: record.seq, ts });
   }
   if (layout.close) yield layout.close;
 }

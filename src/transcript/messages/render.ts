@@ -6,8 +6,14 @@ import { toOpenAI } from './openai.js';
 import type { Turn, Turns } from './turns.js';
 import type { AnthropicMessage, MessageFormat, MessageOptions, Messages, OpenAIMessage, Repair } from './types.js';
 
-const INTERRUPTED =
-  'This call was interrupted before its result was recorded. It may have run: check its effects before repeating it.';
+/** What stands in for the result of a call that has none. */
+const NO_RESULT = {
+  waiting: 'This call is waiting for approval, and has not run.',
+  pending: 'This call has no result yet: its turn has not ended.',
+  not_run: 'This call was not run: its turn ended first.',
+  interrupted:
+    'This call was interrupted before its result was recorded. It may have run: check its effects before repeating it.',
+};
 
 const optionsSchema = z.object({
   format: z.enum(['anthropic', 'openai']).optional(),
@@ -25,7 +31,7 @@ function settleCalls(turn: Turn, unanswered: MessageOptions['unanswered'], repai
     const drop = unanswered === 'drop';
     repairs.push({ kind: drop ? 'call_dropped' : 'result_added', seq: call.seq, id: call.id });
     if (drop) turn.calls.delete(block);
-    else turn.results.push({ call, content: INTERRUPTED, isError: true });
+    else turn.results.push({ call, content: NO_RESULT[call.progress?.state ?? 'interrupted'], isError: true });
     return !drop;
   });
 }

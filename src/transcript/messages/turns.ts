@@ -1,6 +1,6 @@
 import { type Content, type ContentBlock, isEvent, type SessionEvent } from '../../model/events.js';
 import { type Fields, fieldsOf } from '../../util/objects.js';
-import { type Call, isCallBlock, OpenCalls, type Report } from '../calls.js';
+import { type Call, type CallProgress, isCallBlock, OpenCalls, type Report } from '../calls.js';
 import type { Repair } from './types.js';
 
 /** An event that bears on the messages. */
@@ -11,6 +11,8 @@ export interface Entry {
   epoch: number;
   /** Set on a compaction's system message, and on input that someone other than the owner sent. */
   origin?: 'system' | 'sent';
+  /** Of the calls that it reports. */
+  progress?: CallProgress[];
 }
 
 export interface Result {
@@ -41,6 +43,8 @@ export class Turns {
   readonly list: Turn[] = [];
   readonly open = new OpenCalls();
   readonly orphans: Repair[] = [];
+  /** By id, the latest call whose result is an error. */
+  private readonly failed = new Map<string, Call>();
   private epoch = 0;
 
   constructor(entries: Iterable<Entry>) {
@@ -83,8 +87,10 @@ export class Turns {
   }
 
   private call(entry: Entry, as: Report, fields: Fields & { id: string }): void {
+    if (as === 'tool_use' && fields.retried === true) this.reopen(fields.id);
     const index = this.list.length - (this.continued(entry) ? 1 : 0);
     const { call, isNew } = this.open.report(as, fields, entry.seq, index);
+    call.progress = entry.progress?.findLast(({ id }) => id === fields.id);
     if (!isNew && as !== 'block') return;
     if (!isNew) {
       // The call was announced ahead of its response, which says where in the message it stands.
@@ -95,8 +101,20 @@ export class Turns {
     this.append(entry, placeholder).calls.set(placeholder, call);
   }
 
+  /** The retry of a turn runs its failed call again. That is still one call, and has only the new result. */
+  private reopen(id: string): void {
+    const call = this.failed.get(id);
+    const turn = call && this.list[call.turn];
+    if (!call || !turn) return;
+    turn.results = turn.results.filter((result) => result.call !== call);
+    this.failed.delete(id);
+    call.reports.delete('tool_use');
+    this.open.add(call);
+  }
+
   private result(seq: number, id: string, content: unknown, isError: unknown): void {
     const call = this.open.answer(id);
+    if (call && isError === true) this.failed.set(id, call);
     if (call) this.list[call.turn]?.results.push({ call, content: resultContent(content), isError: isError === true });
     else this.orphans.push({ kind: 'result_dropped', seq, id });
   }

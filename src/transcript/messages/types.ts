@@ -7,7 +7,7 @@ export interface MessageOptions<Format extends MessageFormat = MessageFormat> {
   format?: Format;
   /** Only this many of the last messages, and more where a result would otherwise lose its call. */
   last?: number;
-  /** A call without a result gets an error result that says it may have run (the default), or is left out. */
+  /** A call without a result gets an error result that says why (the default), or is left out. */
   unanswered?: 'error' | 'drop';
   /** Rename calls whose id an earlier call has, for providers that refuse a repeated id. */
   uniqueIds?: boolean;
@@ -32,10 +32,10 @@ export interface Messages<Format extends MessageFormat = 'anthropic'> {
 export interface Recovery {
   /** The latest run, if it is still open or was ended as interrupted. */
   run: { seq: number; startedAt: string; context?: string; interrupted: boolean } | null;
-  /** The calls without a result. One that was `started` may have had its effect. */
-  calls: { id: string; name: string; input: unknown; seq: number; started: boolean }[];
-  /** The steps that began, and neither finished nor failed. */
-  steps: { key: string; seq: number }[];
+  /** The calls without a result. One that was `started` may have had its effect, and one that is `waiting` needs approval. */
+  calls: { id: string; name: string; input: unknown; seq: number; started: boolean; waiting?: true }[];
+  /** The steps that began, and neither finished nor failed. Those of the open turn have its id. */
+  steps: { key: string; seq: number; turn?: number }[];
 }
 
 /** Text in a message, in either format. */
