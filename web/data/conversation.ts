@@ -1,18 +1,28 @@
 import type { Checkpoint, KnownEvent, SessionRecord } from '../../src/index.js';
-import { type Call, isCallBlock, OpenCalls, type Report } from '../../src/transcript/calls.js';
+import { CallStates } from '../../src/transcript/call-states.js';
+import { type Call, type CallProgress, isCallBlock, OpenCalls, type Report } from '../../src/transcript/calls.js';
 import { type Fields, fieldsOf, stringOf } from '../../src/util/objects.js';
 import { actorName, type Note, noteOf } from './notes.js';
 
 type Body =
   | { kind: 'user' | 'assistant'; content: unknown }
   | { kind: 'aside'; label: string; content: unknown }
-  | { kind: 'call'; name: string; input: unknown; result?: Result; durationMs?: number; interrupted?: boolean }
+  | {
+      kind: 'call';
+      name: string;
+      input: unknown;
+      result?: Result;
+      durationMs?: number;
+      interrupted?: boolean;
+      state?: CallProgress['state'];
+    }
   | ({ kind: 'note' } & Note);
 
 interface Result {
   seq: number;
   content: unknown;
   isError: boolean;
+  denied: boolean;
 }
 
 /** One thing to read. A row that changes is replaced, so that an unchanged one need not be drawn again. */
@@ -24,6 +34,9 @@ export class Conversation {
   /** Without those that a rewind undid. */
   readonly checkpoints: Checkpoint[] = [];
   readonly #open = new OpenCalls();
+  readonly #states = new CallStates();
+  /** The rows of turns' calls that have no result. */
+  readonly #rowOfProgress = new Map<CallProgress, number>();
   readonly #rowOfCall = new Map<Call, number>();
   /** By a call's id, its latest row. */
   readonly #rowOfId = new Map<string, number>();
@@ -31,6 +44,18 @@ export class Conversation {
   readonly #rowOfResult = new Map<number, number>();
 
   add(record: SessionRecord): void {
+    const reported = this.#states.add(record.event);
+    this.#addRows(record);
+    for (const call of reported) if (call.state) this.#rowOfProgress.set(call, this.#rowOfId.get(call.id) ?? 0);
+    for (const call of this.#states.left) this.#rowOfProgress.set(call, this.#rowOfId.get(call.id) ?? 0);
+    for (const [call, index] of this.#rowOfProgress) {
+      const row = this.rows[index];
+      if (row?.kind === 'call' && row.state !== call.state) this.#change(index, { state: call.state });
+      if (!call.state) this.#rowOfProgress.delete(call);
+    }
+  }
+
+  #addRows(record: SessionRecord): void {
     const event = record.event as KnownEvent;
     const isAside = record.event.sidechain === true;
     const agent = isAside ? 'Sub-agent' : 'Agent';
@@ -91,7 +116,7 @@ export class Conversation {
   }
 
   #result(record: SessionRecord, { id, content, isError }: KnownEvent<'tool_result'>): void {
-    const result = { seq: record.seq, content, isError: isError === true };
+    const result = { seq: record.seq, content, isError: isError === true, denied: record.event.denied === true };
     const call = this.#open.answer(id);
     const index = call && this.#rowOfCall.get(call);
     if (!call || index === undefined) {

@@ -32,7 +32,7 @@ export class SessionLog {
       if (event.type === 'baton.value') this.values.set(event.name, event.value);
       else if (event.type === 'baton.value_staged') this.#staged.set(event.name, event.value);
       else if (event.type === 'baton.value_applied') this.values.set(event.name, this.#staged.get(event.name));
-      else if (/^baton\.(?!step|acked)/.test(event.type)) this.lastOwnSeq = record.seq;
+      else if (/^baton\.(?!step|turn_step|delta|acked)/.test(event.type)) this.lastOwnSeq = record.seq;
     }
     this.#changed();
   }

@@ -1,4 +1,5 @@
 import type { Actor, KnownEvent, OwnEvent, SessionEvent, SessionRecord } from '../../src/index.js';
+import { describeTurnEvent } from '../../src/transcript/export/turn-events.js';
 
 /** Something that happened to a session, told in a line. */
 export interface Note {
@@ -37,6 +38,11 @@ function otherNote({ type, ts: _ts, imported: _imported, ...fields }: SessionEve
   return plain(type, details.join(', '));
 }
 
+function turnNote(event: OwnEvent): Note | undefined {
+  const [label, text] = describeTurnEvent(event) ?? [];
+  return label === undefined ? undefined : { tone: 'error' in event ? 'bad' : 'quiet', label, text };
+}
+
 export function noteOf(record: SessionRecord): Note | undefined {
   const event = record.event as OwnEvent | KnownEvent;
   switch (event.type) {
@@ -67,7 +73,7 @@ export function noteOf(record: SessionRecord): Note | undefined {
     case 'baton.answered':
       return { tone: 'good', label: 'Answer', text: show(event.answer) };
     case 'baton.question_expired':
-      return { tone: 'bad', label: 'The question expired' };
+      return event.closed ? plain('The question was closed') : { tone: 'bad', label: 'The question expired' };
     case 'baton.cancelled':
       return { tone: 'bad', label: 'Cancelled', text: event.reason };
     case 'baton.annotated':
@@ -99,6 +105,6 @@ export function noteOf(record: SessionRecord): Note | undefined {
     case 'provider_error':
       return { tone: 'bad', label: 'Error', text: event.message ?? undefined };
     default:
-      return otherNote(record.event);
+      return turnNote(record.event as OwnEvent) ?? otherNote(record.event);
   }
 }

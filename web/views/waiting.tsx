@@ -7,7 +7,7 @@ import { hrefOf, sessionHref } from '../data/router.js';
 import { Ago, STATUS_LABELS, titleOf } from '../parts/labels.js';
 import { Await, Empty, useTitle } from '../parts/states.js';
 import { Actions } from './actions/actions.js';
-import { QuestionForm } from './actions/question.js';
+import { QuestionForms } from './actions/question.js';
 import { SessionTable } from './sessions/table.js';
 
 const LISTED = 10;
@@ -26,7 +26,7 @@ function Card({ info }: { info: SessionInfo }): JSX.Element {
         </div>
         <Actions info={info} />
       </header>
-      {info.question && <QuestionForm key={info.question.id} session={info.id} question={info.question} />}
+      <QuestionForms session={info.id} questions={info.questions} />
     </article>
   );
 }
@@ -71,7 +71,7 @@ export function WaitingView({ waiting }: { waiting: Loaded<SessionPage> }): JSX.
             {sessions.length === 0 && (
               <div class="card">
                 <Empty title="No open questions">
-                  When an agent calls <code>lease.ask()</code>, its question appears here.
+                  When an agent calls <code>turn.ask()</code>, its question appears here.
                 </Empty>
               </div>
             )}

@@ -13,9 +13,9 @@ interface Props {
   onClose(): void;
 }
 
-function HandOff({ info: { id, holder, ownerVersion, status, question, lineage }, onClose }: Props): JSX.Element {
+function HandOff({ info: { id, holder, ownerVersion, status, question, lineage, turn }, onClose }: Props): JSX.Element {
   // An open question refuses a handoff. Only here does cancelling close it and end nothing else.
-  const closable = status === 'awaiting_hitl' && !lineage ? question : undefined;
+  const closable = status === 'awaiting_hitl' && !lineage && !turn ? question : undefined;
   const { me, fleet } = useContext(Viewer);
   const [kind = 'host', setKind] = useState<string>();
   const hosts = (fleet?.hosts ?? []).filter(({ host, concurrency }) => host !== holder && concurrency > 0);

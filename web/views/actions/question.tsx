@@ -43,8 +43,7 @@ function FreeAnswer({ disabled }: { disabled: boolean }): JSX.Element {
   );
 }
 
-/** Key it by the question's id, so that a half-written answer never goes to another question. */
-export function QuestionForm({ session, question }: { session: string; question: Question }): JSX.Element {
+function QuestionForm({ session, question }: { session: string; question: Question }): JSX.Element {
   const { id, prompt, choices, data, deadline } = question;
   const readOnly = !mayWrite(useContext(Viewer).me);
   const { busy, error, submit } = useSubmit(({ answer = '', choice }) =>
@@ -75,5 +74,16 @@ export function QuestionForm({ session, question }: { session: string; question:
       </div>
       <Problem error={error} />
     </form>
+  );
+}
+
+/** Each is keyed by its question's id, so that a half-written answer never goes to another question. */
+export function QuestionForms({ session, questions }: { session: string; questions: Question[] }): JSX.Element {
+  return (
+    <>
+      {questions.map((question) => (
+        <QuestionForm key={question.id} session={session} question={question} />
+      ))}
+    </>
   );
 }

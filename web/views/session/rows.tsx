@@ -110,17 +110,27 @@ const NOTE_ICONS: Record<string, IconName> = {
   good: 'check',
   bad: 'cross',
 };
+const CALL_STATES = {
+  pending: 'no result',
+  waiting: 'waiting for approval',
+  not_run: 'not run',
+  interrupted: 'may have run',
+};
 const SHORT_NOTE = 400;
 
 export class ConversationRow extends StableRow<Row> {
-  #call({ name, input, result, durationMs, interrupted }: Row & { kind: 'call' }): JSX.Element {
-    const running = this.props.isHeld && !interrupted;
+  #call({ name, input, result, durationMs, interrupted, state }: Row & { kind: 'call' }): JSX.Element {
+    const running = this.props.isHeld && !interrupted && (state ?? 'pending') === 'pending';
     const pending = running ? (
       <span class="spinner" role="img" aria-label="Running" />
     ) : (
-      <span class="faint">no result</span>
+      <span class="faint">{CALL_STATES[state ?? 'pending']}</span>
     );
-    const outcome = result?.isError ? <span class="bad">failed</span> : <Icon name="check" />;
+    const outcome = result?.isError ? (
+      <span class="bad">{result.denied ? 'denied' : 'failed'}</span>
+    ) : (
+      <Icon name="check" />
+    );
     const summary = (
       <>
         <strong class="clip">{name}</strong>

@@ -13,7 +13,7 @@ import { Segmented, StatusLabel, titleOf } from '../../parts/labels.js';
 import { Await, Empty, useTitle } from '../../parts/states.js';
 import { TextFilter } from '../../parts/text-filter.js';
 import { Actions } from '../actions/actions.js';
-import { QuestionForm } from '../actions/question.js';
+import { QuestionForms } from '../actions/question.js';
 import { Hits } from '../sessions/hits.js';
 import { Rail } from './rail.js';
 import { Reader } from './reader.js';
@@ -32,7 +32,7 @@ function Find({ id, text, query }: { id: string; text: string; query: Query }): 
 
 /** Keyed by its creation, so that a session made again under the same id starts with an empty log. */
 function Session({ info, news, query }: { info: SessionInfo; news: Cell<number>; query: Query }): JSX.Element {
-  const { id, holder, question, lineage } = info;
+  const { id, holder, questions, lineage } = info;
   const log = useLog(id);
   useEffect(() => news.set(log.lastOwnSeq), [log.lastOwnSeq]);
   const raw = query.view === 'events';
@@ -75,10 +75,10 @@ function Session({ info, news, query }: { info: SessionInfo; news: Cell<number>;
           <TextFilter name="q" label="Find in session" search />
         </div>
         <Reader key={raw} log={log} raw={raw} isHeld={holder !== null} pointed={pointed} hrefOf={linkTo} />
-        {question && (
+        {questions.length > 0 && (
           <div class="docked">
             <h2>Waiting for an answer</h2>
-            <QuestionForm key={question.id} session={id} question={question} />
+            <QuestionForms session={id} questions={questions} />
           </div>
         )}
       </div>
