@@ -28,8 +28,11 @@ import { addRm } from './commands/rm.js';
 import { addSearch } from './commands/search.js';
 import { addSend } from './commands/send.js';
 import { addShow } from './commands/show.js';
+import { addStop } from './commands/stop.js';
+import { addTimers } from './commands/timers.js';
 import { addToken } from './commands/token.js';
 import { addTree } from './commands/tree.js';
+import { addTurns } from './commands/turns.js';
 import { addUp } from './commands/up.js';
 import { addUpgrade } from './commands/upgrade.js';
 import { addVerify } from './commands/verify.js';
@@ -38,13 +41,27 @@ import { addWorker } from './commands/worker.js';
 /** The commands under their headings in `--help`. Each loads what is heavy only when it runs. */
 const COMMANDS: Record<string, ((program: Command) => void)[]> = {
   'Run:': [addDemo, addUp, addWorker, addGateway, addToken],
-  'Read:': [addLs, addShow, addCat, addSearch, addMessages, addExport, addAudit, addCheckpoints, addTree, addPlan],
+  'Read:': [
+    addLs,
+    addShow,
+    addTurns,
+    addCat,
+    addSearch,
+    addMessages,
+    addExport,
+    addAudit,
+    addCheckpoints,
+    addTree,
+    addPlan,
+  ],
   'Change:': [
     addImport,
     addSend,
     addAnswer,
+    addStop,
     addCancel,
     addRetry,
+    addTimers,
     addHandoff,
     addAnnotate,
     addFork,

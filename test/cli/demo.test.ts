@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { compare } from '../../src/cli/demo/compare.js';
+import { turnDifferences } from '../../src/cli/demo/verdict.js';
 import { linesIn, segmentsOf } from '../core/shorthand.js';
 import { scratchFolder, slowTests, startStandalone } from '../support/servers.js';
 import { needTranscripts } from '../support/shared.js';
@@ -10,7 +11,7 @@ import { baton, failure, isAlive, start } from './support.js';
 
 const pidsIn = (text: string) => [...text.matchAll(/\(pid (\d+)\)/g)].map(([, pid]) => Number(pid));
 
-test('the demo plays its four scenes, leaves no process, and would see any damage to its files', async () => {
+test('the demo plays its five scenes, leaves no process, and would see any damage to its files', async () => {
   const { code, stderr, json } = await baton(['demo', '--archive', scratchFolder(), '--json']);
   expect(code, stderr).toBe(0);
   expect(stderr).toMatch(/hands fix-maths off.*wins the race.*kill -9.*takes over.*SIGSTOP.*refused, LEASE_LOST/s);
@@ -18,6 +19,13 @@ test('the demo plays its four scenes, leaves no process, and would see any damag
   const whole = { toolCalls: 20, toolResults: 20, differences: [] };
   expect(json).toMatchObject({ ok: true, sessions: [whole, whole] });
   expect(readFileSync(join(json.folder, 'workspace/fix-maths/square.mjs'), 'utf8')).toContain('n ** 2');
+
+  expect(stderr).toMatch(/5\. A turn.*kill -9.*no host holds.*approves.*pays/s);
+  expect(json.effects).toEqual(['looked up order 1042', 'paid 30 for order 1042']);
+  const [lookup, payment] = json.effects;
+  const seen = { status: 'completed', holderWhileWaiting: null } as const;
+  expect(turnDifferences(seen, [lookup, payment, payment])).toEqual([expect.stringContaining('2 times')]);
+  expect(turnDifferences({ status: 'failed', holderWhileWaiting: 'host-a' }, [lookup])).toHaveLength(3);
 
   const { session, files } = json.sessions[0];
   const lines: string[] = files.flatMap(linesIn);

@@ -1,37 +1,47 @@
-import type { Command } from 'commander';
-import type { NewEvent, SendOptions } from '../../index.js';
-import { decodeText } from '../../util/decode.js';
-import { hasCode, messageOf, tooLarge } from '../../util/errors.js';
-import { action } from '../context.js';
+import { type Command, Option } from 'commander';
+import type { SendOptions, Session } from '../../index.js';
+import { BatonError } from '../../util/errors.js';
+import { duration } from '../arguments.js';
+import { action, type Context } from '../context.js';
+import { describeEvent } from '../describe-turn.js';
 import { usage } from '../failure.js';
-import { examples, warn } from '../output.js';
+import { readInput } from '../input.js';
+import { examples, oneLine, warn } from '../output.js';
 
-const MAX_INPUT_BYTES = 16 * 1024 * 1024;
+/** The longest timer that Node has. Checked here, so that nothing is sent by a command that is then refused. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
-async function readStdin(): Promise<string> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
-    bytes += chunk.length;
-    if (bytes > MAX_INPUT_BYTES) throw tooLarge('The input so far in bytes', bytes, MAX_INPUT_BYTES, 'Send less.');
-    chunks.push(chunk);
-  }
-  const text = await decodeText(Buffer.concat(chunks), 'stdin').catch((error: unknown) => {
-    throw usage(messageOf(error));
-  });
-  return text.replace(/\r?\n$/, '');
+interface Options extends SendOptions {
+  event?: boolean;
+  create?: boolean;
+  wait?: boolean;
+  timeout?: number;
 }
 
-/** Checked here too, so that --create makes no session for input that is then refused. */
-async function parseEvents(text: string): Promise<NewEvent[]> {
-  const { checkInput } = await import('../../api/operations.js');
-  try {
-    return checkInput(JSON.parse(text));
-  } catch (error) {
-    if (hasCode(error, 'INVALID_INPUT')) throw usage(error.message);
-    if (!(error instanceof SyntaxError)) throw error;
-    throw usage('With --event the input must be JSON: an object with a "type", or an array of them.');
+/** Tells the person, who may be the one to answer, what the turn is waiting for. */
+async function announceWaits(session: Session, turn: number, signal: AbortSignal): Promise<void> {
+  const announced = new Set<string>();
+  for await (const { type } of session.turns.stream(turn, { signal })) {
+    if (type !== 'waiting') continue;
+    for (const { id, prompt } of (await session.info()).questions) {
+      if (!announced.has(id)) warn(`Waiting for an answer to "${oneLine(prompt, 100)}" (id ${oneLine(id)}).`);
+      announced.add(id);
+    }
   }
+}
+
+async function waitForOutcome(context: Context, session: Session, turn: number, timeoutMs?: number): Promise<void> {
+  const ended = new AbortController();
+  // Whatever fails this also fails the wait, which reports it.
+  const announcing = context.json ? undefined : announceWaits(session, turn, ended.signal).catch(() => undefined);
+  const outcome = await session.turns.wait(turn, { signal: context.signal, timeoutMs }).finally(() => ended.abort());
+  await announcing;
+  const { status, reply, error } = outcome;
+  if (context.json || reply.length > 0) await context.result(outcome, () => reply.map(describeEvent).join('\n'));
+  if (status === 'completed') return;
+  const message = `Turn ${outcome.turn} ${status === 'failed' ? 'failed' : 'was stopped'}: ${error?.message}`;
+  if (status === 'failed') throw new Error(message);
+  throw new BatonError('CANCELLED', message, { session: session.id, turn: outcome.turn, reason: 'stopped' });
 }
 
 export function addSend(program: Command): void {
@@ -43,35 +53,39 @@ export function addSend(program: Command): void {
     .option('--event', 'the input is a JSON event, or an array of them, and not the text of a user_input')
     .option('--pool <name>', "the pool to wake (default: the session's)")
     .option('--create', 'create the session if there is none')
+    .addOption(
+      new Option('--when-busy <what>', 'while a turn is under way (default: queue)').choices([
+        'queue',
+        'reject',
+        'interrupt',
+      ]),
+    )
+    .option('--wait', "wait for the input's turn and print its reply; exit 1 unless it completed")
+    .option('--timeout <duration>', 'give up waiting after this long; the turn goes on', duration)
     .option('--actor <id>', 'who sends it')
     .option('--idempotency-key <key>', 'makes it safe to send again')
     .addHelpText(
       'after',
       examples(
         'baton send fix-login "and the tests?" --pool chat',
+        'baton send fix-login "is it done?" --wait --timeout 2m',
         'git diff | baton send review --create --pool chat',
         `baton send fix-login --event '{"type":"ci_finished","ok":true}'`,
       ),
     )
     .action(
-      action(
-        async (
-          context,
-          id: string,
-          words: string[],
-          { event, create, ...options }: SendOptions & { event?: boolean; create?: boolean },
-        ) => {
-          const given = words.join(' ');
-          const text = given === '-' || (words.length === 0 && !process.stdin.isTTY) ? await readStdin() : given;
-          if (text.trim() === '') throw usage('There is nothing to send. Give the text, or pipe it in.');
-          const input = event ? await parseEvents(text) : { type: 'user_input', content: text };
-          const baton = await context.connect();
-          const sent = await (create ? await baton.open({ id }) : baton.session(id)).send(input, options);
-          const { firstSeq, lastSeq, failure } = sent;
-          if (failure !== undefined)
-            warn(`${id} has failed, so this input waits for \`baton retry\`. The reason: ${failure}`);
-          await context.result(sent, `Sent to ${id} as seq ${firstSeq}${lastSeq > firstSeq ? ` to ${lastSeq}` : ''}.`);
-        },
-      ),
+      action(async (context, id: string, words: string[], { event, create, wait, timeout, ...options }: Options) => {
+        if (timeout !== undefined && !wait) throw usage('--timeout limits --wait, so give that too.');
+        if (timeout !== undefined && timeout > MAX_TIMEOUT_MS) throw usage('--timeout: at most 24d.');
+        const input = await readInput(words, event);
+        const baton = await context.connect();
+        const session = create ? await baton.open({ id }) : baton.session(id);
+        const sent = await session.send(input, options);
+        const { firstSeq, lastSeq, failure } = sent;
+        if (failure !== undefined)
+          warn(`${id} has failed, so this input waits for \`baton retry\`. The reason: ${failure}`);
+        if (wait) return waitForOutcome(context, session, lastSeq, timeout);
+        await context.result(sent, `Sent to ${id} as seq ${firstSeq}${lastSeq > firstSeq ? ` to ${lastSeq}` : ''}.`);
+      }),
     );
 }

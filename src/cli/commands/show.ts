@@ -1,11 +1,12 @@
 import type { Command } from 'commander';
-import type { SessionInfo } from '../../index.js';
+import type { SessionInfo, TurnSummary } from '../../index.js';
 import { action } from '../context.js';
 import { describeActor } from '../describe.js';
+import { describeTurn } from '../describe-turn.js';
 import { type Cell, count, examples, table, toJson } from '../output.js';
 
 function describe(info: SessionInfo): string {
-  const { summary, question, lineage } = info;
+  const { summary, questions, lineage } = info;
   const tools = Object.entries(summary.toolBreakdown).sort(([, a], [, b]) => b - a);
   const marks = [info.status, info.cold && 'cold', info.held && 'on hold', info.pendingInput && 'input waiting'];
   const rows: Cell[][] = [
@@ -15,9 +16,11 @@ function describe(info: SessionInfo): string {
     ['Status', marks.filter(Boolean).join(', ')],
     ['Failure', info.failure],
     ['State', info.state],
-    ['Question', question && `${question.prompt} (id ${question.id})`],
-    ['Choices', question?.choices?.join(', ')],
-    ['Deadline', question?.deadline],
+    ...questions.flatMap(({ id, prompt, choices, deadline }): Cell[][] => [
+      ['Question', `${prompt} (id ${id})`],
+      ['Choices', choices?.join(', ')],
+      ['Deadline', deadline],
+    ]),
     ['Holder', info.holder ?? 'nobody'],
     ['Owner version', String(info.ownerVersion)],
     ['Pool', info.pool],
@@ -43,13 +46,17 @@ function describe(info: SessionInfo): string {
 export function addShow(program: Command): void {
   program
     .command('show')
-    .description("show a session's owner, status and summary")
+    .description("show a session's owner, status, questions and summary, and its open turn")
     .argument('<id>', 'the session')
     .addHelpText('after', examples('baton show fix-login', 'baton show fix-login --json | jq .summary'))
     .action(
       action(async (context, id: string) => {
-        const info = await (await context.session(id)).info();
-        await context.result(info, () => describe(info));
+        const session = await context.session(id);
+        const info = await session.info();
+        const open: TurnSummary[] = [];
+        if (info.turn && !context.json)
+          for await (const turn of session.turns.list({ after: info.turn.id - 1, limit: 1 })) open.push(turn);
+        await context.result(info, () => [describe(info), ...open.map(describeTurn)].join('\n\n'));
       }),
     );
 }

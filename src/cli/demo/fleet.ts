@@ -5,7 +5,7 @@ import { BatonError } from '../../util/errors.js';
 import { type Settings, VARIABLES } from '../settings.js';
 import type { News, Order, Reply, Setup, Write } from './protocol.js';
 
-/** Four, so that two are left to choose from when one is dead and one is paused. */
+/** Four, so that two are left to choose from when one is dead and one is paused, and two after the second kill. */
 const HOSTS = ['host-a', 'host-b', 'host-c', 'host-d'];
 const WORKER = 'worker';
 /** How long the demo waits without any news before it gives up. */

@@ -4,7 +4,8 @@ import { type Baton, connect, type Lease, type Offer } from '../../index.js';
 import { Bell } from '../../util/bell.js';
 import { BatonError, hasCode, messageOf } from '../../util/errors.js';
 import { agentSteps } from './agent.js';
-import { digestOf, type Job, type News, type Order, POOL, type Setup, STAGES, type Step } from './protocol.js';
+import { digestOf, type Job, type News, type Order, POOL, REFUND, type Setup, STAGES, type Step } from './protocol.js';
+import { refund } from './refund.js';
 import { replaySteps } from './replay.js';
 
 /** Stands for a model's thinking, and lets a person follow. */
@@ -30,6 +31,9 @@ class Host {
     this.#setup = setup;
     const { jobs, ttlMs } = setup;
     baton.serve({ pool: POOL, concurrency: jobs.length, ttlMs }, (lease, offer) => this.#take(lease, offer));
+    baton.agent({ pool: REFUND.pool, ttlMs }, (turn) =>
+      refund(turn, setup.ledger, (news) => tell({ type: 'turn', session: turn.session.id, ...news })),
+    );
   }
 
   async obey(order: Exclude<Order, { type: 'join' }>): Promise<unknown> {

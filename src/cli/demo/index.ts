@@ -15,6 +15,7 @@ import { planAgents } from './agent.js';
 import { Fleet } from './fleet.js';
 import { Narrator } from './narrator.js';
 import type { Job, Setup } from './protocol.js';
+import { playRefund } from './refund-scene.js';
 import { planReplays } from './replay.js';
 import { Story } from './story.js';
 import { announce, type Evidence, judge, type Verdict } from './verdict.js';
@@ -80,7 +81,7 @@ async function run(context: Context, { files, parent, ttlMs }: DemoOptions): Pro
       warn(`The keys ${options.namespace}:* are still in your Redis: ${messageOf(error)}`),
     );
   });
-  const setup: Setup = { options, ttlMs, workspace, jobs };
+  const setup: Setup = { options, ttlMs, workspace, ledger: join(folder, 'ledger.txt'), jobs };
   const fleet = new Fleet(setup, folder, signal, (news) => narrator.hear(news));
   context.defer(() => fleet.stop());
   const processes = Object.entries(fleet.pids).map(([name, pid]) => `${name} (pid ${pid})`);
@@ -97,13 +98,14 @@ async function run(context: Context, { files, parent, ttlMs }: DemoOptions): Pro
     jobs.map(async (job) => ({ ...job, lastSeq: await settle(baton, job.session, signal) })),
   );
   narrator.say('worker', `has archived ${count(jobs.length, 'session')}`, 'good');
+  const turn = await playRefund(baton, fleet, narrator, signal);
   await fleet.stop();
   const { failures } = await workOnce(baton, { only: ['compaction'] });
 
   const { writes } = fleet;
   await writeFile(join(folder, 'writes.jsonl'), writes.map((write) => `${JSON.stringify(write)}\n`).join(''));
   const violations = [...story.violations, ...failures.map(({ message }) => message)];
-  const verdict = await judge({ folder, jobs: settled, writes, violations });
+  const verdict = await judge({ folder, jobs: settled, writes, violations, turn, ledger: setup.ledger });
   announce(verdict, narrator);
   return verdict;
 }

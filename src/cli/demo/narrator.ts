@@ -40,6 +40,7 @@ export class Narrator {
       const text = `${how} (version ${news.ownerVersion}), and goes on from ${file ? 'event' : 'step'} ${count(news.position + 1)}`;
       this.say(host, text, session === lead ? 'good' : 'faint');
     }
+    if (news.type === 'turn') this.say(host, `  ${news.note}`, 'faint');
     if (session !== lead) return;
     if (news.type === 'told' && news.note) this.say(host, `  ${news.note}`, 'faint');
     if (news.type === 'reached' && file && this.#toldStage < news.stage) {

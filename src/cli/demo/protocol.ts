@@ -3,6 +3,8 @@ import { createHash } from 'node:crypto';
 import type { ConnectOptions, SessionEvent } from '../../index.js';
 
 export const POOL = 'agents';
+/** The session of the durable turn, and the pool that serves it. */
+export const REFUND = { id: 'refund', pool: 'support' };
 /** The work is let out in this many stages, so that some is left for each scene. */
 export const STAGES = 5;
 
@@ -26,6 +28,8 @@ export interface Setup {
   options: Pick<ConnectOptions, 'archive' | 'namespace' | 'durability'> & { redis: string };
   ttlMs: number;
   workspace: string;
+  /** The file in which the refund's tools note each effect. */
+  ledger: string;
   jobs: Job[];
 }
 
@@ -56,6 +60,7 @@ export type News =
   | { type: 'took'; session: string; reason: string; fromHost?: string; ownerVersion: number; position: number }
   | { type: 'asked'; write: number; session: string; digests: string[] }
   | { type: 'told'; write: number; session: string; outcome: Write['outcome']; firstSeq?: number; note?: string }
+  | { type: 'turn'; session: string; note: string; pausing?: true }
   | { type: 'reached'; session: string; stage: number };
 
 export function digestOf(event: unknown): string {
