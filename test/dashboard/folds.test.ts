@@ -101,3 +101,22 @@ test('every tool result of the public transcripts is shown', async (context) => 
     expect(rows.filter((row) => row.kind === 'call' && row.result).length, name).toBe(results.length);
   }
 });
+
+test("a turn's call reads as waiting and then as not run, and its bookkeeping makes no row", () => {
+  const waits = [
+    { type: 'baton.turn_started', turn: 1 },
+    { type: 'baton.delta', turn: 1, key: 'plan', deltas: ['a'] },
+    { type: 'llm_response', content: [{ type: 'tool_use', id: 'a', name: 'pay', input: {} }] },
+    { type: 'baton.turn_step_finished', turn: 1, key: 'plan', kind: 'model', events: 1 },
+    { type: 'baton.asked', id: 'q', prompt: 'Pay?', turn: 1, key: 'pay', call: 'a' },
+  ];
+  const [started, asked] = [{ label: 'Turn 1 started' }, { label: 'Question' }];
+  expect(fold(new Conversation(), waits).rows).toMatchObject([started, { state: 'waiting' }, asked]);
+  const stop = { type: 'baton.turn_ended', turn: 1, status: 'stopped', error: { message: 'Enough.' }, ack: 1 };
+  expect(fold(new Conversation(), [...waits, stop]).rows).toMatchObject([
+    started,
+    { state: 'not_run' },
+    asked,
+    { tone: 'bad', label: 'Turn 1 stopped', text: 'Enough.' },
+  ]);
+});
