@@ -86,9 +86,7 @@ export function announce({ ok, folder, sessions, refusedWrites, differences }: V
   narrator.line(`  ${ok ? 'OK' : 'FAILED'}: ${count(total('archived'), 'event')}, ${tally}.`, ok ? 'good' : 'bad');
 
   narrator.heading(`The files are in ${folder}`);
-  narrator.line(
-    `  archive/      the sessions, in ${count(sessions.flatMap(({ files }) => files).length, 'JSONL file')}`,
-  );
+  narrator.line('  archive/      the sessions, as JSONL files');
   narrator.line('  writes.jsonl  what each host asked to store, and what it was told');
   narrator.line("  ledger.txt    what the refund's tools did");
   if (!sessions[0]?.source) narrator.line('  workspace/    the code that the agents worked on');
