@@ -36,12 +36,7 @@ async function within(timeoutMs: number, work: () => unknown): Promise<unknown> 
   return Promise.race([late, (async () => work())()]).finally(() => clearTimeout(timer));
 }
 
-async function runOnce(
-  server: TestServer,
-  scenario: Scenario,
-  options: CrashOptions,
-  target?: CrashPoint,
-): Promise<Run> {
+async function runOnce(server: TestServer, scenario: Scenario, options: CrashOptions, target?: string): Promise<Run> {
   const { runTimeoutMs = 0, ...fleetOptions } = options;
   const hosts = new CrashingHosts(target);
   const fleet = await TestFleet.open(server.deploy(), fleetOptions, hosts);
@@ -77,7 +72,7 @@ export async function crashAtEveryWrite<Result>(
   validate(callable(), scenario, 'scenario');
   const { redis, runTimeoutMs } = validate(crashSchema, options, 'options');
   const server = await startTestServer(redis);
-  const run = (target?: CrashPoint): Promise<Run> => runOnce(server, scenario, { ...options, runTimeoutMs }, target);
+  const run = (target?: string): Promise<Run> => runOnce(server, scenario, { ...options, runTimeoutMs }, target);
   try {
     const { ending, points } = await run();
     if ('error' in ending) throw ending.error;
@@ -86,10 +81,12 @@ export async function crashAtEveryWrite<Result>(
     if (points.length === 0)
       throw invalid('scenario', 'has no host that writes. Start the agent in fleet.addHost, and give it work');
     // A scenario that differs by itself must not be blamed on a crash.
-    requireSame(await run(), ending.value);
+    const second = await run();
+    requireSame(second, ending.value);
+    const repeated = new Set(second.points.map(({ byKey }) => byKey));
     const crashes: string[] = [];
-    for (const point of points) {
-      const crashed = await run(point);
+    for (const { byKey, byKind } of points) {
+      const crashed = await run(repeated.has(byKey) ? byKey : byKind);
       requireSame(crashed, ending.value);
       if (crashed.diedAt) crashes.push(crashed.diedAt);
     }

@@ -9,14 +9,17 @@ import { advanceAll } from '../store/testing-clock.js';
 import type { HostRunner } from './fleet.js';
 
 /**
- * Where a host can die. Writes are counted by kind, and not all together, so that a point stays the same when parallel
- * steps finish in another order, or when events that are not urgent go with another write.
+ * Where a host can die, named in two ways. Writes are not simply counted, since parallel steps finish in any order, and
+ * events that are not urgent may or may not get a write of their own.
  */
 export interface CrashPoint {
-  when: 'before' | 'after';
-  kind: string;
-  nth: number;
+  /** By the key of its step or wait, in words. */
+  byKey: string;
+  /** By its place among the writes of its kind, for a key that differs between runs. */
+  byKind: string;
 }
+
+type When = 'before' | 'after';
 
 interface Write {
   kind: string;
@@ -45,10 +48,10 @@ class Host {
   readonly #lapses: (() => void)[] = [];
 
   /** `reach` is told of each point, and may kill the host there. */
-  constructor(baton: Baton, reach: (when: CrashPoint['when'], write: Write) => void) {
+  constructor(baton: Baton, reach: (when: When, write: Write) => void) {
     this.runtime = Baton.runtimeOf(baton);
     const { store } = this.runtime;
-    const pass = async (when: CrashPoint['when'], write: Write | undefined): Promise<void> => {
+    const pass = async (when: When, write: Write | undefined): Promise<void> => {
       if (write && !this.dead) reach(when, write);
       if (this.dead) await never();
     };
@@ -110,11 +113,12 @@ export class CrashingHosts implements HostRunner {
   /** Where a host died, in words. */
   diedAt: string | undefined;
   readonly #points: CrashPoint[] = [];
-  #target: CrashPoint | undefined;
+  readonly #counts = new Map<string, number>();
+  #target: string | undefined;
   readonly #hosts: Host[] = [];
   #replaced: Promise<void> = Promise.resolve();
 
-  constructor(target: CrashPoint | undefined) {
+  constructor(target: string | undefined) {
     this.#target = target;
   }
 
@@ -128,10 +132,10 @@ export class CrashingHosts implements HostRunner {
       died = resolve;
     });
     const host: Host = new Host(baton, (when, { kind, name }) => {
-      const nth = this.#points.filter((point) => point.when === when && point.kind === kind).length + 1;
-      this.#points.push({ when, kind, nth });
-      if (when !== this.#target?.when || kind !== this.#target.kind || nth !== this.#target.nth) return;
-      this.diedAt = `${when} it stored ${name}${nth > 1 ? `, number ${nth} of that kind` : ''}`;
+      const point = { byKey: this.#count(`${when} it stored ${name}`), byKind: this.#count(`${when} ${kind}`) };
+      this.#points.push(point);
+      if (this.#target !== point.byKey && this.#target !== point.byKind) return;
+      [this.diedAt, this.#target] = [point.byKey, undefined];
       this.#replaced = this.#replace(host, options, start);
       died(this.#replaced);
     });
@@ -156,6 +160,12 @@ export class CrashingHosts implements HostRunner {
   /** Throws if the host that was to replace the dead one could not start. */
   async close(): Promise<void> {
     await this.#replaced.finally(() => Promise.allSettled(this.#hosts.map((host) => host.close())));
+  }
+
+  #count(label: string): string {
+    const count = (this.#counts.get(label) ?? 0) + 1;
+    this.#counts.set(label, count);
+    return count === 1 ? label : `${label}, number ${count}`;
   }
 
   async #replace(host: Host, options: ConnectOptions, start: (baton: Baton) => unknown): Promise<void> {

@@ -4,6 +4,9 @@ import { collect } from '../support/deployment.js';
 import { redisUrl } from '../support/servers.js';
 import { POOL, PROMPT, says } from './support.js';
 
+// A slow host opens the turn with a write of its own, which is then the first after the handler has run.
+const AFTER_THE_HANDLER = 'When a host died (before it stored the outcome|\\w+ it stored the start of the turn)';
+
 /** One turn of `handler`, which is given the list of effects. */
 const check = (handler, options = {}) =>
   crashAtEveryWrite(
@@ -19,7 +22,7 @@ const check = (handler, options = {}) =>
 
 test('an effect outside a step is found', async () => {
   const found = await check((_, effects) => void effects.push('email')).catch((error) => error);
-  expect(found.message).toMatch(/^When a host died before it stored the outcome, the scenario returned/);
+  expect(found.message).toMatch(new RegExp(`^${AFTER_THE_HANDLER}, the scenario returned`));
   expect([found.expected.effects, found.actual.effects]).toEqual([['email'], ['email', 'email']]);
 });
 
@@ -51,8 +54,8 @@ test('a handler that finds out what became of the step passes, at each point', a
 });
 
 test('nothing of a dead host goes on: no catch, no signal, no late result and no release', async () => {
-  const takeovers = [];
-  await crashAtEveryWrite(
+  let takeovers = 0;
+  const { crashes } = await crashAtEveryWrite(
     async (fleet) => {
       const noticed = [];
       await fleet.addHost(
@@ -67,14 +70,14 @@ test('nothing of a dead host goes on: no catch, no signal, no late result and no
       await session.send(PROMPT);
       await fleet.advance(0);
       const events = (await collect(session.read())).map(({ event }) => event);
-      takeovers.push(events.filter(({ reason }) => reason === 'takeover').length);
+      takeovers += events.filter(({ reason }) => reason === 'takeover').length;
       const count = (type) => events.filter((event) => event.type === type).length;
       return { noticed, results: count('baton.turn_step_finished'), releases: count('baton.released') };
     },
     { redis: redisUrl() },
   );
-  // Two runs have no crash, and after the last write there is nothing to take over.
-  expect(takeovers.join('')).toMatch(/^001{4,}0$/);
+  // After the last write there is nothing to take over.
+  expect([takeovers, crashes.at(-1)]).toEqual([crashes.length - 1, 'after it stored the outcome']);
 });
 
 test("the level below is checked too: an append that is not in the acknowledgement's write is found", async () => {
@@ -98,10 +101,15 @@ test("the level below is checked too: an append that is not in the acknowledgeme
   await expect(found).rejects.toThrow('When a host died after it stored an append, the scenario returned\n2');
 });
 
+test('a step whose key differs on each run is still crashed at', async () => {
+  const found = check((turn, effects) => turn.step(`pay ${turn.session.id}`, () => void effects.push('paid')));
+  await expect(found).rejects.toThrow(/^When a host died after it stored baton.turn_step_started \("pay /);
+});
+
 test('a run that hangs after a crash is reported with its point', async () => {
   const forgetful = (turn, effects) => (effects.push('run') > 1 ? turn.ask('stuck', 'Anyone?') : undefined);
   await expect(check(forgetful, { runTimeoutMs: 3_000 })).rejects.toThrow(
-    /^When a host died before it stored the outcome, the scenario failed: .* did not end within/,
+    new RegExp(`^${AFTER_THE_HANDLER}, the scenario failed: .* did not end within`),
   );
 });
 
