@@ -81,7 +81,7 @@ describe("a turn's calls", () => {
     broken = false;
     const { reply } = await session.turns.wait((await session.turns.retry(failed.turn)).turn);
     expect(reply).toEqual([says('{"a":"paid"}')]);
-    expect(await resultsOf(session)).toEqual({ a: 'paid' });
+    expect(blocksOf(await messagesOf(session), 'tool_result')).toMatchObject([{ content: 'paid', is_error: false }]);
     expect((await auditedCalls(session)).map(({ output }) => output)).toEqual(['declined', 'paid']);
   });
 });
