@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Archive } from '../archive/archive.js';
 import type { ConnectOptions } from '../core/connect-options.js';
 import { connectSchema } from '../core/connect-options.js';
@@ -17,6 +18,9 @@ import { closed, RESTORE_NEEDED } from '../store/refusals.js';
 import { Store } from '../store/store.js';
 import { validate } from '../util/validate.js';
 
+/** How long `close` waits for handoffs, whose undo functions are the user's and may never end. */
+const HANDOFF_GRACE_MS = 2_000;
+
 /** What one `connect` holds, for all its tenants. */
 export class Runtime implements Holder {
   readonly store: Store;
@@ -28,6 +32,7 @@ export class Runtime implements Holder {
   readonly presence: Presence;
   readonly deployment: Deployment;
   readonly tenures = new Set<Tenure>();
+  readonly handoffs: Set<Promise<unknown>> = new Set();
   readonly servers = new Set<Server>();
   readonly #closing = new AbortController();
   readonly closing: AbortSignal = this.#closing.signal;
@@ -87,6 +92,8 @@ export class Runtime implements Holder {
         await Promise.allSettled([...this.tenures].map((tenure) => tenure.end('drain')));
         await this.store.drain();
       } while (this.tenures.size > 0);
+      // Each withdraws its offer, and then reads how its lock ended.
+      await Promise.race([Promise.allSettled(this.handoffs), sleep(HANDOFF_GRACE_MS, undefined, { ref: false })]);
       await this.presence.close();
       this.store.close();
     })();

@@ -43,8 +43,10 @@ export async function transfer(log: Log<Holder>, given: Transfer, tenure?: Tenur
   const { telemetry, presence } = runtime;
   return telemetry.span('handoff', ref, async () => {
     const watch = new LockWatch(log);
+    const handoff = lockAndCommit(log, given, watch, tenure);
+    runtime.handoffs.add(handoff);
     try {
-      const ownerVersion = await lockAndCommit(log, given, watch, tenure);
+      const ownerVersion = await handoff;
       telemetry.count('handoffs', 'committed');
       telemetry.log('info', ref, 'handed off', { ownerVersion });
       presence.totalsOf(ref.tenant).handoffs++;
@@ -53,6 +55,7 @@ export async function transfer(log: Log<Holder>, given: Transfer, tenure?: Tenur
       telemetry.count('handoffs', error instanceof BatonError ? error.code : 'OTHER');
       throw error;
     } finally {
+      runtime.handoffs.delete(handoff);
       watch.stop();
     }
   });

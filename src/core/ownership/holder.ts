@@ -10,6 +10,8 @@ export interface Holder extends Writer {
   readonly presence: Presence;
   /** The leases that this process renews. */
   readonly tenures: Set<Tenure>;
+  /** The handoffs under way. */
+  readonly handoffs: Set<Promise<unknown>>;
   readonly servers: Set<Server>;
   /** Refuses what would outlive a `close` that has begun. */
   requireOpen(): void;
