@@ -27,21 +27,27 @@ interface Run {
 const crashSchema = fleetSchema.extend({ runTimeoutMs: durationSchema.min(1).default(30_000) });
 const show = (value: unknown): string => inspect(value, { depth: null, breakLength: 100 });
 
-async function within(timeoutMs: number, work: () => unknown): Promise<unknown> {
+async function within(timeoutMs: number, work: () => Promise<unknown>): Promise<unknown> {
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<never>((_, reject) => {
     const message = `The scenario did not end within ${timeoutMs} ms. If it is only slow, pass a longer runTimeoutMs.`;
     timer = setTimeout(() => reject(new BatonError('TURN_UNFINISHED', message, { reason: 'timeout' })), timeoutMs);
   });
-  return Promise.race([late, (async () => work())()]).finally(() => clearTimeout(timer));
+  return Promise.race([late, work()]).finally(() => clearTimeout(timer));
 }
 
 async function runOnce(server: TestServer, scenario: Scenario, options: CrashOptions, target?: string): Promise<Run> {
   const { runTimeoutMs = 0, ...fleetOptions } = options;
   const hosts = new CrashingHosts(target);
   const fleet = await TestFleet.open(server.deploy(), fleetOptions, hosts);
-  // The value is copied before the fleet closes, since that aborts handlers, which may then change it.
-  const ending = await within(runTimeoutMs, async () => structuredClone(await scenario(fleet))).then(
+  const play = async (): Promise<unknown> => {
+    // Copied before the fleet closes, since that aborts handlers, which may then change it.
+    const value = structuredClone(await scenario(fleet));
+    // The scenario may hear of the last write before its host does.
+    await hosts.ready();
+    return value;
+  };
+  const ending = await within(runTimeoutMs, play).then(
     (value) => ({ value }),
     (error: unknown) => ({ error }),
   );
