@@ -4,7 +4,7 @@ import { isOwnEvent } from '../../model/own-events.js';
 
 export type Input = Pick<SessionRecord, 'seq' | 'event'>;
 
-export const isSentMessage = ({ from, event }: SessionRecord): boolean =>
+const isSentMessage = ({ from, event }: SessionRecord): boolean =>
   from !== undefined && event.type === 'user_input' && event.sidechain !== true;
 
 /** What takes earlier messages away. Input must stay on its own side of it. */
@@ -32,6 +32,8 @@ export class TurnInput {
   /** Gives the input that stands just before this record. */
   add(record: SessionRecord): Input[] {
     const { seq, event } = record;
+    // A read may begin inside a turn, at its compaction.
+    if (isOwnEvent(event, 'baton.turn_step_finished') && !event.late) this.hasTurns = this.#inTurn = true;
     if (isSentMessage(record)) this.#pending.set(seq, event);
     else if (isOwnEvent(event, 'baton.turn_started')) {
       this.hasTurns = this.#inTurn = true;

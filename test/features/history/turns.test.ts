@@ -256,6 +256,9 @@ it('a fork, a turn and the session agree on the messages, whatever is queued, st
   });
   await fc.assert(fc.asyncProperty(moves, play), {
     numRuns: slowTests ? 100 : 8,
+    examples: [
+      [[{ do: 'send', script: ['compact', 'waitFor', 'waitFor'] }, { do: 'send', script: [] }, { do: 'more' }]],
+    ],
     seed: 14,
     endOnFailure: true,
   });
