@@ -80,7 +80,7 @@ export class Turn<Input extends NewEvent = SessionEvent> {
     key: string,
     call: ToolCall,
     fn: StepFunction<Result>,
-    options?: TurnStepOptions & { approval?: undefined },
+    options?: ToolOptions & { approval?: undefined },
   ): Promise<Result>;
   tool<Result>(
     key: string,
@@ -106,7 +106,7 @@ export class Turn<Input extends NewEvent = SessionEvent> {
   /** Waits for a person's answer, or resolves undefined at the deadline. The answer is bound to this very question. */
   ask<const Choice extends string>(
     key: string,
-    question: TurnQuestion<Choice> & { choices: readonly Choice[] },
+    question: TurnQuestion<Choice> & { choices: readonly Choice[]; fields?: undefined },
   ): Promise<Choice | undefined>;
   ask<Answer = unknown>(key: string, question: TurnQuestion | string): Promise<Answer | undefined>;
   ask(key: string, question: TurnQuestion | string): Promise<unknown> {

@@ -101,6 +101,10 @@ export const question = z.object({
   id: name,
   prompt: z.string(),
   choices: z.array(z.string()).optional().describe('When given, the only answers that are accepted.'),
+  fields: z
+    .record(z.string(), z.array(z.string()))
+    .optional()
+    .describe('By choice, the fields that its answer may add, as in {"choice": "deny", "reason": "Too much."}.'),
   data: z.unknown().optional(),
   deadline: time.optional(),
 });

@@ -31,6 +31,8 @@ export interface Question {
   prompt: string;
   /** When given, the only answers that are accepted. */
   choices?: string[];
+  /** By choice, the fields that its answer may add, as in `{ choice: 'deny', reason }`. */
+  fields?: Record<string, string[]>;
   data?: unknown;
   /** When it closes unanswered. ISO 8601. */
   deadline?: string;

@@ -48,8 +48,8 @@ export interface TurnFields {
   'baton.turn_step_started': StepFields;
   'baton.turn_step_finished': StepFields & {
     result?: unknown;
-    /** The result is the content of its event, or that content parsed. Without this, a model's result is its event. */
-    as?: 'content' | 'json';
+    /** The result is the content of its event, that content parsed, or the event. A model's result is otherwise its event. */
+    as?: 'content' | 'json' | 'event';
     denied?: true;
     /** It came after its turn had ended, or its host had lost the session. */
     late?: true;

@@ -8,8 +8,8 @@ import type { StoredWait } from './turn-events.js';
 export function waitOpenedBy(event: OwnEvent<'baton.asked' | 'baton.wait_opened'>): StoredWait & { afterMs?: number } {
   const { key = '', timeoutMs: afterMs } = event;
   if (event.type === 'baton.asked') {
-    const { id, prompt, choices, data } = event;
-    return { key, kind: 'ask', afterMs, ref: id, details: JSON.stringify({ id, prompt, choices, data }) };
+    const { id, prompt, choices, fields, data } = event;
+    return { key, kind: 'ask', afterMs, ref: id, details: JSON.stringify({ id, prompt, choices, fields, data }) };
   }
   const { kind, at, match, name } = event;
   const ref = match ? JSON.stringify(match.type) : name && escapeName(name);

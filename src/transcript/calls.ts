@@ -52,7 +52,7 @@ export class OpenCalls {
       (as === 'tool_call_start' ? latest[0] : undefined);
     if (known) {
       known.reports.add(as);
-      known.input ??= fields.input;
+      known.input = fields.edited === true ? fields.input : (known.input ?? fields.input);
       return { call: known, isNew: false };
     }
     const { id, name, input } = fields;

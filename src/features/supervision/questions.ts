@@ -10,6 +10,7 @@ import type { Question } from '../../model/info.js';
 import { nameSchema, validateName } from '../../model/names.js';
 import { BatonError, hasCode } from '../../util/errors.js';
 import { copyJson } from '../../util/json.js';
+import { defined, isFields } from '../../util/objects.js';
 import { invalid, validate } from '../../util/validate.js';
 
 /** A question for a person. */
@@ -50,6 +51,17 @@ export async function ask(tenure: Tenure, options: AskOptions | string): Promise
   return { id };
 }
 
+/** A field that the choice does not take is refused, or a mistyped edit would approve the call as it was. */
+function checkAnswer({ choices, fields }: Question, value: unknown): void {
+  const list = (names: string[]): string => names.map((name) => JSON.stringify(name)).join(', ');
+  const { choice, ...added } = fields && isFields(value) ? value : { choice: value };
+  if (choices && !choices.includes(choice as string)) throw invalid('answer', `expected one of ${list(choices)}`);
+  const allowed = Object.entries(fields ?? {}).find(([name]) => name === choice)?.[1] ?? [];
+  const unknown = Object.keys(defined(added)).find((name) => !allowed.includes(name));
+  if (unknown !== undefined)
+    throw invalid(`answer.${unknown}`, `the choice "${choice}" takes ${list(allowed) || 'no other field'}`);
+}
+
 export async function answer(
   log: Log<Writer>,
   question: string,
@@ -62,12 +74,10 @@ export async function answer(
   const { questionText, waits, turnId } = await readFields(log, ['questionText', 'waits', 'turnId']);
   const wait = waits?.find(({ kind, ref }) => kind === 'ask' && ref === question);
   const open = wait ? (JSON.parse(wait.details ?? '') as Question) : questionText;
-  if (open?.id === question && open.choices && !open.choices.includes(value as string)) {
-    throw invalid('answer', `expected one of ${open.choices.map((choice) => JSON.stringify(choice)).join(', ')}`);
-  }
+  if (open?.id === question) checkAnswer(open, value);
   try {
     // The choices are the program's own words, and it compares the answer with them.
-    const isChoice = open?.id === question && open.choices !== undefined;
+    const isChoice = open?.id === question && open.choices !== undefined && typeof value === 'string';
     const rules = isChoice ? { ...log.runtime.rules, redact: undefined } : undefined;
     const event = { type: 'baton.answered', question, answer: value, ...(wait && { turn: turnId, key: wait.key }) };
     const condition = wait

@@ -9,6 +9,7 @@ export function resultOf(ending: Call['ending'], records: SessionRecord[] = []):
   if (ending?.type !== 'baton.turn_step_finished') return undefined;
   const { as, kind, result } = ending;
   const event = structuredClone(records.at(-1)?.event);
+  if (as === 'event') return event;
   if (as) return as === 'json' ? JSON.parse(String(event?.content)) : event?.content;
   if (kind !== 'model') return result;
   return event ?? (isFields(result) && 'content' in result ? { ...result, type: 'llm_response' } : result);

@@ -21,12 +21,18 @@ export interface ToolCall {
   id?: string;
   name: string;
   input?: unknown;
+  /** A person changed the model's input to this one, which replaces it in the messages and the audit. */
+  edited?: boolean;
+  /** A sub-agent made it, so it is counted and audited, but is no part of the messages. */
+  sidechain?: boolean;
 }
 
 /** For `turn.tool`. */
 export interface ToolOptions extends TurnStepOptions {
   /** Asks a person first, with the choices `approve` and `deny`. With no answer in time it is denied. */
   approval?: string | Pick<TurnQuestion, 'prompt' | 'timeoutMs'>;
+  /** `fn` resolves the fields of the `tool_result`, such as `content` and `isError`, and the call resolves that event. */
+  asEvent?: boolean;
 }
 
 /** How a tool that needed approval ended. */
@@ -46,6 +52,7 @@ const stepSchema = z.strictObject(optionsShape);
 const modelSchema = stepSchema.omit({ repeatable: true });
 const toolSchema = z.strictObject({
   ...optionsShape,
+  asEvent: z.boolean().optional(),
   approval: z.union([z.string(), z.strictObject({ prompt: z.string(), timeoutMs: z.number().optional() })]).optional(),
 });
 /** A model's own block may be passed as it is. */
@@ -53,6 +60,8 @@ const callSchema = z.object({
   id: z.string().min(1).optional(),
   name: z.string().min(1),
   input: z.unknown().optional(),
+  edited: z.boolean().optional(),
+  sidechain: z.boolean().optional(),
 });
 const fnSchema = callable<StepFunction<unknown>>();
 
@@ -94,34 +103,39 @@ export async function toolStep(
   fn: unknown,
   options: ToolOptions,
 ): Promise<unknown> {
-  const { approval, ...rest } = validate(toolSchema, options, 'options');
+  const { approval, asEvent, ...rest } = validate(toolSchema, options, 'options');
   const {
     name,
     id = `call_${run.hash('call', checkKey(key)).slice(0, 24)}`,
     ...given
   } = validate(callSchema, call, 'call');
   const input = copyJson(given.input ?? {}, 'call.input');
-  const answer = (content: unknown, more?: object): SessionEvent[] => [{ type: 'tool_result', id, content, ...more }];
+  const [edited, sidechain] = [given.edited || undefined, given.sidechain || undefined];
+  const answer = (fields: object): SessionEvent[] => [{ ...fields, type: 'tool_result', id, sidechain }];
   const planned: Step = {
     ...rest,
     key: checkKey(key),
     kind: 'tool',
     digest: run.digest([name, input]),
     fn: validate(fnSchema, fn, 'fn'),
-    before: [{ type: 'tool_use', id, name, input }],
-    afterFailure: ({ message }) => answer(message, { isError: true }),
-    store: (result) => ({ events: answer(result), as: 'content' }),
+    before: [{ type: 'tool_use', id, name, input, edited, sidechain }],
+    afterFailure: ({ message }) => answer({ content: message, isError: true }),
+    store: (result) =>
+      asEvent
+        ? { events: answer(validate(z.looseObject({}), result, 'result')), as: 'event' }
+        : { events: answer({ content: result }), as: 'content' },
   };
   if (approval !== undefined) {
     const question = {
       ...(typeof approval === 'string' ? { prompt: approval } : approval),
       choices: ['approve', 'deny'],
       data: { name, input },
+      call: id,
     };
-    const decision = await askUnder(run, approvalKeyOf(key), question, id);
+    const decision = await askUnder(run, approvalKeyOf(key), question);
     if (decision !== 'approve') {
       const content = `This call was not run: ${decision === undefined ? 'nobody approved it in time' : 'a person denied it'}.`;
-      const events = answer(content, { isError: true, denied: true });
+      const events = answer({ content, isError: true, denied: true });
       Object.assign(planned, { repeatable: true, fn: () => undefined, store: () => ({ events, denied: true }) });
     }
   }

@@ -24,6 +24,10 @@ export interface TurnQuestion<Choice extends string = string> {
   prompt: string;
   /** When given, the only answers that are accepted. */
   choices?: readonly Choice[];
+  /** By choice, the fields that its answer may add. With `{ deny: ['reason'] }`, `{ choice: 'deny', reason }` is accepted too. */
+  fields?: { [Each in Choice]?: readonly string[] };
+  /** The id of the model's call that it would allow, which then reads as waiting. */
+  call?: string;
   /** Any JSON, for whoever shows the question. */
   data?: unknown;
   /** After this long without an answer it closes. */
@@ -45,7 +49,13 @@ const MAX_OPEN_WAITS = 1_000;
 const MAX_WAIT_BYTES = 64 * 1024;
 const NAME_CHARACTERS = 40;
 
-const questionSchema = askSchema.omit({ id: true, idempotencyKey: true });
+const questionSchema = askSchema
+  .omit({ id: true, idempotencyKey: true })
+  .extend({ fields: z.record(z.string(), z.array(z.string())).optional(), call: z.string().min(1).optional() })
+  .refine(({ choices = [], fields = {} }) => Object.keys(fields).every((choice) => choices.includes(choice)), {
+    path: ['fields'],
+    error: 'names a choice that the question does not have',
+  });
 const waitForSchema = z.strictObject({
   type: z.string().min(1),
   match: z.looseObject({}).default({}),
@@ -83,9 +93,8 @@ function opened(
   return { type: 'baton.wait_opened', turn: run.turn.id, key: checkKey(key), ...fields };
 }
 
-/** `call` is the tool call that the question would allow. */
-export async function askUnder(run: Run, key: string, given: TurnQuestion | string, call?: string): Promise<unknown> {
-  const { timeoutMs, ...question } = copyJson(
+export async function askUnder(run: Run, key: string, given: TurnQuestion | string): Promise<unknown> {
+  const { timeoutMs, call, ...question } = copyJson(
     validate(questionSchema, typeof given === 'string' ? { prompt: given } : given, 'question'),
     'question',
   );

@@ -307,3 +307,20 @@ test('a result that comes after its host has lost the lease is kept for the next
   await settled(session);
   expect(pay.state.entered).toBe(1);
 });
+
+test('a tool can give the fields of its result, and that of a sub-agent is counted but is no message', async () => {
+  let runs = 0;
+  const { session } = await withAgent(async (turn) => {
+    const call = { id: 'c', name: 'look', sidechain: true };
+    const look = () => ({ content: `try ${++runs}`, isError: true, id: 'other', code: 7 });
+    const result = await turn.tool('look', call, look, { asEvent: true });
+    await turn.sleep('replay', 1);
+    return says(JSON.stringify(result));
+  });
+  const { reply } = await session.turns.request(input('a'));
+  const stored = { type: 'tool_result', id: 'c', content: 'try 1', isError: true, code: 7, sidechain: true };
+  expect(JSON.parse(reply[0].content)).toEqual(stored);
+  expect(await ofType(session, 'tool_result')).toEqual([stored]);
+  expect((await session.info()).summary).toMatchObject({ toolCallCount: 1, toolErrorCount: 1 });
+  expect((await session.messages()).messages).toHaveLength(2);
+});
