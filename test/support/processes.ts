@@ -23,7 +23,9 @@ export interface Fixture {
   /** All that it has sent with `process.send`. */
   messages: Message[];
   exited: Promise<Exit>;
+  /** A message to a process that has ended is dropped. */
   send(message: Serializable): void;
+  listen(listener: (message: Message) => void): void;
   /** The first matching message that no earlier call took. Rejects, with the output, if the process ends first. */
   next(match?: Match, timeoutMs?: number): Promise<Message>;
   signal(signal: NodeJS.Signals): void;
@@ -73,7 +75,8 @@ export function forkFixture(file: string | URL, { args = [], env, cwd, execArgv 
     exited,
     output,
     next,
-    send: (message) => void child.send(message),
+    send: (message) => void child.send(message, () => {}),
+    listen: (listener) => void child.on('message', listener),
     signal: (signal) => void child.kill(signal),
     stop: tracked(() => stop('SIGKILL')),
   };

@@ -1,0 +1,3 @@
+import { contract } from './suite.js';
+
+contract({ driver: new URL('plain.mjs', import.meta.url) });
