@@ -120,6 +120,8 @@ export type {
   OpenAIContentPart,
 } from './transcript/messages/types.js';
 export type {
+  AiSdkMessage,
+  AiSdkUIMessage,
   AnthropicMessage,
   MessageFormat,
   MessageOptions,

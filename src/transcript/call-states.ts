@@ -2,12 +2,17 @@ import { isEvent, type SessionEvent } from '../model/events.js';
 import type { OwnEvent } from '../model/own-events.js';
 import { type CallProgress, reportsIn } from './calls.js';
 
+function approvalIn(event: OwnEvent<'baton.answered' | 'baton.question_expired'>): boolean | undefined {
+  if (event.type === 'baton.question_expired' || event.answer === 'deny') return false;
+  return event.answer === 'approve' ? true : undefined;
+}
+
 /**
  * Says why each call of a turn has no result. A turn logs a tool when it starts, so one that only the model has named
  * did not run. Outside a turn the log cannot tell, and a call has no state.
  */
 export class CallStates {
-  #inTurn = false;
+  #turn: number | undefined;
   /** By id, the latest call without a result. */
   readonly #open = new Map<string, CallProgress>();
   /** Those that the open turn has made, started or asked about. */
@@ -17,7 +22,12 @@ export class CallStates {
   left: CallProgress[] = [];
 
   get inTurn(): boolean {
-    return this.#inTurn;
+    return this.#turn !== undefined;
+  }
+
+  /** The id of the open turn. */
+  get turn(): number | undefined {
+    return this.#turn;
   }
 
   /** Gives the progress of the calls that the event reports. It changes with later events. */
@@ -30,10 +40,10 @@ export class CallStates {
       // It may be one of the model's calls under another id.
       if (!known && as !== 'block') this.#doubtUnstarted();
       const call = known ?? { id, name: String(name ?? id), started: false };
-      call.started = as !== 'block' && this.#inTurn;
-      call.state = this.#inTurn ? 'pending' : undefined;
+      call.started = as !== 'block' && this.inTurn;
+      call.state = this.inTurn ? 'pending' : undefined;
       this.#open.set(id, call);
-      if (this.#inTurn) this.#ofTurn.add(call);
+      if (this.inTurn) this.#ofTurn.add(call);
       return call;
     });
   }
@@ -49,14 +59,14 @@ export class CallStates {
   #addOwn(event: OwnEvent): void {
     switch (event.type) {
       case 'baton.turn_started':
-        this.#inTurn = true;
+        this.#turn = event.turn;
         return;
       case 'baton.turn_step_started':
       case 'baton.turn_step_finished':
       case 'baton.turn_step_failed':
         if ('late' in event) return;
         // A read may begin inside a turn, at its compaction.
-        this.#inTurn = true;
+        this.#turn = event.turn;
         if (event.kind === 'step') this.#doubtUnstarted();
         return;
       case 'baton.step_started':
@@ -66,6 +76,7 @@ export class CallStates {
         const call = event.call === undefined ? undefined : this.#open.get(event.call);
         if (!call) return;
         call.state = 'waiting';
+        call.approval = { id: event.id };
         this.#ofTurn.add(call);
         this.#byQuestion.set(event.id, call);
         return;
@@ -74,6 +85,7 @@ export class CallStates {
       case 'baton.question_expired': {
         const call = this.#byQuestion.get(event.question);
         if (call?.state === 'waiting') call.state = 'pending';
+        if (call) call.approval = { id: event.question, approved: approvalIn(event) };
         this.#byQuestion.delete(event.question);
         return;
       }
@@ -100,7 +112,7 @@ export class CallStates {
   #endTurn(): void {
     this.left = [...this.#ofTurn];
     for (const call of this.left) call.state = call.started ? 'interrupted' : 'not_run';
-    this.#inTurn = false;
+    this.#turn = undefined;
     this.#ofTurn.clear();
     this.#byQuestion.clear();
   }

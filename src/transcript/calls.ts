@@ -12,6 +12,8 @@ export interface CallProgress {
   started: boolean;
   /** It waits for approval, its turn is still at work, its turn ended without starting it, or it was cut off. */
   state?: 'waiting' | 'pending' | 'not_run' | 'interrupted';
+  /** The question that would allow it, and once that has ended with a plain yes or no, which. */
+  approval?: { id: string; approved?: boolean };
 }
 
 export interface Call {
@@ -23,17 +25,30 @@ export interface Call {
   /** Equal for the calls of one assistant message. */
   turn: number;
   reports: Set<Report>;
+  /** What its reports say for one provider or framework. */
+  extra: Fields;
   progress?: CallProgress;
 }
 
-export function isCallBlock(block: Fields): block is Fields & { id: string } {
-  return block.type === 'tool_use' && typeof block.id === 'string';
+const EXTRA_FIELDS = ['caller', 'toolset_name', 'cache_control', 'providerOptions', 'providerMetadata', 'dynamic'];
+
+/** The call that a block makes, in the form of Anthropic, LangChain or the AI SDK. One that the provider ran is none. */
+export function callIn(block: Fields): (Fields & { id: string }) | undefined {
+  const { type, id, toolCallId } = block;
+  if (type === 'tool_use' && typeof id === 'string') return block as Fields & { id: string };
+  if (type === 'tool_call' && typeof id === 'string') return { ...block, id, input: block.args };
+  if (type !== 'tool-call' || typeof toolCallId !== 'string' || block.providerExecuted === true) return undefined;
+  return { ...block, id: toolCallId, name: block.toolName };
+}
+
+function addExtra({ extra }: Call, fields: Fields): void {
+  for (const name of EXTRA_FIELDS) if (fields[name] != null) extra[name] = fields[name];
 }
 
 export function reportsIn(event: SessionEvent): [Report, Fields & { id: string }][] {
   if (isEvent(event, 'tool_use') || isEvent(event, 'tool_call_start')) return [[event.type, event]];
   if (!isEvent(event, 'llm_response') || typeof event.content === 'string') return [];
-  return event.content.flatMap((block) => (isCallBlock(block) ? [['block', block] as [Report, typeof block]] : []));
+  return event.content.flatMap((block) => callIn(block) ?? []).map((call) => ['block', call]);
 }
 
 /**
@@ -53,10 +68,12 @@ export class OpenCalls {
     if (known) {
       known.reports.add(as);
       known.input = fields.edited === true ? fields.input : (known.input ?? fields.input);
+      addExtra(known, fields);
       return { call: known, isNew: false };
     }
     const { id, name, input } = fields;
-    const call = { id, name: stringOf(name) ?? 'unknown', input, seq, turn, reports: new Set([as]) };
+    const call = { id, name: stringOf(name) ?? 'unknown', input, seq, turn, reports: new Set([as]), extra: {} };
+    addExtra(call, fields);
     this.add(call);
     return { call, isNew: true };
   }
@@ -65,6 +82,10 @@ export class OpenCalls {
     const namesakes = this.byId.get(call.id) ?? [];
     namesakes.push(call);
     this.byId.set(call.id, namesakes);
+  }
+
+  has(id: string): boolean {
+    return this.byId.has(id);
   }
 
   /** Closes the call that a result with this id answers. */

@@ -10,6 +10,8 @@ import { type Entry, Turns } from './messages/turns.js';
 import type { MessageFormat, MessageOptions, Messages, Recovery } from './messages/types.js';
 
 export type {
+  AiSdkMessage,
+  AiSdkUIMessage,
   AnthropicMessage,
   MessageFormat,
   MessageOptions,
@@ -28,10 +30,11 @@ interface Link extends Entry {
   place?: number;
 }
 
-/** A compaction's message, in Anthropic's form or OpenAI's, as the event that would have made it. */
+/** A compaction's message, in the form of Anthropic, OpenAI or the AI SDK, as the event that would have made it. */
 function eventOf(message: Fields & { role: string; content: Content }): SessionEvent {
   const { role, content, tool_calls: calls } = message;
-  if (role === 'tool') return { type: 'tool_result', id: String(message.tool_call_id), content };
+  if (role === 'tool' && 'tool_call_id' in message)
+    return { type: 'tool_result', id: String(message.tool_call_id), content };
   if (role !== 'assistant') return { type: 'user_input', content };
   if (!Array.isArray(calls)) return { type: 'llm_response', content };
   const blocks = calls.map(fieldsOf).map((call) => {
@@ -121,7 +124,9 @@ export class Conversation {
   }
 
   private push(seq: number, event: SessionEvent, origin: Entry['origin'], progress?: Entry['progress']): void {
-    this.head = { seq, event, origin, progress, epoch: this.epoch, previous: this.head };
+    // A compaction's messages, which have no progress, are older than the turn that wrote them.
+    const turn = progress && this.calls.turn;
+    this.head = { seq, event, origin, progress, turn, epoch: this.epoch, previous: this.head };
   }
 
   private placeInput(record: SessionRecord): void {

@@ -17,6 +17,8 @@ const PARTS_OF = {
   AuditEntry: ['Details'],
   SearchHit: ['Hit'],
   OwnEvent: ['OwnFields', 'StepFields', 'StepKind', 'TurnFields', 'TurnKey', 'WaitKind', 'LogName', 'LifecycleTable'],
+  AiSdkMessage: ['AiSdkPart', 'AiSdkOutput', 'JsonValue', 'ProviderOptions'],
+  AiSdkUIMessage: ['AiSdkUIPart', 'AiSdkToolState'],
   Plan: ['PlanParts'],
   ImportOptions: ['TranscriptOptions'],
   HandoffOptions: ['TransferOptions'],

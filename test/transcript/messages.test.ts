@@ -84,7 +84,7 @@ describe('messages', () => {
     [
       'a stale call takes no later result',
       [calls('a'), user('go'), calls('a'), result('a')],
-      ['a:>a', 'u:<a!', 'u:go', 'a:>a', 'u:<a'],
+      ['a:>a', 'u:<a!', 'u:go', 'a:>a_2', 'u:<a_2'],
     ],
     [
       'a new run starts a new message',
@@ -215,7 +215,7 @@ describe('messages', () => {
     ]);
   });
 
-  it("is accepted by both SDKs' types", () => {
+  it("is accepted by each SDK's types", () => {
     const options = '--ignoreConfig --noEmit --strict --skipLibCheck --module nodenext --target esnext --types node';
     const tsc = spawnSync('npx', ['tsc', ...options.split(' '), 'test/transcript/sdk-types.ts'], { encoding: 'utf8' });
     expect([tsc.stdout, tsc.status]).toEqual(['', 0]);
@@ -298,7 +298,8 @@ async function expectPairedAtEveryCut(path) {
     if (sample && !sample.includes(record.seq)) continue;
     for (const unanswered of ['error', 'drop']) expectPaired(conversation, { unanswered });
   }
-  expect(conversation.messages().repairs.filter((repair) => repair.id)).toEqual([]);
+  const { repairs } = conversation.messages({ uniqueIds: false });
+  expect(repairs.filter(({ kind }) => /^(call|result)_/.test(kind))).toEqual([]);
 }
 
 it.each(['claude-code.jsonl', 'codex.jsonl', 'chat.json', 'flat.jsonl'])('%s is valid cut anywhere', (name) =>

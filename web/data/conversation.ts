@@ -1,6 +1,6 @@
 import type { Checkpoint, KnownEvent, SessionRecord } from '../../src/index.js';
 import { CallStates } from '../../src/transcript/call-states.js';
-import { type Call, type CallProgress, isCallBlock, OpenCalls, type Report } from '../../src/transcript/calls.js';
+import { type Call, type CallProgress, callIn, OpenCalls, type Report } from '../../src/transcript/calls.js';
 import { type Fields, fieldsOf, stringOf } from '../../src/util/objects.js';
 import { actorName, type Note, noteOf } from './notes.js';
 
@@ -98,7 +98,8 @@ export class Conversation {
   }
 
   #block(record: SessionRecord, block: Fields, speaker: string): void {
-    if (isCallBlock(block)) this.#call(record, 'block', block, speaker);
+    const call = callIn(block);
+    if (call) this.#call(record, 'block', call, speaker);
     else if (/thinking|reasoning/.test(block.type as string)) {
       const content = stringOf(block.thinking ?? block.summary ?? block.text);
       if (content) this.#push(record, { kind: 'aside', speaker, label: 'Thinking', content });

@@ -13,13 +13,15 @@ export function addMessages(program: Command): void {
     )
     .argument('<id>', 'the session')
     .addOption(
-      new Option('--format <format>', 'whose API they are for').choices(['anthropic', 'openai']).default('anthropic'),
+      new Option('--format <format>', 'whose API they are for')
+        .choices(['anthropic', 'openai', 'ai-sdk', 'ai-sdk-ui'])
+        .default('anthropic'),
     )
     .option('--last <count>', 'only the last messages', wholeNumber)
     .addOption(
       new Option('--unanswered <how>', 'give a call without a result an error, or drop it').choices(['error', 'drop']),
     )
-    .option('--unique-ids', 'rename calls whose id an earlier call has')
+    .option('--unique-ids', 'rename calls whose id an earlier call has, also where the format allows it')
     .addHelpText('after', examples('baton messages fix-login --format openai --last 20'))
     .action(
       action(async (context, id: string, options: MessageOptions) => {

@@ -32,7 +32,7 @@ export const more = z.boolean().describe('Whether the page ended early: at `limi
 const page = z.object({ records: z.array(record), more });
 
 export const messagesQuery = {
-  format: z.enum(['anthropic', 'openai']).default('anthropic'),
+  format: z.enum(['anthropic', 'openai', 'ai-sdk', 'ai-sdk-ui']).default('anthropic'),
   last: queryNumber(z.int().positive()).optional(),
   unanswered: z.enum(['error', 'drop']).optional(),
   uniqueIds: queryFlag.optional(),

@@ -4,7 +4,7 @@ import type { SessionInfo } from '../../model/info.js';
 import type { OwnEvent } from '../../model/own-events.js';
 import { type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
 import { CallStates } from '../call-states.js';
-import { type CallProgress, isCallBlock, OpenCalls, type Report } from '../calls.js';
+import { type CallProgress, callIn, OpenCalls, type Report } from '../calls.js';
 import { describeOwnEvent } from './own-events.js';
 
 /** One thing for a person to read. Every string in it is the users' text, and is each layout's to escape. */
@@ -103,7 +103,8 @@ function drafts({ seq, event }: SessionRecord, open: OpenCalls): Draft[] {
   if (!isEvent(event, 'llm_response')) return otherEvent(event);
   const blocks: Fields[] = typeof event.content === 'string' ? [{ type: 'text', text: event.content }] : event.content;
   return blocks.flatMap((block): Draft[] => {
-    if (isCallBlock(block)) return call('block', block);
+    const made = callIn(block);
+    if (made) return call('block', made);
     if (!/thinking|reasoning/.test(block.type as string)) {
       return [{ kind: 'assistant', label: isAside ? 'Sub-agent' : 'Assistant', ...body([block]) }];
     }

@@ -1,10 +1,18 @@
 import { z } from 'zod';
 import { mapStrings } from '../../util/objects.js';
 import { validate } from '../../util/validate.js';
-import { toAnthropic } from './anthropic.js';
-import { toOpenAI } from './openai.js';
+import { aiSdk } from './ai-sdk.js';
+import { aiSdkUI } from './ai-sdk-ui.js';
+import { anthropic } from './anthropic.js';
+import type { Format, Note } from './format.js';
+import { renameCalls, withPlainCharacters } from './ids.js';
+import { openai } from './openai.js';
 import type { Turn, Turns } from './turns.js';
-import type { AnthropicMessage, MessageFormat, MessageOptions, Messages, OpenAIMessage, Repair } from './types.js';
+import type { MessageFormat, MessageOptions, Messages, Repair } from './types.js';
+
+type Message = Messages<MessageFormat>['messages'][number];
+
+const FORMATS: Record<MessageFormat, Format<Message>> = { anthropic, openai, 'ai-sdk': aiSdk, 'ai-sdk-ui': aiSdkUI };
 
 /** What stands in for the result of a call that has none. */
 const NO_RESULT = {
@@ -16,63 +24,70 @@ const NO_RESULT = {
 };
 
 const optionsSchema = z.object({
-  format: z.enum(['anthropic', 'openai']).optional(),
+  format: z.enum(Object.keys(FORMATS) as MessageFormat[]).default('anthropic'),
   last: z.int().nonnegative().optional(),
   unanswered: z.enum(['error', 'drop']).optional(),
   uniqueIds: z.boolean().optional(),
 });
 
-function settleCalls(turn: Turn, unanswered: MessageOptions['unanswered'], repairs: Repair[]): void {
+function settleCalls(turn: Turn, format: Format<Message>, drop: boolean, repairs: Repair[]): void {
   if (turn.results.length === turn.calls.size) return;
   const answered = new Set(turn.results.map((result) => result.call));
   turn.blocks = turn.blocks.filter((block) => {
     const call = turn.calls.get(block);
     if (!call || answered.has(call)) return true;
-    const drop = unanswered === 'drop';
-    repairs.push({ kind: drop ? 'call_dropped' : 'result_added', seq: call.seq, id: call.id });
+    const { id, seq, progress } = call;
+    const state = progress?.state ?? 'interrupted';
+    if (format.showsOpenCalls && !drop && (state === 'waiting' || state === 'pending')) return true;
+    repairs.push({ kind: drop ? 'call_dropped' : 'result_added', seq, id });
     if (drop) turn.calls.delete(block);
-    else turn.results.push({ call, content: NO_RESULT[call.progress?.state ?? 'interrupted'], isError: true });
+    else turn.results.push({ call, id, content: NO_RESULT[state], isError: true, extra: {} });
     return !drop;
   });
 }
 
-/** A new id depends only on what came before it, so a growing conversation keeps its prefix for the prompt cache. */
-function renameRepeats(turns: Turn[], repairs: Repair[]): void {
-  const uses = new Map<string, number>();
-  for (const call of turns.flatMap((turn) => [...turn.calls.values()])) {
-    const { id, seq } = call;
-    if (uses.has(id)) repairs.push({ kind: 'call_renamed', seq, id });
-    while (uses.has(call.id)) {
-      const count = (uses.get(id) ?? 0) + 1;
-      uses.set(id, count);
-      call.id = `${id}_${count}`;
-    }
-    uses.set(call.id, 1);
+function fitNames(turn: Turn, length: number, repairs: Repair[]): void {
+  for (const call of turn.calls.values()) {
+    const name = withPlainCharacters(call.name.slice(0, length)) || 'unknown';
+    if (name !== call.name) repairs.push({ kind: 'block_changed', seq: call.seq, id: call.id });
+    call.name = name;
   }
 }
 
 /** Uses up `turns`. */
-export function render(turns: Turns, options: MessageOptions): Messages<MessageFormat> {
-  const { format, last = Infinity, unanswered, uniqueIds } = validate(optionsSchema, options, 'options');
-  const earlier = [...turns.orphans];
-  if (uniqueIds) renameRepeats(turns.list, earlier);
-
-  // Whole turns, from the end: that is what keeps a call and its result together.
-  const groups: (AnthropicMessage | OpenAIMessage)[][] = [];
+export function render(turns: Turns, options: MessageOptions<MessageFormat>): Messages<MessageFormat> {
+  const { format: name, last = Infinity, unanswered, uniqueIds } = validate(optionsSchema, options, 'options');
+  const format = FORMATS[name];
+  const uniqueIn = uniqueIds === undefined ? format.uniqueIn : uniqueIds ? 'conversation' : undefined;
+  const earlier = [...turns.orphans, ...renameCalls(turns.list, format, uniqueIn)];
   const repairs: Repair[] = [];
-  let [index, count] = [turns.list.length, 0];
-  while (index > 0 && count < last) {
-    const turn = turns.list[--index] as Turn;
-    settleCalls(turn, unanswered, repairs);
-    const raw = format === 'openai' ? toOpenAI(turn, repairs) : toAnthropic(turn);
+  const noteFor =
+    ({ seq }: Turn): Note =>
+    (kind, id) =>
+      repairs.push(id === undefined ? { kind, seq } : { kind, seq, id });
+
+  // Whole groups, from the end: that is what keeps a call and its result together.
+  const groups = format.groups(turns.list);
+  const rendered: { message: Message; note: Note }[][] = [];
+  let [count, firstSeq] = [0, Infinity];
+  while (count < last) {
+    const group = groups.pop();
+    const first = group?.turns[0];
+    if (!group || !first) break;
+    for (const turn of group.turns) {
+      settleCalls(turn, format, unanswered === 'drop', repairs);
+      if (format.nameLength) fitNames(turn, format.nameLength, repairs);
+    }
+    const note = noteFor(first);
+    const raw = group.render(noteFor);
     const mended = mapStrings(raw, (text) => text.toWellFormed());
-    if (mended !== raw) repairs.push({ kind: 'text_mended', seq: turn.seq });
-    groups.push(mended);
+    if (mended !== raw) note('text_mended');
+    rendered.push(mended.map((message) => ({ message, note })));
     count += mended.length;
+    firstSeq = Math.min(firstSeq, first.seq);
   }
-  const firstSeq = index === 0 ? 0 : (turns.list[index]?.seq ?? Infinity);
-  return {
-    messages: groups.reverse().flat(),
-    repairs: [...earlier.filter((repair) => repair.seq >= firstSeq), ...repairs].sort((a, b) => a.seq - b.seq),
-  };
+  const noted = rendered.reverse().flat();
+  const messages = format.finish?.(noted) ?? noted.map(({ message }) => message);
+  const inWindow = groups.length === 0 ? earlier : earlier.filter(({ seq }) => seq >= firstSeq);
+  return { messages, repairs: [...inWindow, ...repairs].sort((a, b) => a.seq - b.seq) };
 }

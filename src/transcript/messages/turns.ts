@@ -1,6 +1,7 @@
 import { type Content, type ContentBlock, isEvent, type SessionEvent } from '../../model/events.js';
-import { type Fields, fieldsOf } from '../../util/objects.js';
-import { type Call, type CallProgress, isCallBlock, OpenCalls, type Report } from '../calls.js';
+import type { Fields } from '../../util/objects.js';
+import { type Call, type CallProgress, callIn, OpenCalls, type Report } from '../calls.js';
+import { type Outcome, outcomeIn } from './results.js';
 import type { Repair } from './types.js';
 
 /** An event that bears on the messages. */
@@ -13,12 +14,12 @@ export interface Entry {
   origin?: 'system' | 'sent';
   /** Of the calls that it reports. */
   progress?: CallProgress[];
+  /** The id of the agent's turn that logged it. */
+  turn?: number;
 }
 
-export interface Result {
+export interface Result extends Outcome {
   call: Call;
-  content: Content;
-  isError: boolean;
 }
 
 /** One message, and for an assistant the results of its calls, wherever in the log those came. */
@@ -28,14 +29,10 @@ export interface Turn {
   /** The content, if it came as one string. */
   text?: string;
   blocks: ContentBlock[];
+  /** Where each block came from. */
+  origins: Map<ContentBlock, Entry>;
   calls: Map<ContentBlock, Call>;
   results: Result[];
-}
-
-function resultContent(content: unknown): Content {
-  if (content === undefined || content === null) return '';
-  const isBlocks = Array.isArray(content) && content.every((block) => typeof fieldsOf(block).type === 'string');
-  return typeof content === 'string' || isBlocks ? (content as Content) : JSON.stringify(content);
 }
 
 /** Groups entries into turns, and pairs each result with its call. */
@@ -55,22 +52,30 @@ export class Turns {
     const { event, seq } = entry;
     if (isEvent(event, 'user_input')) this.input(entry, event.content);
     else if (isEvent(event, 'llm_response')) this.response(entry, event.content);
-    else if (isEvent(event, 'tool_result')) this.result(seq, event.id, event.content, event.isError);
-    else this.call(entry, event.type as Report, event as SessionEvent & { id: string });
+    else if (isEvent(event, 'tool_result')) {
+      const denied = event.denied === true;
+      this.result(seq, {
+        id: event.id,
+        content: event.content,
+        isError: denied || event.isError === true,
+        denied,
+        extra: {},
+      });
+    } else this.call(entry, event.type as Report, event as SessionEvent & { id: string });
   }
 
-  private input({ seq, origin }: Entry, content: Content): void {
-    const role = origin === 'system' ? 'system' : 'user';
-    if (typeof content === 'string') {
-      Object.assign(this.begin(role, seq), { text: content, blocks: [{ type: 'text', text: content }] });
-      return;
-    }
+  private input(entry: Entry, content: Content): void {
     const blocks: ContentBlock[] = [];
-    for (const block of content) {
-      if (block.type === 'tool_result') this.result(seq, String(block.tool_use_id), block.content, block.is_error);
+    for (const block of typeof content === 'string' ? [{ type: 'text', text: content }] : content) {
+      const outcome = outcomeIn(block);
+      if (outcome) this.result(entry.seq, outcome);
       else blocks.push(block);
     }
-    if (blocks.length > 0) this.begin(role, seq).blocks = blocks;
+    if (blocks.length === 0) return;
+    const turn = this.begin(entry.origin === 'system' ? 'system' : 'user', entry.seq);
+    turn.blocks = blocks;
+    if (typeof content === 'string') turn.text = content;
+    for (const block of blocks) turn.origins.set(block, entry);
   }
 
   private response(entry: Entry, content: Content): void {
@@ -81,8 +86,12 @@ export class Turns {
       return;
     }
     for (const block of content) {
-      if (isCallBlock(block)) this.call(entry, 'block', block);
-      else if (block.type !== 'tool_use') this.append(entry, block);
+      const call = callIn(block);
+      const outcome = outcomeIn(block);
+      if (call) this.call(entry, 'block', call);
+      // A step of the AI SDK lists the results of its calls among its content.
+      else if (outcome && this.open.has(outcome.id)) this.result(entry.seq, outcome);
+      else this.append(entry, block);
     }
   }
 
@@ -112,10 +121,11 @@ export class Turns {
     this.open.add(call);
   }
 
-  private result(seq: number, id: string, content: unknown, isError: unknown): void {
+  private result(seq: number, outcome: Outcome): void {
+    const { id, isError } = outcome;
     const call = this.open.answer(id);
-    if (call && isError === true) this.failed.set(id, call);
-    if (call) this.list[call.turn]?.results.push({ call, content: resultContent(content), isError: isError === true });
+    if (call && isError) this.failed.set(id, call);
+    if (call) this.list[call.turn]?.results.push({ ...outcome, call });
     else this.orphans.push({ kind: 'result_dropped', seq, id });
   }
 
@@ -131,11 +141,12 @@ export class Turns {
     this.epoch = entry.epoch;
     turn.text = undefined;
     turn.blocks.push(block);
+    turn.origins.set(block, entry);
     return turn;
   }
 
   private begin(role: Turn['role'], seq: number): Turn {
-    const turn: Turn = { role, seq, blocks: [], calls: new Map(), results: [] };
+    const turn: Turn = { role, seq, blocks: [], origins: new Map(), calls: new Map(), results: [] };
     this.list.push(turn);
     return turn;
   }

@@ -1,5 +1,5 @@
-/** The form of Anthropic's Messages API, or of OpenAI's Chat Completions API. */
-export type MessageFormat = 'anthropic' | 'openai';
+/** The form of Anthropic's Messages API, of OpenAI's Chat Completions API, or of the AI SDK's `ModelMessage` or `UIMessage`. */
+export type MessageFormat = 'anthropic' | 'openai' | 'ai-sdk' | 'ai-sdk-ui';
 
 /** Which messages to give, and in what form. */
 export interface MessageOptions<Format extends MessageFormat = MessageFormat> {
@@ -9,13 +9,21 @@ export interface MessageOptions<Format extends MessageFormat = MessageFormat> {
   last?: number;
   /** A call without a result gets an error result that says why (the default), or is left out. */
   unanswered?: 'error' | 'drop';
-  /** Rename calls whose id an earlier call has, for providers that refuse a repeated id. */
+  /** Rename calls whose id an earlier call has. Unless given, that is done where the format refuses a repeated id. */
   uniqueIds?: boolean;
 }
 
 /** Something that was changed to make the messages valid. The log stays as it is. */
 export interface Repair {
-  kind: 'result_added' | 'call_dropped' | 'result_dropped' | 'call_renamed' | 'block_dropped' | 'text_mended';
+  kind:
+    | 'result_added'
+    | 'call_dropped'
+    | 'result_dropped'
+    | 'call_renamed'
+    | 'block_dropped'
+    | 'block_changed'
+    | 'message_changed'
+    | 'text_mended';
   /** The record concerned, or the first record of its message. */
   seq: number;
   /** The id of the call, where one is concerned. */
@@ -24,7 +32,12 @@ export interface Repair {
 
 /** Messages ready for a model, and what it took to make them so. */
 export interface Messages<Format extends MessageFormat = 'anthropic'> {
-  messages: (Format extends 'openai' ? OpenAIMessage : AnthropicMessage)[];
+  messages: {
+    anthropic: AnthropicMessage;
+    openai: OpenAIMessage;
+    'ai-sdk': AiSdkMessage;
+    'ai-sdk-ui': AiSdkUIMessage;
+  }[Format][];
   repairs: Repair[];
 }
 
@@ -38,7 +51,7 @@ export interface Recovery {
   steps: { key: string; seq: number; turn?: number }[];
 }
 
-/** Text in a message, in either format. */
+/** Text in a message, in any format. */
 export interface MessageTextBlock {
   type: 'text';
   text: string;
@@ -52,7 +65,7 @@ export interface AnthropicImageBlock {
     | { type: 'url'; url: string };
 }
 
-/** Blocks of other types, such as documents, pass through as the log has them. */
+/** A message may also have the API's other blocks, such as documents. */
 export type AnthropicBlock =
   | MessageTextBlock
   | AnthropicImageBlock
@@ -88,3 +101,69 @@ export type OpenAIMessage =
       tool_calls?: { id: string; type: 'function'; function: { name: string; arguments: string } }[];
     }
   | { role: 'tool'; tool_call_id: string; content: string };
+
+export type JsonValue = null | string | number | boolean | JsonValue[] | { [key: string]: JsonValue };
+
+/** By the name of a provider, what only it reads. */
+export type ProviderOptions = Record<string, Record<string, JsonValue>>;
+
+export type AiSdkOutput =
+  | { type: 'text' | 'error-text'; value: string }
+  | { type: 'json' | 'error-json'; value: JsonValue }
+  | { type: 'execution-denied'; reason?: string }
+  | {
+      type: 'content';
+      value: (
+        | MessageTextBlock
+        | { type: 'image-data'; data: string; mediaType: string }
+        | { type: 'file-data'; data: string; mediaType: string; filename?: string }
+        | { type: 'image-url'; url: string }
+        | { type: 'file-url'; url: string; mediaType: string }
+      )[];
+    };
+
+export type AiSdkPart<Type extends string = string> = Extract<
+  | MessageTextBlock
+  | { type: 'reasoning'; text: string }
+  | { type: 'file'; data: string; mediaType: string; filename?: string }
+  | { type: 'tool-call'; toolCallId: string; toolName: string; input: unknown; providerExecuted?: boolean }
+  | { type: 'tool-result'; toolCallId: string; toolName: string; output: AiSdkOutput },
+  { type: Type }
+> & { providerOptions?: ProviderOptions };
+
+/** A `ModelMessage` of the AI SDK, versions 6 and 7. */
+export type AiSdkMessage =
+  | { role: 'user'; content: string | AiSdkPart<'text' | 'file'>[] }
+  | { role: 'assistant'; content: string | AiSdkPart[] }
+  | { role: 'tool'; content: AiSdkPart<'tool-result'>[] };
+
+export type AiSdkToolState =
+  | { state: 'input-available' }
+  | { state: 'approval-requested'; approval: { id: string } }
+  | { state: 'approval-responded'; approval: { id: string; approved: boolean } }
+  | { state: 'output-available'; output: unknown; approval?: { id: string; approved: true } }
+  | { state: 'output-error'; errorText: string; approval?: { id: string; approved: true } }
+  | { state: 'output-denied'; approval: { id: string; approved: false; reason?: string } };
+
+export type AiSdkUIPart =
+  | { type: 'step-start' }
+  | { type: 'text'; text: string; state?: 'done'; providerMetadata?: ProviderOptions }
+  | { type: 'reasoning'; text: string; state?: 'done'; providerMetadata?: ProviderOptions }
+  | { type: 'file'; url: string; mediaType: string; filename?: string; providerMetadata?: ProviderOptions }
+  | { type: 'source-url'; sourceId: string; url: string; title?: string }
+  | { type: 'source-document'; sourceId: string; mediaType: string; title: string; filename?: string }
+  | { type: `data-${string}`; id?: string; data: unknown }
+  | (({ type: `tool-${string}` } | { type: 'dynamic-tool'; toolName: string }) & {
+      toolCallId: string;
+      input: unknown;
+      providerExecuted?: boolean;
+      callProviderMetadata?: ProviderOptions;
+    } & AiSdkToolState);
+
+/** A `UIMessage` of the AI SDK, versions 6 and 7. */
+export interface AiSdkUIMessage {
+  /** The `messageId` of its first event, or else `input-N` or `reply-N`, where N is the `seq` of the input. */
+  id: string;
+  role: 'system' | 'user' | 'assistant';
+  parts: AiSdkUIPart[];
+}
