@@ -1,10 +1,12 @@
 import { isEvent, type SessionEvent } from '../model/events.js';
 import type { OwnEvent } from '../model/own-events.js';
+import { fieldsOf } from '../util/objects.js';
 import { type CallProgress, reportsIn } from './calls.js';
 
 function approvalIn(event: OwnEvent<'baton.answered' | 'baton.question_expired'>): boolean | undefined {
-  if (event.type === 'baton.question_expired' || event.answer === 'deny') return false;
-  return event.answer === 'approve' ? true : undefined;
+  if (event.type === 'baton.question_expired') return false;
+  const choice = fieldsOf(event.answer).choice ?? event.answer;
+  return choice === 'approve' ? true : choice === 'deny' ? false : undefined;
 }
 
 /**

@@ -296,7 +296,10 @@ describe("the AI SDK's UI messages", () => {
     [[], { state: 'input-available' }],
     [[asked], { state: 'approval-requested', approval: { id: 'q' } }],
     [[asked, answered('approve'), running], { state: 'approval-responded', approval }],
-    [[asked, answered('deny')], { state: 'approval-responded', approval: { id: 'q', approved: false } }],
+    [
+      [asked, answered({ choice: 'deny', reason: 'No.' })],
+      { state: 'approval-responded', approval: { id: 'q', approved: false } },
+    ],
     [[asked, answered('approve'), running, result('a', 1)], { state: 'output-available', output: 1, approval }],
     [
       [asked, answered('deny'), running, denial],

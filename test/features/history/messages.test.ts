@@ -14,8 +14,8 @@ describe.each(TEMPERATURES)('a %s session', (temperature) => {
     const { lastSeq } = await source.info();
 
     const session = (await at(temperature, deployment, 's')).session('s');
-    expect(await outline(session)).toEqual(['go \ufffd', '>a >b', '<a <b', 'hurry', '>a', '<a']);
-    expect(await outline(session, { last: 1 })).toEqual(['>a', '<a']);
+    expect(await outline(session)).toEqual(['go \ufffd', '>a >b', '<a <b', 'hurry', '>a_2', '<a_2']);
+    expect(await outline(session, { last: 1, uniqueIds: false })).toEqual(['>a', '<a']);
     expect((await outline(session, { unanswered: 'drop' })).at(-1)).toBe('hurry');
     const { messages, repairs } = await session.messages({ format: 'openai' });
     expect(messages.map(({ role }) => role).join(' ')).toBe('user assistant tool tool user assistant tool');
