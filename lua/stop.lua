@@ -12,8 +12,11 @@
 return transact(function()
   local s, turn = open(), request.turn
   require_writer(s, request.actorKey)
-  if has_ended(s, turn) or turn > s.inputSeq or is_listed(s.reservedInput, turn) then return end
-  stop_turn(s, turn, request.reason, request.from)
+  if has_ended(s, turn) or turn > s.inputSeq then return end
+  -- Input that a wait has taken stands for the open turn. If the handler never received it, it is stopped as well.
+  local taker = is_listed(s.reservedInput, turn) and s.turnId
+  if taker then stop_turn(s, taker, request.reason, request.from) end
+  if not has_ended(s, turn) then stop_turn(s, turn, request.reason, request.from) end
   report_if_done(s)
-  return { turn = turn }
+  return { turn = taker or turn }
 end)

@@ -5,6 +5,7 @@
 -- Answers  { at } or { cleared }
 -- Refuses  READ_ONLY, TOO_MANY_TIMERS
 --#include clock
+--#include finish
 --#include json
 --#include session
 --#include timers
@@ -13,7 +14,11 @@
 return transact(function()
   local s, name = open(), request.name
   require_writer(s, request.actorKey)
-  if not request.batch then return { cleared = clear_timers(s, name, request.from) } end
+  if not request.batch then
+    local cleared = clear_timers(s, name, request.from)
+    if s.turnReport then report_if_done(s) end
+    return { cleared = cleared }
+  end
 
   local at, timers, position = request.at or now + request.afterMs, {}, 1
   for _, timer in ipairs(timers_of(s)) do

@@ -61,8 +61,11 @@ end
 local function finish_turn(s, turn, outcome, first_seq)
   local reply = array({})
   for at, place in ipairs(outcome.reply or {}) do reply[at] = place.seq or first_seq + place.offset end
-  end_turn(s, turn, { status = outcome.status, reply = reply[1] and reply, error = raw(outcome.error), ack = outcome.ack })
-  report_if_done(s, outcome.report)
+  end_turn(s, turn, {
+    status = outcome.status, reply = reply[1] and reply, error = raw(outcome.error), ack = outcome.ack,
+    report = is_open_child(s) and raw(outcome.report),
+  })
+  report_if_done(s)
 end
 
 local function index_turn(s, index)

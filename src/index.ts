@@ -66,6 +66,7 @@ export type { RetriedSessions } from './features/supervision/retry.js';
 export type { RunOptions, WorkContext } from './features/supervision/runs.js';
 export type { SessionTimers, Timer, TimerOptions } from './features/timers/timers.js';
 export type { SessionTurns, StopOptions, TurnWaitOptions } from './features/turns/client.js';
+export { isStepFailure } from './features/turns/failures.js';
 export type { TurnOutcome, TurnUpdate } from './features/turns/follow.js';
 export type { AgentOptions, RetryPolicy } from './features/turns/policy.js';
 export type { StepContext, StepFunction, TurnStepOptions } from './features/turns/step.js';

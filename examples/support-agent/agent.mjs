@@ -1,4 +1,5 @@
 // The agent. Each handler runs from its top after a wait, a throw or a crash, so every effect is in a step.
+import { isStepFailure } from 'agent-baton';
 
 const HOUR = 3_600_000;
 const MAX_ROUNDS = 8;
@@ -26,7 +27,7 @@ export function startAgent(baton, { model, shop }) {
     };
     await turn.tool(key, call, run, { repeatable: true, retry: { attempts: 3 } }).catch((error) => {
       // The tool's last failure is stored as its result, for the model to read. Anything else, such as Stop, goes on up.
-      if (error.key !== key) throw error;
+      if (!isStepFailure(error)) throw error;
     });
   }
 

@@ -6,8 +6,7 @@ const STATUS = { INVALID_INPUT: 400, NOT_FOUND: 404, INVALID_TRANSITION: 409 };
 const body = (properties) => ({ schema: { body: { type: 'object', required: Object.keys(properties), properties } } });
 const string = { type: 'string', minLength: 1 };
 
-async function* jsonLines(turn, updates) {
-  yield `${JSON.stringify({ type: 'accepted', turn })}\n`;
+async function* jsonLines(updates) {
   for await (const update of updates) yield `${JSON.stringify(update)}\n`;
 }
 
@@ -24,7 +23,7 @@ export function createServer(baton) {
     const gone = new AbortController();
     reply.raw.on('close', () => gone.abort());
     const updates = session.turns.stream(lastSeq, { signal: gone.signal });
-    return reply.type('application/x-ndjson').send(Readable.from(jsonLines(lastSeq, updates)));
+    return reply.type('application/x-ndjson').send(Readable.from(jsonLines(updates)));
   });
 
   app.get('/chats/:id/messages', async ({ params }) => (await baton.session(params.id).messages()).messages);

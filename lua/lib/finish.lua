@@ -70,7 +70,7 @@ local function finish(s, status, report)
     close_question(s)
   end
   log(s, 'baton.finished', { status = status, report = raw(report) })
-  s.childStatus, s.report, s.finishedAt = status, report, now
+  s.childStatus, s.report, s.finishedAt, s.turnReport = status, report, now, false
   if parent then tell_parent(parent, s._sid, status, report) end
   return parent
 end
@@ -100,15 +100,20 @@ end
 
 -- `reason` is a JSON string.
 local function stop_turn(s, turn, reason, from)
+  if s.lock and cjson.decode(s.lockPlan).turn == turn then unlock(s, 'cancelled') end
   end_turn(s, turn, { status = 'stopped', error = { message = raw(reason) } }, from)
   s.stopSeq = s.holder and s.lastSeq or 0
 end
 
 -- A sub-session that an agent serves reports when a turn has ended and nothing is left that would start another.
-local function report_if_done(s, report)
+-- Until then `turnReport` has the report of the last turn that ran, unless that was stopped.
+local function report_if_done(s)
   if not is_open_child(s) or s.turnId > 0 or s.inputSeq > s.ackedSeq or s.openChildren or s.timers then return end
-  if report and not report.failed then return finish(s, s.mergeBack and 'awaiting_merge' or 'idle', report.json) end
-  finish_as_failed(s, report and report.json or failed_report('"Its last turn was stopped."'), not report)
+  local report = s.turnReport
+  if report and string.find(report, '^{"outcome":"succeeded"') then
+    return finish(s, s.mergeBack and 'awaiting_merge' or 'idle', report)
+  end
+  finish_as_failed(s, report or failed_report('"Its last turn was stopped."'), not report)
 end
 
 -- `reason` is a JSON string. Returns the seq of the cancellation.

@@ -5,7 +5,7 @@
 --#include transaction
 
 -- The second half of a handoff. The plan is what lock.lua stored: { actor?, actorKey?, target?, note?, children?,
--- broadcast? }. Returns nothing when it had to unlock instead.
+-- broadcast?, turn? }. Returns nothing when it had to unlock instead.
 local function commit_handoff(s, to_host)
   local plan, lock, from_host = cjson.decode(s.lockPlan), s.lock, s.holder or s.lostHolder
   for _, planned in ipairs(plan.children or {}) do

@@ -25,7 +25,7 @@ local function settle_input(s, ack, seqs)
   s.settledInput = #beyond > 0 and table.concat(beyond, ' ')
 end
 
--- Logs the outcome { status, reply?, error?, ack? } of a turn that has not ended, and takes all of it out of the record.
+-- Logs the outcome { status, reply?, error?, ack?, report? } of a turn that has not ended, and takes all of it out of the record.
 -- If it is the open one, its children have been dealt with.
 local function close_turn(s, turn, outcome, from)
   local is_open = s.turnId == turn
@@ -39,13 +39,14 @@ local function close_turn(s, turn, outcome, from)
     for _, seq in ipairs(words(s.reservedInput)) do
       if outcome.ack and not is_listed(shared, seq) then outcome.ack = math.min(outcome.ack, seq - 1) end
     end
+    s.turnReport = outcome.report and outcome.report[1] or false
     s.turnId, s.turnFrom, s.turnWaiting, s.waitEndSeq, s.reservedInput, s.sharedInput = 0, 0, false, 0, false, false
   end
   if is_open or turn == s.inboxFrom then
     outcome.ack = math.max(outcome.ack or 0, turn)
     s.turnFailures, s.strikes, s.crashes, s.stalls, s.notBefore = 0, 0, 0, 0, 0
-    -- A host that died in this turn is not held against the next.
-    if not s.holder then s.renewedAt = 0 end
+    -- A host that has died in this turn is not held against the next, though its lease may have time left.
+    s.renewedAt = 0
   end
   outcome.turn, outcome.inputs = turn, shared ~= '' and raw('[' .. string.gsub(shared, ' ', ',') .. ']')
   log(s, 'baton.turn_ended', outcome, from)

@@ -25,7 +25,7 @@ import { Lease } from './lease.js';
 import { Runtime } from './runtime.js';
 import { handleOf, Session } from './session.js';
 import type { TurnReply } from './turn.js';
-import { Turn } from './turn.js';
+import { Turn, TurnLease } from './turn.js';
 
 /** Works on one session. Returning releases the lease, and throwing requeues the session. */
 export type Handler = (lease: Lease, offer: Offer) => unknown;
@@ -121,7 +121,9 @@ export class Baton {
     validate(callable(), handler, 'handler');
     const { terms, policy } = agentTerms(options);
     return new Server(this.#runtime, this.tenantName, terms, (tenure, draining) =>
-      runTurn(tenure, policy, draining, (run, attempt) => handler(new Turn(run, attempt, new Lease(tenure, handleOf)))),
+      runTurn(tenure, policy, draining, (run, attempt) =>
+        handler(new Turn(run, attempt, new TurnLease(tenure, handleOf))),
+      ),
     );
   }
 

@@ -10,8 +10,17 @@ import { askUnder, delegate, handOffTurn, sleepUntil, waitForInput } from '../fe
 import type { NewEvent, SessionEvent } from '../model/events.js';
 import type { Report } from '../model/report.js';
 import type { MessageFormat, MessageOptions, Messages } from '../transcript/messages/types.js';
-import type { Lease } from './lease.js';
+import { invalid } from '../util/validate.js';
+import { Lease } from './lease.js';
 import type { Session } from './session.js';
+
+/** @internal Were it released, the turn would be offered again at once, and for ever. */
+export class TurnLease extends Lease {
+  override async release(): Promise<void> {
+    throw invalid('lease', 'is released by its turn. Return from the handler instead');
+  }
+}
+
 /** What a handler may return: one event, several, or nothing. */
 // biome-ignore lint/suspicious/noConfusingVoidType: a handler without a `return` gives void
 export type TurnReply = NewEvent | readonly NewEvent[] | undefined | void;

@@ -64,6 +64,14 @@ export function encodeBatch(events: readonly SessionEvent[], { maxBatchBytes, re
   return batch;
 }
 
+/** As `copyJson`, for a value that is to be hashed, redacted or serialised before a batch could refuse it. */
+export function copyStorable<Value>(value: Value, name: string, { maxBatchBytes }: BatchRules): Value {
+  const copy = copyJson(value, name);
+  const least = leastJsonBytes(copy);
+  if (least > maxBatchBytes) throw batchTooLarge(least, maxBatchBytes);
+  return copy;
+}
+
 function batchTooLarge(bytes: number, limit: number): BatonError {
   const remedy = 'Split it, store large content as an attachment, or raise maxBatchBytes.';
   return tooLarge('The size of a batch in bytes', bytes, limit, remedy);

@@ -208,6 +208,8 @@ const FIELDS = {
   childStatus: field(text<SubSessionStatus>(), 'info', 'indexed'),
   previousStatus: field(text<SubSessionStatus>()),
   report: field(json<Report>()),
+  /** What it will report if no other turn follows. */
+  turnReport: field(json<Report>()),
   finishedAt: field(number, 'preloaded', 'indexed'),
 
   // The summary.

@@ -1,4 +1,5 @@
 import type { SessionEvent } from './events.js';
+import type { Report } from './report.js';
 
 /** Why a step failed, or a turn failed or was stopped. */
 export interface TurnError {
@@ -41,6 +42,8 @@ export interface TurnFields {
     inputs?: number[];
     /** All input up to this seq is acknowledged. */
     ack?: number;
+    /** What a sub-session reports, if no other turn follows. */
+    report?: Report;
   };
   'baton.turn_retried': { turn: number };
   /** It has no `turn` when the host died before it had opened one. */
@@ -48,9 +51,11 @@ export interface TurnFields {
   'baton.turn_step_started': StepFields;
   'baton.turn_step_finished': StepFields & {
     result?: unknown;
-    /** The result is the content of its event, that content parsed, or the event. A model's result is otherwise its event. */
+    /** The result is the content of its event, that content parsed, or the event. Without this or `result`, a model's is its event. */
     as?: 'content' | 'json' | 'event';
     denied?: true;
+    /** How long its function ran, by its host's clock. A host behind the gateway does not say. */
+    durationMs?: number;
     /** It came after its turn had ended, or its host had lost the session. */
     late?: true;
   };
@@ -61,6 +66,9 @@ export interface TurnFields {
     retryMs?: number;
     /** It was cut off, or its result could not be stored. */
     mayHaveRun?: true;
+    /** Redis or the archive was the cause, so it does not count as an attempt. */
+    outage?: true;
+    durationMs?: number;
   };
   'baton.delta': TurnKey & { deltas: unknown[] };
   'baton.wait_opened': TurnKey & {

@@ -1,6 +1,7 @@
 import type { SessionRecord } from './events.js';
 import type { SessionFields } from './fields.js';
 import type { OwnEvent } from './own-events.js';
+import type { Report } from './report.js';
 import type { StoredWait } from './turn-events.js';
 import { timerContent, waitOpenedBy } from './waits.js';
 /** Follows turns and timers through a log as their scripts did, to give the fields that they had at its end. */
@@ -14,6 +15,7 @@ export class TurnReplay {
   #shared: number[] = [];
   #settled: number[] = [];
   #acked = 0;
+  #report: Report | undefined;
   readonly #timers = new Map<string, OwnEvent<'baton.timer_set'>>();
 
   add({ seq, from, event: given }: SessionRecord, time: number): void {
@@ -57,6 +59,9 @@ export class TurnReplay {
       case 'baton.turn_ended':
         this.#end(event);
         return;
+      case 'baton.finished':
+        this.#report = undefined;
+        return;
       case 'baton.timer_set':
         this.#timers.delete(event.name);
         this.#timers.set(event.name, event);
@@ -74,6 +79,7 @@ export class TurnReplay {
     return {
       ...this.#turn,
       turnFailures: this.#failures,
+      turnReport: this.#report,
       settledInput: this.#settled.filter((seq) => seq > this.#acked).map(String),
       reservedInput: this.#reserved.map(String),
       sharedInput: this.#shared.map(String),
@@ -86,11 +92,12 @@ export class TurnReplay {
     };
   }
 
-  #end({ turn, inputs = [], ack }: OwnEvent<'baton.turn_ended'>): void {
+  #end({ turn, inputs = [], ack, report }: OwnEvent<'baton.turn_ended'>): void {
     this.#acked = Math.max(this.#acked, ack ?? 0);
     this.#settled = [...this.#settled, ...inputs, turn].filter((seq) => seq > this.#acked);
     if (ack !== undefined) this.#failures = 0;
     if (turn !== this.#turn.turnId) return;
+    this.#report = report;
     this.#turn = { turnId: 0, turnFrom: 0, turnWaiting: false };
     [this.#waits, this.#reserved, this.#shared] = [new Map(), [], []];
   }

@@ -235,7 +235,7 @@ interface Transitions {
         reply?: ({ seq: number } | { offset: number })[];
         error?: Json;
         ack?: number;
-        report?: { json: Json; failed: boolean };
+        report?: Json;
       };
     };
     /** Empty when the turn had been stopped, and the lease was only released. */

@@ -112,7 +112,21 @@ test('what is far too large is refused, in a process that could not hold a copy 
       () => lease.step('x', () => text),
       () => lease.ask({ prompt: 'x', data: text }),
       () => baton.create({ metadata: { text } }),
+      () => lease.record({ text }, () => 1),
+      () => lease.spawn({ name: 'x', input: { type: 'user_input', content: text } }),
+      () => lease.session.timers.set('x', { type: 'x', text }, { afterMs: 1 }),
     ]) console.log(await call().catch(({ code }) => code));
+    const calls = [
+      (turn) => turn.model('x', () => ({ text })),
+      (turn) => turn.tool('x', { name: 'x', input: text }, () => 1),
+      (turn) => turn.ask('x', { prompt: 'x', data: text }),
+      (turn) => turn.waitFor('x', { type: 'x', match: { text } }),
+      (turn) => turn.delegate('x', { input: { type: 'x', text } }),
+      () => ({ type: 'llm_response', content: text }),
+    ];
+    baton.agent({ pool: 'p' }, (turn) => calls[turn.input.at](turn));
+    const { turns } = await baton.create({ pool: 'p' });
+    for (const at of calls.keys()) console.log((await turns.request({ type: 'x', at })).error.code);
     await baton.close();`;
   const { stdout } = await promisify(execFile)(process.execPath, [
     '--max-old-space-size=128',
@@ -120,5 +134,5 @@ test('what is far too large is refused, in a process that could not hold a copy 
     '-e',
     program,
   ]);
-  expect(stdout).toBe('TOO_LARGE\n'.repeat(5));
+  expect(stdout).toBe('TOO_LARGE\n'.repeat(14));
 });

@@ -83,6 +83,7 @@ test("a turn's stream is live, keeps a delta's text as text, and tells a reader 
   }
   expect([...text.matchAll(/^data: (.*)$/gm)].map(([, json]) => JSON.parse(json))).toEqual([
     { type: 'reset' },
+    { type: 'accepted', turn },
     { type: 'delta', key: 'say', delta },
     { type: 'finished', key: 'say' },
     { type: 'ended', outcome: { turn, status: 'completed', reply: [says('whole')] } },

@@ -91,6 +91,21 @@ test.each([
   await call(session, lastSeq);
 });
 
+test.each([
+  ['read', (session, seq) => collect(session.read({ after: seq }))],
+  ['turns.wait', (session, seq) => session.turns.wait(seq, { timeoutMs: 1_000 })],
+])('%s refuses it too when the handle has been used since the failover, but not a seq from then', async (_, call) => {
+  const { session, cutOff, replace } = await setUp();
+  await cutOff();
+  const { firstSeq } = await session.send([input('lost'), input('lost')]);
+  await replace();
+  await session.info();
+  const { lastSeq: fresh } = await session.send(input('new'));
+  await session.turns.stop({ turn: fresh });
+  await call(session, fresh);
+  expect(await refusal(call(session, firstSeq))).toMatchObject(ROLLED_BACK);
+});
+
 test("archived notices the loss of a lease's append, and passes a record that survived", async () => {
   const { baton, session, cutOff, replace } = await setUp();
   const lease = await session.acquire({ ttlMs: 600_000 });

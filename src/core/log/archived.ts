@@ -27,10 +27,10 @@ export async function waitUntilArchived(log: Log, seq: number | undefined, optio
   const { runtime, ref } = log;
   if ((lastSeen(log)?.seq ?? 0) < (wanted ?? Infinity)) {
     const end = (await tryReadFields(log, ['lastSeq', 'updatedAt']))?.fields;
-    if (end) noteSeen(log, end.lastSeq, end.updatedAt);
+    if (end) noteSeen(log, end.lastSeq, end.updatedAt, Infinity);
     wanted ??= end?.lastSeq;
   }
-  const seen = lastSeen(log);
+  const seen = lastSeen(log, seq);
   const deadline = performance.now() + timeoutMs;
   const bell = new Bell();
   const stop = runtime.store.doorbell.listen(sessionChannel(ref, 'state'), bell.ring);

@@ -1,5 +1,6 @@
 import { damaged } from '../../archive/segment-reader.js';
 import { lastSeqOf, type Page } from '../../model/lines.js';
+import type { Ref } from '../../store/keys.js';
 import { notFound } from '../../store/refusals.js';
 import type { Tail } from '../../store/tail.js';
 import { BatonError, hasCode } from '../../util/errors.js';
@@ -9,6 +10,11 @@ import { finishLostDelete } from './lost-delete.js';
 const PAGE_BYTES = 512 * 1024;
 /** Longer than two of a follower's polls, so that pushes do not lapse between them. */
 const PUSH_FOR_MS = 30_000;
+
+/** When the archive last failed a read by each handle, by the monotonic clock. */
+const archiveFailures = new WeakMap<Ref, number>();
+
+export const archiveFailedSince = ({ ref }: Log, time: number): boolean => (archiveFailures.get(ref) ?? -1) > time;
 
 const headOf = (line = ''): string => line.slice(0, line.indexOf(',"ownerVersion"'));
 
@@ -47,6 +53,7 @@ export class Cursor {
           if (this.position >= end) return;
         }
       } catch (error) {
+        if (hasCode(error, 'UNAVAILABLE')) archiveFailures.set(this.#log.ref, performance.now());
         const tombstone = hasCode(error, 'ARCHIVE_DAMAGED') && (await folder.tombstone());
         if (!tombstone) throw error;
         // Deleted under this reader, or brought back by a failover that lost the delete.

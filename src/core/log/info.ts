@@ -72,6 +72,6 @@ export async function readStoredFields(log: Log): Promise<StoredFields> {
 export async function readInfo(log: Log): Promise<SessionInfo> {
   const reading = await tryReadFields(log, INFO_FIELDS);
   if (!reading) throw notFound(log.ref.id);
-  noteSeen(log, reading.fields.lastSeq, reading.fields.updatedAt);
+  noteSeen(log, reading.fields.lastSeq, reading.fields.updatedAt, Infinity);
   return infoOf(reading.fields, reading.now, reading.cold);
 }

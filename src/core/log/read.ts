@@ -84,7 +84,7 @@ async function* followPages(log: Log, after: number, signal: AbortSignal | undef
 
 export async function* readRecords(log: Log, options: ReadOptions = {}): AsyncGenerator<SessionRecord> {
   const { after, afterTs, follow, types, limit = Infinity, signal } = validate(readSchema, options, 'options');
-  await requireSameRecord(log, after, afterTs ? { seq: after, at: Date.parse(afterTs) } : lastSeen(log));
+  await requireSameRecord(log, after, afterTs ? { seq: after, at: Date.parse(afterTs) } : lastSeen(log, after));
   if (limit === 0 || signal?.aborted) return;
   let left = limit;
   for await (const page of follow
@@ -92,7 +92,7 @@ export async function* readRecords(log: Log, options: ReadOptions = {}): AsyncGe
     : readPages(log, after, types ? Infinity : after + limit)) {
     const records = parsePage(log, page, types);
     const last = records.at(-1);
-    if (last) noteSeen(log, last.seq, Date.parse(last.ts));
+    if (last) noteSeen(log, last.seq, Date.parse(last.ts), page.firstSeq);
     for (const record of records) {
       if (signal?.aborted) return;
       yield record;
@@ -119,7 +119,11 @@ export async function readRecord(log: Log, seq: number): Promise<SessionRecord |
 }
 
 /** Refuses a seq that this handle was shown, if a failover has since lost that record. */
-export async function requireSameRecord(log: Log, seq: number, seen: Seen | undefined = lastSeen(log)): Promise<void> {
+export async function requireSameRecord(
+  log: Log,
+  seq: number,
+  seen: Seen | undefined = lastSeen(log, seq),
+): Promise<void> {
   if (!seen || seq === 0 || seq > seen.seq || seen.generation === log.runtime.store.generation) return;
   const record = await readRecord(log, seq);
   if (record && Date.parse(record.ts) <= seen.at) return;

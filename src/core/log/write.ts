@@ -100,7 +100,7 @@ async function write(
 ): Promise<Sent> {
   try {
     const { firstSeq, lastSeq, at, failure } = await runtime.store.run('write', ref, request, options);
-    noteSeen({ runtime, ref }, lastSeq, at);
+    noteSeen({ runtime, ref }, lastSeq, at, firstSeq);
     runtime.telemetry.count('appended_events', undefined, options.batch.count);
     return failure === undefined ? { firstSeq, lastSeq } : { firstSeq, lastSeq, failure };
   } catch (error) {
@@ -155,7 +155,7 @@ export function writeFrom(
 
 export async function append(log: Log<Writer>, events: unknown, options: AppendOptions): Promise<Appended> {
   const { values, ...conditions } = validate(appendSchema, options, 'options');
-  const seen = lastSeen(log);
+  const seen = lastSeen(log, conditions.expectedSeq);
   const seenAt = seen && seen.seq === conditions.expectedSeq ? seen.at : undefined;
   return writeFree(log, checkWithValues(events, values), { ...conditions, seenAt }).catch((error: unknown) => {
     if (hasCode(error, 'SEQ_CONFLICT')) forgetSeen(log);

@@ -200,7 +200,7 @@ export class Tenure implements Log<Holder> {
     keyScope: KeyScope,
     progress: boolean,
   ): Promise<Appended> {
-    const [{ ack = 0 }, seen] = [conditions, lastSeen(this)];
+    const [{ ack = 0 }, seen] = [conditions, lastSeen(this, conditions.ack)];
     const task = async (lease: LeaseProof): Promise<AnswerOf<'write'>> => {
       // Input that did not come by the inbox is not tied to the lease, so it is looked at again.
       if (seen && ack > this.knownSeq) await requireSameRecord(this, ack, { seq: seen.seq, at: seen.at });

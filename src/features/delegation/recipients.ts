@@ -155,12 +155,18 @@ async function run(
   return family ? { ownerVersion, children: ids } : { ownerVersion };
 }
 
-export async function handOff(log: Log<Holder>, authority: Authority, given: HandoffOptions): Promise<HandedOff> {
+/** `turn` is the turn that makes it, whose stop withdraws it. */
+export async function handOff(
+  log: Log<Holder>,
+  authority: Authority,
+  given: HandoffOptions,
+  turn?: number,
+): Promise<HandedOff> {
   const options = validate(handoffSchema, given, 'options');
   const { actor, host, pool } = options.to;
   const target =
     host !== undefined ? offerTarget('host', host) : pool !== undefined ? offerTarget('pool', pool) : undefined;
-  const plan = { target, actor: actor && JSON.stringify(actor), actorKey: actor && actorKey(actor) };
+  const plan = { target, turn, actor: actor && JSON.stringify(actor), actorKey: actor && actorKey(actor) };
   const { subSession, idempotencyKey } = options;
   const child = subSession === true ? {} : subSession;
   const children = child ? [{ ...child, actor, name: child.name ?? `handoff-${uniqueSuffix(idempotencyKey)}` }] : [];

@@ -9,8 +9,8 @@ import { failureText } from '../../model/batch.js';
 import type { SessionEvent } from '../../model/events.js';
 import { fieldIs } from '../../model/fields.js';
 import { validateName } from '../../model/names.js';
-import { BatonError } from '../../util/errors.js';
-import { copyJson, sortedJson } from '../../util/json.js';
+import { BatonError, tooLarge } from '../../util/errors.js';
+import { copyJson, leastJsonBytes, sortedJson } from '../../util/json.js';
 import { invalid, validate } from '../../util/validate.js';
 import { type WorkContext, workSignal, writeUnlessCancelled } from '../supervision/runs.js';
 
@@ -27,6 +27,9 @@ export type WorkFunction<Result> = (context: WorkContext) => Result | Promise<Re
 export const RECORDING = 'baton.model:';
 /** Fields of a request that do not change what the model says. */
 const TRANSPORT_FIELDS = ['stream', 'stream_options', 'metadata', 'user', 'signal'];
+
+/** A request is only hashed, so this is above what providers take, and not the limit of a batch. */
+const MAX_REQUEST_BYTES = 64 * 1024 * 1024;
 
 const schema = z.strictObject({ repeatable: z.boolean().default(false) });
 const underWay = new WeakMap<Tenure, Map<string, Promise<unknown>>>();
@@ -108,8 +111,11 @@ function recordingKey(request: object): string {
       ([field]) => !TRANSPORT_FIELDS.includes(field),
     ),
   );
-  const sorted = sortedJson(copyJson(relevant, 'request'));
-  return RECORDING + createHash('sha256').update(sorted).digest('hex');
+  const copy = copyJson(relevant, 'request');
+  const bytes = leastJsonBytes(copy);
+  if (bytes > MAX_REQUEST_BYTES)
+    throw tooLarge('The size of a request in bytes', bytes, MAX_REQUEST_BYTES, 'Put a hash in place of what is large.');
+  return RECORDING + createHash('sha256').update(sortedJson(copy)).digest('hex');
 }
 
 export async function recordResponse<Response>(

@@ -82,7 +82,7 @@ export async function answer(
     const event = { type: 'baton.answered', question, answer: value, ...(wait && { turn: turnId, key: wait.key }) };
     const condition = wait
       ? { question, expect: [fieldIs('turnId', turnId)] }
-      : { expect: [fieldIs('question', question)] };
+      : { expect: [fieldIs('question', question)], whenBusy: 'queue' as const };
     return { seq: (await writeFrom(log, [event], { ...checked, rules, ...condition })).lastSeq };
   } catch (error) {
     if (!hasCode(error, 'INVALID_TRANSITION')) throw error;

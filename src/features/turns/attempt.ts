@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { pendingInput } from '../../core/log/pending.js';
-import { isOutage } from '../../core/ownership/outage.js';
+import { isOutage, withArchiveOutage } from '../../core/ownership/outage.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
 import { describeFailure } from '../../core/telemetry.js';
-import { checkEvent } from '../../model/batch.js';
+import { checkEvent, copyStorable } from '../../model/batch.js';
 import type { SessionEvent } from '../../model/events.js';
 import { isEvent, textOf } from '../../model/events.js';
 import { truncate } from '../../model/names.js';
@@ -42,7 +42,7 @@ async function finish(
   const texts: string[] = [];
   const places = reply.map((returned, index) => {
     const stored = isFields(returned) ? run.given.get(returned) : undefined;
-    const event = checkEvent(returned, `reply[${index}]`);
+    const event = copyStorable(checkEvent(returned, `reply[${index}]`), 'reply', tenure.runtime.rules);
     if (isEvent(event, 'llm_response')) texts.push(textOf(event.content));
     return stored && isDeepStrictEqual(stored.event, event) ? { seq: stored.seq } : { offset: events.push(event) - 1 };
   });
@@ -62,7 +62,7 @@ async function finish(
     reply: places,
     error: error && JSON.stringify(error),
     ack: await ackOf(run),
-    report: parent.length > 0 ? { json, failed } : undefined,
+    report: parent.length > 0 ? json : undefined,
   };
   await writer.write(events, { finish: outcome }, parent);
 }
@@ -109,7 +109,8 @@ export async function conclude(
     if (returned) return await finish(run, 'completed', { reply: [returned.value ?? []].flat() });
     if (run.outage) throw run.outage.error;
     await (run.drained ? tenure.end('drain') : suspend(run));
-  } catch (error) {
+  } catch (thrown) {
+    const error = isFinal(thrown) ? thrown : withArchiveOutage(tenure, thrown, began);
     // The server offers the session again after an outage, and counts nothing.
     const outage = !isFinal(error) && (isOutage(error) || tenure.runtime.store.availability.interruptedSince(began));
     if (outage || tenure.signal.aborted) throw error;

@@ -60,7 +60,11 @@ export class SessionTurns {
     { signal, timeoutMs, untilWaiting, ...options }: SendOptions & TurnWaitOptions = {},
   ): Promise<TurnOutcome<Reply>> {
     const waiting = validate(waitSchema, { signal, timeoutMs, untilWaiting }, 'options');
-    return this.wait((await send(this.#log, input, options)).lastSeq, waiting);
+    const { lastSeq: turn, failure } = await send(this.#log, input, options);
+    if (failure === undefined) return this.wait(turn, waiting);
+    const session = this.#log.ref.id;
+    const message = `Session ${JSON.stringify(session)} has failed, so turn ${turn} is stored and will not run until the session is retried: ${failure}`;
+    throw new BatonError('TURN_UNFINISHED', message, { session, turn, reason: 'session_failed' });
   }
 
   /** Resolves a turn's outcome, whether it completed, failed or was stopped, and however long ago. */

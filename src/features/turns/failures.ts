@@ -33,12 +33,20 @@ export function turnErrorOf(error: unknown, rules: BatchRules): TurnError {
   });
 }
 
+const stepFailures = new WeakSet<object>();
+
+/** Whether an error is the stored last failure of a step, tool, model call or handoff. A stop or a mistaken call is not. */
+export function isStepFailure(error: unknown): error is Error & TurnError & { key: string } {
+  return error instanceof Error && stepFailures.has(error);
+}
+
 /** A step's last failure as it is thrown, the first time and on every replay. It is final, so retries do not multiply. */
 export function errorOf({ message, ...facts }: TurnError, key: string, cause?: unknown): Error {
   const error =
     facts.name === BATON_ERROR
       ? new BatonError(facts.code as ErrorCode, message, { cause })
       : new Error(message, cause === undefined ? undefined : { cause });
+  stepFailures.add(error);
   return Object.assign(error, facts, { key, final: true });
 }
 

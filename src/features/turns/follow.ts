@@ -2,7 +2,7 @@ import { readField, readFields } from '../../core/log/info.js';
 import type { Log } from '../../core/log/log.js';
 import { startsTurn } from '../../core/log/pending.js';
 import { readRecord, readRecords } from '../../core/log/read.js';
-import { lastSeen } from '../../core/log/seen.js';
+import { forgetSeen, lastSeen } from '../../core/log/seen.js';
 import type { NewEvent, SessionEvent, SessionRecord } from '../../model/events.js';
 import { isOwnType } from '../../model/events.js';
 import type { OwnEvent } from '../../model/own-events.js';
@@ -22,14 +22,20 @@ export interface TurnOutcome<Reply extends NewEvent = SessionEvent> {
   error?: TurnError;
 }
 
-/** What a reader of a turn is told. The deltas of a key that is `abandoned` are void, and may come again from the start. */
+/**
+ * What a reader of a turn is told. `accepted` comes first, with the id to stop it by. The deltas of a key that is
+ * `abandoned` are void, and may come again from the start.
+ */
 export type TurnUpdate =
+  | { type: 'accepted'; turn: number }
   | { type: 'delta'; key: string; delta: unknown }
   | { type: 'finished' | 'abandoned'; key: string }
   | { type: 'waiting' }
   | { type: 'ended'; outcome: TurnOutcome };
 
 const STEP_ENDS = ['baton.turn_step_finished', 'baton.turn_step_failed'];
+/** As lua/turn.lua says it. */
+export const CANCELLED: TurnError = { message: 'The session was cancelled.' };
 const LEASE_ENDS = ['baton.acquired', 'baton.released'];
 
 /** Follows one input through the log, from its record to its outcome. */
@@ -40,14 +46,22 @@ class TurnFollower {
   readonly #input: number;
   readonly #streaming = new Set<string>();
   readonly #recent = new Map<number, SessionEvent>();
+  /** Where the log ended when the turn was found waiting. It is said there, so that it never comes before a delta. */
+  #waitingAt = 0;
+  #cancelled = false;
 
   constructor(log: Log, input: number) {
     this.#log = log;
     this.#turn = this.#input = input;
   }
 
-  async *updatesOf({ seq, event: given, from }: SessionRecord): AsyncGenerator<TurnUpdate> {
-    if (!isOwnType(given.type)) return void (from || this.#recent.set(seq, given));
+  async *updatesOf(record: SessionRecord): AsyncGenerator<TurnUpdate> {
+    if (isOwnType(record.event.type)) yield* this.#updatesOfOwn(record);
+    else if (!record.from) this.#recent.set(record.seq, record.event);
+    if (record.seq === this.#waitingAt) yield { type: 'waiting' };
+  }
+
+  async *#updatesOfOwn({ seq, event: given }: SessionRecord): AsyncGenerator<TurnUpdate> {
     const event = given as OwnEvent;
     if (event.type === 'baton.input_received' && event.input === this.#input) this.#turn = event.turn;
     const isOurs = 'turn' in event && event.turn === this.#turn;
@@ -60,8 +74,12 @@ class TurnFollower {
       yield* this.abandon();
     }
 
-    if (event.type === 'baton.released' && event.reason === 'waiting' && (await this.#isWaiting()))
-      yield { type: 'waiting' };
+    if (event.type === 'baton.released' && event.reason === 'waiting' && seq > this.#waitingAt)
+      this.#waitingAt = await this.#findWaiting();
+    // No host comes to a cancelled sub-session, to end the turns of its queue.
+    this.#cancelled ||= event.type === 'baton.cancelled';
+    if (event.type === 'baton.failed' && this.#cancelled)
+      yield { type: 'ended', outcome: { turn: this.#turn, status: 'stopped', reply: [], error: { ...CANCELLED } } };
     if (event.type === 'baton.turn_ended' && isOurs) yield { type: 'ended', outcome: await this.#outcomeOf(event) };
     if (event.type === 'baton.turn_ended') this.#recent.clear();
     if (event.type === 'baton.acked' && event.seq >= this.#input) {
@@ -77,10 +95,11 @@ class TurnFollower {
     this.#streaming.clear();
   }
 
-  /** Whether it still is, and for more than the next attempt of a step. An earlier wait is not news. */
-  async #isWaiting(): Promise<boolean> {
-    const { turnId, turnWaiting, waits = [] } = await readFields(this.#log, ['turnId', 'turnWaiting', 'waits']);
-    return turnId === this.#turn && turnWaiting && waits.some(({ kind }) => kind !== 'retry');
+  /** The log's last seq if it is waiting now, and for more than the next attempt of a step. An earlier wait is not news. */
+  async #findWaiting(): Promise<number> {
+    const fields = await readFields(this.#log, ['turnId', 'turnWaiting', 'waits', 'lastSeq']);
+    const { turnId, turnWaiting, waits = [], lastSeq } = fields;
+    return turnId === this.#turn && turnWaiting && waits.some(({ kind }) => kind !== 'retry') ? lastSeq : 0;
   }
 
   async #outcomeOf({ turn, status, reply: seqs = [], error }: OwnEvent<'baton.turn_ended'>): Promise<TurnOutcome> {
@@ -95,10 +114,10 @@ class TurnFollower {
 
 /** Ends after the outcome, or with the signal. It starts over after a failover, unless that has lost the input itself. */
 export async function* followTurn(log: Log, turn: number, signal: AbortSignal | undefined): AsyncGenerator<TurnUpdate> {
-  const seen = lastSeen(log);
+  const seen = lastSeen(log, turn);
   let storedBy = seen && seen.seq >= turn ? seen.at : undefined;
   if (storedBy === undefined && (await readField(log, 'lastSeq')) < turn) throw noSuchTurn(log, turn);
-  for (;;) {
+  for (let accepted = false; ; ) {
     const follower = new TurnFollower(log, turn);
     try {
       // By a handle of its own, since it deals with rollbacks itself.
@@ -110,6 +129,8 @@ export async function* followTurn(log: Log, turn: number, signal: AbortSignal | 
           storedBy ??= Date.parse(record.ts);
           if (Date.parse(record.ts) > storedBy) break;
           if (!isInput(record) || !startsTurn(record)) throw noSuchTurn(log, turn);
+          if (!accepted) yield { type: 'accepted', turn };
+          accepted = true;
         }
         for await (const update of follower.updatesOf(record)) {
           yield update;
@@ -122,6 +143,7 @@ export async function* followTurn(log: Log, turn: number, signal: AbortSignal | 
       yield* follower.abandon();
       if ((await readField(log, 'lastSeq')) >= turn) continue;
     }
+    forgetSeen(log);
     throw refusalError({ refused: 'SEQ_CONFLICT', reason: 'rolled_back', expected: turn }, log.ref.id);
   }
 }

@@ -39,6 +39,12 @@ export interface Call {
   received: boolean;
 }
 
+/** The result of a model or a tool that came late, if the events that hold it for the conversation are still to be stored. */
+export function unstoredResultOf({ ending }: Partial<Call> = {}): { result?: unknown } | undefined {
+  const isLate = ending?.type === 'baton.turn_step_finished' && ending.late && !ending.events;
+  return isLate && ending.kind !== 'step' ? ending : undefined;
+}
+
 export function newCall(key: string): Call {
   return { key, kind: 'step', records: [], started: false, failures: 0, open: false, order: 0, received: false };
 }
@@ -59,7 +65,7 @@ export class Journal {
   /** The waits that ended since the lease before this one. */
   news: Call[] = [];
   readonly #turns: Set<number>;
-  #ended: [Call, Ending][] = [];
+  #ended: [Call, Ending, SessionRecord[]?][] = [];
   #recent: SessionRecord[] = [];
   #handoff: Call | undefined;
   #order = 0;
@@ -90,11 +96,14 @@ export class Journal {
     const call = this.calls.get(event.key) ?? newCall(event.key);
     this.calls.set(event.key, call);
     if (event.type === 'baton.input_received') call.received = true;
+    const records = 'events' in event && event.events ? recent.slice(-event.events) : [];
     // Like a wait's, a late result counts from the next lease on: the run under way has not seen it.
-    if (event.type === 'baton.turn_step_finished' && event.late) this.#ended.push([call, event]);
+    if (event.type === 'baton.turn_step_finished' && event.late) this.#ended.push([call, event, records]);
+    else if (event.type === 'baton.turn_step_finished' && unstoredResultOf(call))
+      Object.assign(call, { ending: event, records: [...call.records, ...records] });
     if (call.ending || 'late' in event) return;
     if (event.type === 'baton.turn_step_started' && event.events) Object.assign(call, { records: [], retried: false });
-    if ('events' in event && event.events) call.records.push(...recent.slice(-event.events));
+    call.records.push(...records);
 
     switch (event.type) {
       case 'baton.turn_step_started':
@@ -110,7 +119,7 @@ export class Journal {
           started: event.mayHaveRun === true,
           retryMs: event.retryMs,
         });
-        call.failures++;
+        if (!event.outage) call.failures++;
         if (event.retryMs === undefined) this.#settle(call, event);
         return;
       case 'baton.asked':
@@ -139,7 +148,11 @@ export class Journal {
   }
 
   #beginLease(): void {
-    for (const [call, ending] of this.#ended) if (!call.ending) this.#settle(call, ending);
+    for (const [call, ending, records = []] of this.#ended) {
+      if (call.ending) continue;
+      call.records.push(...records);
+      this.#settle(call, ending);
+    }
     this.news = this.#ended.map(([call]) => call);
     [this.#ended, this.#handoff] = [[], undefined];
   }
@@ -150,7 +163,10 @@ export class Journal {
    */
   #keepForRetry(failedKey: string | undefined): void {
     this.#ended = this.#ended.filter(
-      ([, { type }]) => type === 'baton.answered' || type === 'baton.turn_step_finished',
+      ([, ending]) =>
+        ending.type === 'baton.answered' ||
+        ending.type === 'baton.turn_step_finished' ||
+        (ending.type === 'baton.child_finished' && ending.report.outcome !== 'failed'),
     );
     for (const call of this.calls.values()) {
       const { ending } = call;

@@ -11,6 +11,7 @@ import { isOwnType } from '../../model/events.js';
 import type { OwnEvent } from '../../model/own-events.js';
 import { isInput, isOwnEvent } from '../../model/own-events.js';
 import { validate } from '../../util/validate.js';
+import { CANCELLED } from './follow.js';
 import type { TurnSummary } from './summary.js';
 import { SummaryFold } from './summary.js';
 
@@ -34,10 +35,12 @@ class TurnQueue {
   readonly #reserved = new Set<number>();
   /** Attempts whose host died before it had opened a turn. They are the next turn's. */
   #unopened: SessionRecord[] = [];
+  #cancelSeq = 0;
 
   add(record: SessionRecord): void {
     if (isInput(record)) {
       if (startsTurn(record)) this.#enqueue(record);
+      else this.#cancelSeq = record.seq;
       return;
     }
     const event = record.event as OwnEvent;
@@ -54,6 +57,7 @@ class TurnQueue {
       for (const failure of this.#unopened.splice(0)) fold?.add(failure);
     } else if (event.type === 'baton.wait_ended' && event.input !== undefined) this.#reserved.add(event.input);
     else if (event.type === 'baton.turn_ended') this.#end(event, fold);
+    else if (event.type === 'baton.failed') this.#stopCancelled(record);
     else if (event.type === 'baton.acked') this.#dropThrough(event.seq);
   }
 
@@ -84,6 +88,14 @@ class TurnQueue {
     for (const failure of this.#unopened.splice(0)) fold?.add(failure);
     this.#open = undefined;
     this.#reserved.clear();
+  }
+
+  /** No host comes to a cancelled sub-session, to end the turns of its queue. */
+  #stopCancelled(record: SessionRecord): void {
+    for (const [turn, fold] of this.turns) {
+      if (turn > this.#cancelSeq || fold.summary.status !== 'queued') continue;
+      fold.add({ ...record, event: { type: 'baton.turn_ended', turn, status: 'stopped', error: { ...CANCELLED } } });
+    }
   }
 
   /** Input that was acknowledged below the turn, as by `serve`, never gets one. */

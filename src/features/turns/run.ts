@@ -63,7 +63,7 @@ export class Run {
   #returned: Returned | undefined;
   #running = { steps: 0, models: 0 };
   #gaveResult = false;
-  #over = false;
+  readonly #ended = new AbortController();
   #checkedStop = 0;
 
   constructor(tenure: Tenure, turn: LoadedTurn, policy: Policy, draining: AbortSignal) {
@@ -72,7 +72,7 @@ export class Run {
     this.policy = policy;
     this.#draining = draining;
     this.writer = new TurnWriter(tenure, turn.id, turn.journal, () => this.#stop());
-    setMaxListeners(0, this.signal);
+    setMaxListeners(0, this.signal, this.#ended.signal);
     tenure.listeners.add(this.#check);
     tenure.signal.addEventListener('abort', this.#lose);
     // The turn may have been stopped, or the lease lost, while its records were read.
@@ -98,7 +98,7 @@ export class Run {
     if (inStep.getStore() === this)
       throw misuse(key, 'is used inside a step. Call it from the handler, and pass the step what it needs');
     this.signal.throwIfAborted();
-    if (this.#over || this.#returned) return false;
+    if (this.#ended.signal.aborted || this.#returned) return false;
     if (this.keys.has(key)) throw misuse(key, 'is used for two calls of one turn. Give each call its own');
     const { calls, omitted } = this.turn.journal;
     const call = calls.get(key);
@@ -148,11 +148,20 @@ export class Run {
     });
   }
 
-  /** Never settles: the handler runs again from its top when the wait has ended. */
-  wait(wait: Wait): Promise<never> {
-    this.waits.set(wait.opening.key ?? '', wait);
+  /** Settles only if the handler gives the wait up. It runs again from its top when the wait has ended. */
+  wait(wait: Wait, signal?: AbortSignal): Promise<undefined> {
+    const key = wait.opening.key ?? '';
+    this.waits.set(key, wait);
     this.#bell.ring();
-    return unsettled();
+    return new Promise((resolve) => {
+      const giveUp = (): void => {
+        if (this.signal.aborted) return;
+        this.waits.delete(key);
+        resolve(undefined);
+      };
+      if (signal?.aborted) giveUp();
+      else signal?.addEventListener('abort', giveUp, { signal: this.#ended.signal });
+    });
   }
 
   start(handler: () => unknown): void {
@@ -196,18 +205,18 @@ export class Run {
 
   /** From now on the handler's calls never settle, and the end of the lease is no loss. */
   end(): void {
-    this.#over = true;
+    this.#ended.abort(null);
     this.tenure.listeners.delete(this.#check);
     this.tenure.signal.removeEventListener('abort', this.#lose);
   }
 
-  /** The open waits that this run has not come to. */
-  unreached(): Call[] {
-    return [...this.turn.journal.calls.values()].filter(({ key, open }) => open && !this.keys.has(key));
+  /** The open waits that this run has not come to, or has given up. */
+  unwanted(): Call[] {
+    return [...this.turn.journal.calls.values()].filter(({ key, open }) => open && !this.waits.has(key));
   }
 
   #isBehind(): boolean {
-    return this.turn.journal.news.some(({ key }) => !this.keys.has(key)) || this.unreached().length > 0;
+    return [...this.turn.journal.news, ...this.unwanted()].some(({ key }) => !this.keys.has(key));
   }
 
   #giveNext(): void {

@@ -1,14 +1,14 @@
 import { z } from 'zod';
 import { callable, durationSchema } from '../../core/options.js';
-import { checkEvent, checkEvents } from '../../model/batch.js';
+import type { BatchRules } from '../../model/batch.js';
+import { checkEvent, checkEvents, copyStorable } from '../../model/batch.js';
 import type { SessionEvent } from '../../model/events.js';
 import { EVENT_SCHEMAS } from '../../model/events.js';
-import { copyJson } from '../../util/json.js';
-import { fieldsOf, isFields } from '../../util/objects.js';
+import { fieldsOf } from '../../util/objects.js';
 import { invalid, validate } from '../../util/validate.js';
 import { checkKey } from './failures.js';
 import { retrySchema } from './policy.js';
-import { resultOf } from './results.js';
+import { isResponse, resultOf } from './results.js';
 import type { Run } from './run.js';
 import type { Step, StepFunction, TurnStepOptions } from './step.js';
 import { runStep } from './step.js';
@@ -70,27 +70,24 @@ export async function plainStep(run: Run, key: string, fn: unknown, options: Tur
   return (await runStep(run, { ...given, kind: 'step', store: (result) => ({ result }) })).finished.result;
 }
 
-function storeResponse(result: unknown): ReturnType<Step['store']> {
+function storeResponse(result: unknown, { redact }: BatchRules): ReturnType<Step['store']> {
   const type = 'llm_response';
   if (result === undefined) throw invalid('result', "is undefined. Return the model's response");
   if (typeof result === 'string') return { events: [{ type, content: result }], as: 'content' };
-  const { content, usage } = fieldsOf(result);
-  if (EVENT_SCHEMAS.llm_response.shape.content.safeParse(content).success) {
-    return { events: [checkEvent({ ...fieldsOf(result), type }, 'result')] };
-  }
-  const counted = EVENT_SCHEMAS.llm_response.shape.usage.safeParse(usage).data;
-  return { events: [{ type, content: JSON.stringify(result), usage: counted }], as: 'json' };
+  if (isResponse(result)) return { events: [checkEvent({ ...result, type }, 'result')] };
+  const usage = EVENT_SCHEMAS.llm_response.shape.usage.safeParse(fieldsOf(result).usage).data;
+  const content = JSON.stringify(redact?.(result) ?? result);
+  const events = [{ type, content, usage }];
+  // The text is redacted again as it is stored. If that changes it, it may no longer be JSON.
+  return (redact?.(content) ?? content) === content ? { events, as: 'json' } : { events, result };
 }
 
 export async function modelStep(run: Run, key: string, fn: unknown, options: TurnStepOptions): Promise<unknown> {
   const given = { ...validate(modelSchema, options, 'options'), key: checkKey(key), fn: validate(fnSchema, fn, 'fn') };
-  const { redact } = run.tenure.runtime.rules;
-  // JSON is redacted before it becomes text, which a pattern could otherwise break.
-  const store: Step['store'] = (result) =>
-    storeResponse(isFields(result) && 'content' in result ? result : (redact?.(result) ?? result));
+  const store: Step['store'] = (result) => storeResponse(result, run.tenure.runtime.rules);
   const { finished, records } = await runStep(run, { ...given, kind: 'model', repeatable: true, store });
   const result = resultOf(finished, records);
-  if (records[0] && !finished.as) run.given.set(result as object, records[0]);
+  if (records[0] && isResponse(result)) run.given.set(result as object, records[0]);
   return result;
 }
 
@@ -109,7 +106,7 @@ export async function toolStep(
     id = `call_${run.hash('call', checkKey(key)).slice(0, 24)}`,
     ...given
   } = validate(callSchema, call, 'call');
-  const input = copyJson(given.input ?? {}, 'call.input');
+  const input = copyStorable(given.input ?? {}, 'call.input', run.tenure.runtime.rules);
   const [edited, sidechain] = [given.edited || undefined, given.sidechain || undefined];
   const answer = (fields: object): SessionEvent[] => [{ ...fields, type: 'tool_result', id, sidechain }];
   const planned: Step = {

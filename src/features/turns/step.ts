@@ -1,16 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { writeFrom } from '../../core/log/write.js';
-import { isOutage } from '../../core/ownership/outage.js';
+import { isOutage, withArchiveOutage } from '../../core/ownership/outage.js';
+import { copyStorable } from '../../model/batch.js';
 import type { SessionEvent, SessionRecord } from '../../model/events.js';
 import { fieldIs } from '../../model/fields.js';
 import type { OwnEvent } from '../../model/own-events.js';
 import type { StepKind, TurnError } from '../../model/turn-events.js';
 import { BatonError, hasCode } from '../../util/errors.js';
-import { copyJson } from '../../util/json.js';
 import type { WorkContext } from '../supervision/runs.js';
 import { DeltaStream } from './deltas.js';
-import { errorOf, interrupted, turnErrorOf } from './failures.js';
+import { errorOf, interrupted, isFinal, turnErrorOf } from './failures.js';
 import type { Call } from './journal.js';
+import { unstoredResultOf } from './journal.js';
 import type { RetryPolicy } from './policy.js';
 import { pauseAfter, policyOf } from './policy.js';
 import type { Run } from './run.js';
@@ -69,6 +70,7 @@ class StepAttempt {
   readonly #step: Step;
   readonly #call: Call | undefined;
   readonly #deltas: DeltaStream;
+  #durationMs: number | undefined;
 
   constructor(run: Run, step: Step) {
     this.#run = run;
@@ -83,20 +85,36 @@ class StepAttempt {
       if (this.#call?.started && !repeatable) return this.#fail(interrupted(key, 'began and never finished'), true);
       await this.#admit();
     }
+    const began = performance.now();
     const ending = await this.#invoke();
+    if (!this.#call?.admitted && this.#step.kind !== 'append') this.#durationMs = Math.round(performance.now() - began);
     if ('value' in ending) return this.#finish(ending.value);
     this.thrown = ending.error;
     // A step that was aborted midway may have had its effect, so it stays as it is.
     if (this.#run.signal.aborted) return;
-    if (repeatable && isOutage(ending.error)) this.#run.outage = ending;
-    else await this.#fail(ending.error, ending.cutOff);
+    const error = withArchiveOutage(this.#run.tenure, ending.error, began);
+    const outage = !isFinal(error) && isOutage(error);
+    if (repeatable && outage) this.#run.outage = { error };
+    else await this.#fail(ending.error, ending.cutOff, outage);
+  }
+
+  /** Puts a result that came late into the conversation, which only the holder may write. */
+  async storeLate(result: unknown): Promise<void> {
+    const { events: after = [], ...stored } = this.#step.store(result);
+    const events = [...this.#unstoredBefore(), ...after];
+    await this.#run.writer.write([...events, { type: 'baton.turn_step_finished', ...this.#names(events), ...stored }]);
+  }
+
+  #unstoredBefore(): SessionEvent[] {
+    const { before = [] } = this.#step;
+    if (!this.#call?.records.length) return before;
+    return this.#call.retried ? before.map((event) => ({ ...event, retried: true })) : [];
   }
 
   async #admit(): Promise<void> {
     const { writer } = this.#run;
-    const { repeatable, before = [], kind } = this.#step;
-    const again = this.#call?.retried ? before.map((event) => ({ ...event, retried: true })) : [];
-    const events = this.#call?.records.length ? again : before;
+    const { repeatable, kind } = this.#step;
+    const events = this.#unstoredBefore();
     const start = [...events, { type: 'baton.turn_step_started', ...this.#names(events) }];
     // What stores events only is admitted by the write of those.
     if (kind === 'append') return;
@@ -143,7 +161,7 @@ class StepAttempt {
     const deltas = this.#deltas.end();
     let [result, written]: [unknown, Promise<unknown>?] = [undefined];
     try {
-      result = value === undefined ? undefined : copyJson(value, 'result');
+      result = value === undefined ? undefined : copyStorable(value, 'result', run.tenure.runtime.rules);
       const { events = [], ...stored } = store(result);
       const finished = { type: 'baton.turn_step_finished', ...this.#names(events), ...stored };
       written = run.writer.write([...deltas, ...events, finished], { progress: this.#step.kind !== 'append' });
@@ -188,13 +206,12 @@ class StepAttempt {
     }
   }
 
-  async #fail(thrown: unknown, mayHaveRun: boolean): Promise<void> {
+  async #fail(thrown: unknown, mayHaveRun: boolean, outage = false): Promise<void> {
     const { tenure, writer, policy } = this.#run;
     const { repeatable, retry, afterFailure } = this.#step;
     const mayRepeat = repeatable || (retry !== undefined && !mayHaveRun);
-    const retryMs = mayRepeat
-      ? pauseAfter(thrown, (this.#call?.failures ?? 0) + 1, policyOf(retry, policy))
-      : undefined;
+    const failures = (this.#call?.failures ?? 0) + (outage ? 0 : 1);
+    const retryMs = mayRepeat ? pauseAfter(thrown, failures, policyOf(retry, policy)) : undefined;
     const { key: _, ...error } = turnErrorOf(thrown, tenure.runtime.rules);
     const events = (retryMs === undefined && afterFailure?.(error)) || [];
     const failed = {
@@ -203,14 +220,22 @@ class StepAttempt {
       error,
       retryMs,
       mayHaveRun: mayHaveRun || undefined,
+      outage: outage || undefined,
     };
     this.#deltas.end();
     await writer.write([...events, failed]);
   }
 
-  #names(events: SessionEvent[]): Pick<Finished, 'turn' | 'key' | 'kind' | 'digest' | 'events'> {
+  #names(events: SessionEvent[]): Pick<Finished, 'turn' | 'key' | 'kind' | 'digest' | 'events' | 'durationMs'> {
     const { key, kind, digest } = this.#step;
-    return { turn: this.#run.turn.id, key, kind, digest, events: events.length || undefined };
+    return {
+      turn: this.#run.turn.id,
+      key,
+      kind,
+      digest,
+      events: events.length || undefined,
+      durationMs: this.#durationMs,
+    };
   }
 }
 
@@ -224,10 +249,12 @@ export async function runStep(run: Run, step: Step): Promise<{ finished: Finishe
     if (!run.mayStart()) return unsettled();
     await run.keepFor(() => attempt.make(), kind);
   }
+  const late = unstoredResultOf(calls.get(key));
+  if (late) await run.keepFor(() => attempt.storeLate(late.result), kind);
   run.signal.throwIfAborted();
   const call = calls.get(key);
   if (call?.retryMs !== undefined) {
-    return run.wait({
+    await run.wait({
       opening: { type: 'baton.wait_opened', turn: run.turn.id, key, kind: 'retry', timeoutMs: call.retryMs },
     });
   }

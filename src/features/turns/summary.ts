@@ -19,7 +19,7 @@ export interface TurnSummary {
   endedAt?: string;
   /** Each throw of the handler that was followed by another attempt, and each death of its host. */
   failedAttempts: { at: string; error: TurnError; retryMs?: number }[];
-  /** A repeatable step that began without a write has no `startedAt`, and is listed once it has ended. */
+  /** A repeatable step that began without a write is listed once it has ended. */
   steps: {
     key: string;
     kind: 'step' | 'model' | 'tool' | 'append';
@@ -153,7 +153,10 @@ export class SummaryFold {
       return;
     }
     this.#running.delete(step);
+    // A late result is logged a second time when it joins the conversation.
+    if (step.status === 'finished') return;
     step.endedAt = ts;
+    if (event.durationMs !== undefined) step.startedAt ??= isoOf(Date.parse(ts) - event.durationMs);
     if (event.type === 'baton.turn_step_finished') step.status = event.denied ? 'denied' : 'finished';
     else {
       const status = event.mayHaveRun ? 'interrupted' : 'failed';

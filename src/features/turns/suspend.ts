@@ -44,7 +44,7 @@ export async function suspend(run: Run): Promise<void> {
   const spawns = fresh.flatMap(({ spawn }) => spawn ?? []);
   const family = spawns.length > 0 ? await planChildren(tenure, spawns, 'agent_spawn') : undefined;
   const sids = spawns.map(({ name }) => sibling(tenure, `${tenure.ref.id}~${name}`).ref.sid);
-  const closings = run.unreached().map(({ key }) => ({ type: 'baton.wait_ended', turn: turn.id, key, closed: true }));
+  const closings = run.unwanted().map(({ key }) => ({ type: 'baton.wait_ended', turn: turn.id, key, closed: true }));
   const { redact } = tenure.runtime.rules;
   await tenure.save();
   for (;;) {

@@ -1,12 +1,13 @@
 import { z } from 'zod';
-import { delaySchema, dueTimeSchema } from '../../core/options.js';
+import { delaySchema, dueTimeSchema, signalSchema } from '../../core/options.js';
 import { isOutage } from '../../core/ownership/outage.js';
+import { copyStorable } from '../../model/batch.js';
 import type { NewEvent, SessionEvent } from '../../model/events.js';
 import { nameSchema, truncate } from '../../model/names.js';
 import type { OwnEvent } from '../../model/own-events.js';
 import type { Report } from '../../model/report.js';
 import { tooLarge } from '../../util/errors.js';
-import { copyJson, requireJsonWithin } from '../../util/json.js';
+import { requireJsonWithin } from '../../util/json.js';
 import { defined } from '../../util/objects.js';
 import { validate } from '../../util/validate.js';
 import type { HandoffOptions } from '../delegation/recipients.js';
@@ -32,6 +33,8 @@ export interface TurnQuestion<Choice extends string = string> {
   data?: unknown;
   /** After this long without an answer it closes. */
   timeoutMs?: number;
+  /** Gives the question up, as when it has lost a race. It resolves undefined, and closes when the turn next waits. */
+  signal?: AbortSignal;
 }
 
 /** The input that `turn.waitFor` is to take. */
@@ -40,6 +43,8 @@ export interface WaitForOptions<Event extends NewEvent = SessionEvent> {
   /** Fields that it must have, with these values. */
   match?: Partial<Event>;
   timeoutMs?: number;
+  /** Gives the wait up, as when it has lost a race. It resolves undefined, and the input gets a turn of its own. */
+  signal?: AbortSignal;
 }
 
 /** The sub-session that `turn.delegate` is to make. */
@@ -51,7 +56,11 @@ const NAME_CHARACTERS = 40;
 
 const questionSchema = askSchema
   .omit({ id: true, idempotencyKey: true })
-  .extend({ fields: z.record(z.string(), z.array(z.string())).optional(), call: z.string().min(1).optional() })
+  .extend({
+    fields: z.record(z.string(), z.array(z.string())).optional(),
+    call: z.string().min(1).optional(),
+    signal: signalSchema,
+  })
   .refine(({ choices = [], fields = {} }) => Object.keys(fields).every((choice) => choices.includes(choice)), {
     path: ['fields'],
     error: 'names a choice that the question does not have',
@@ -60,18 +69,19 @@ const waitForSchema = z.strictObject({
   type: z.string().min(1),
   match: z.looseObject({}).default({}),
   timeoutMs: delaySchema.optional(),
+  signal: signalSchema,
 });
 const sleepSchema = z.union([delaySchema, z.date()], 'expected a number of ms, or a Date');
 
-/** Resolves the event that ended the wait, in its order, or suspends the turn when nothing has yet. */
-async function ending(run: Run, wait: Wait): Promise<Call> {
+/** Resolves the call in its order if its wait has ended, and otherwise suspends the turn. Undefined once it is given up. */
+async function ending(run: Run, wait: Wait, signal?: AbortSignal): Promise<Call | undefined> {
   const { opening } = wait;
   const { key = '', digest } = opening;
   if (!run.use(key, opening.type === 'baton.asked' ? 'ask' : opening.kind, digest)) return unsettled();
   const call = run.turn.journal.calls.get(key);
   if (call?.ending) {
     await run.inOrder(call);
-    return call;
+    return signal?.aborted ? undefined : call;
   }
   requireJsonWithin(opening, MAX_WAIT_BYTES, `the wait ${JSON.stringify(key)}`, 'Put less in it.');
   if (run.waits.size >= MAX_OPEN_WAITS) {
@@ -82,7 +92,7 @@ async function ending(run: Run, wait: Wait): Promise<Call> {
       'Wait for some first.',
     );
   }
-  return run.wait(wait);
+  return run.wait(wait, signal);
 }
 
 function opened(
@@ -94,16 +104,16 @@ function opened(
 }
 
 export async function askUnder(run: Run, key: string, given: TurnQuestion | string): Promise<unknown> {
-  const { timeoutMs, call, ...question } = copyJson(
-    validate(questionSchema, typeof given === 'string' ? { prompt: given } : given, 'question'),
+  const { timeoutMs, signal, call, ...fields } = validate(
+    questionSchema,
+    typeof given === 'string' ? { prompt: given } : given,
     'question',
   );
+  const question = copyStorable(fields, 'question', run.tenure.runtime.rules);
   const digest = run.digest(question);
   const id = run.hash('question', key, digest);
-  const ended = await ending(run, {
-    opening: { type: 'baton.asked', id, ...question, timeoutMs, turn: run.turn.id, key, digest, call },
-  });
-  return resultOf(ended.ending);
+  const opening = { type: 'baton.asked', id, ...question, timeoutMs, turn: run.turn.id, key, digest, call } as const;
+  return resultOf((await ending(run, { opening }, signal))?.ending);
 }
 
 export async function sleepUntil(run: Run, key: string, given: number | Date): Promise<void> {
@@ -114,17 +124,18 @@ export async function sleepUntil(run: Run, key: string, given: number | Date): P
 }
 
 export async function waitForInput(run: Run, key: string, options: unknown): Promise<SessionEvent | undefined> {
-  const { type, match: fields, timeoutMs } = validate(waitForSchema, options, 'options');
-  const match = { ...defined(copyJson(fields, 'options.match')), type };
+  const { type, match: fields, timeoutMs, signal } = validate(waitForSchema, options, 'options');
+  const match = { ...defined(copyStorable(fields, 'options.match', run.tenure.runtime.rules)), type };
   const opening = opened(run, key, {
     kind: 'input',
     match,
     digest: run.digest(match),
     timeoutMs: timeoutMs && Math.ceil(timeoutMs),
   });
-  const { received } = await ending(run, { opening });
+  const call = await ending(run, { opening }, signal);
+  if (!call) return undefined;
   const receipt = passInput(run, key);
-  if (receipt && !received) run.writer.writeSoon([receipt]);
+  if (receipt && !call.received) run.writer.writeSoon([receipt]);
   return structuredClone(run.turn.taken.get(key)?.event);
 }
 
@@ -141,7 +152,7 @@ export async function delegate(run: Run, key: string, options: DelegateOptions):
   const name = `${truncate(checkKey(key).replaceAll('~', '-'), NAME_CHARACTERS)}-${run.hash('child', run.turn.id, key).slice(0, 8)}`;
   const spawn = { ...validate(z.looseObject({ pool: nameSchema.optional() }), options, 'options'), name };
   const ended = await ending(run, { opening: opened(run, key, { kind: 'child', name }), spawn });
-  return resultOf(ended.ending) as Report;
+  return resultOf(ended?.ending) as Report;
 }
 
 export async function handOffTurn(run: Run, key: string, options: HandoffOptions): Promise<void> {
@@ -154,7 +165,7 @@ export async function handOffTurn(run: Run, key: string, options: HandoffOptions
   const handoff = async (): Promise<void> => {
     await writer.write([opening]);
     try {
-      await handOff(tenure, tenure, options);
+      await handOff(tenure, tenure, options, turn.id);
     } catch (error) {
       if (isOutage(error) || tenure.signal.aborted) throw error;
       await writer.write([

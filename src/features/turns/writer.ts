@@ -57,6 +57,8 @@ export class TurnWriter {
 
   /** Stores events with the next write, or by themselves soon. Without any, it only opens the turn. */
   writeSoon(events: SessionEvent[]): void {
+    // What could never be stored is refused now, since it would fail every later write.
+    if (events.length > 0) encodeBatch(events, this.#tenure.runtime.rules);
     this.#later.push(...events);
     this.#timer ??= setTimeout(() => this.flush(), FLUSH_MS);
   }

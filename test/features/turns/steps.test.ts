@@ -264,6 +264,7 @@ test('a reader on another connection gets the deltas, and is told of an attempt 
   const { lastSeq } = await session.send(input('a'));
   const updates = await collect((await join()).session('s').turns.stream(lastSeq));
   expect(updates.map((update) => update.delta ?? update.type)).toEqual([
+    'accepted',
     'Half',
     'abandoned',
     'All',
@@ -323,4 +324,45 @@ test('a tool can give the fields of its result, and that of a sub-agent is count
   expect(await ofType(session, 'tool_result')).toEqual([stored]);
   expect((await session.info()).summary).toMatchObject({ toolCallCount: 1, toolErrorCount: 1 });
   expect((await session.messages()).messages).toHaveLength(2);
+});
+
+test.each([
+  { hint: 'Enter your PASSWORD:', tries: 1 },
+  { content: null, SORT_KEY: 5 },
+])("a model's JSON comes back though redaction would break its text: %j", async (result) => {
+  const { session } = await withAgent(
+    async (turn) => {
+      const plan = await turn.model('plan', () => result);
+      await turn.sleep('replay', 0);
+      return note(plan);
+    },
+    QUICK,
+    { redact: true },
+  );
+  expect((await session.turns.request(input('a'))).reply).toEqual([note(result)]);
+});
+
+test('a repeatable tool whose call is too large to store does not run, and its turn fails', async () => {
+  let calls = 0;
+  const call = { name: 'write', input: 'é'.repeat(3_000) };
+  const { session } = await withAgent(
+    async (turn) => {
+      await turn.step('first', () => 1);
+      await turn.tool('write', call, () => calls++, { repeatable: true });
+    },
+    {},
+    { maxBatchBytes: 4_096 },
+  );
+  const { error } = await session.turns.request(input('a'), { timeoutMs: 5_000 });
+  expect([error.code, calls]).toEqual(['TOO_LARGE', 0]);
+});
+
+test('a step that began without a write has its times all the same', async () => {
+  const { session } = await withAgent(async (turn) => {
+    await turn.step('first', () => 1);
+    await turn.step('slow', () => new Promise((resolve) => setTimeout(resolve, 30)), { repeatable: true });
+  });
+  await session.turns.request(input('a'));
+  const [{ steps }] = await collect(session.turns.list());
+  expect(Date.parse(steps[1].endedAt) - Date.parse(steps[1].startedAt)).toBeGreaterThanOrEqual(25);
 });

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { isStepFailure } from '../../../src/index.js';
 import { deploy, eventsOf } from '../../support/deployment.js';
 import { until } from '../../support/until.js';
 import { gate, input, ofType, POOL, questionsOf, refusal, says, settled, withAgent } from './support.js';
@@ -115,4 +116,46 @@ test('giving up a wait names the turn, which goes on', async () => {
   });
   await session.answer((await questionsOf(session))[0].id, 'yes');
   expect((await session.turns.wait(turn)).reply).toEqual([says('yes')]);
+});
+
+test.each([true, false])('stopping input that a waitFor took stops that turn (received: %s)', async (received) => {
+  const { session, server, join } = await withAgent(async (turn) => {
+    await turn.waitFor('more', { type: 'user_input' });
+    await turn.ask('q', 'Go?');
+  });
+  const { turn } = await session.turns.request(input('a'), { untilWaiting: true });
+  if (!received) await server.close();
+  const { lastSeq: taken } = await session.send(input('b'));
+  if (received) await questionsOf(session);
+  expect(await session.turns.stop({ turn: taken })).toEqual({ turn });
+  (await join()).agent(POOL, () => says('ran'));
+  expect(await statusesOf(session, turn, taken)).toEqual(['stopped', 'stopped']);
+});
+
+test("a stop withdraws the turn's handoff, and the session stays with its pool", async () => {
+  const { session } = await withAgent(async (turn) => {
+    if (turn.input.content === 'a') await turn.handoff('h', { to: { pool: 'nobody' }, timeoutMs: 600_000 });
+    return says('ok');
+  });
+  await session.send(input('a'));
+  await until(async () => (await ofType(session, 'baton.handoff_locked')).length);
+  const { reply } = await session.turns.request(input('b'), { whenBusy: 'interrupt', timeoutMs: 5_000 });
+  expect([reply, (await session.info()).pool]).toEqual([[says('ok')], 'chat']);
+});
+
+test("isStepFailure tells a tool's failure from a mistaken call and a stop", async () => {
+  const errors = [];
+  const { session } = await withAgent(async (turn) => {
+    const use = (key, fn) => turn.tool(key, { name: 'tool' }, fn).catch((error) => errors.push(error));
+    await use('fails', () => Promise.reject(new Error('no')));
+    await use('fails', () => 1);
+    await use('stopped', () => turn.session.turns.stop());
+  });
+  await session.send(input('a'));
+  await until(() => errors.length === 3);
+  expect(errors.map((error) => [error.code, isStepFailure(error)])).toEqual([
+    [undefined, true],
+    ['INVALID_INPUT', false],
+    ['CANCELLED', false],
+  ]);
 });

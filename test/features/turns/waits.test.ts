@@ -247,3 +247,65 @@ test('the level below cannot break an open turn', async () => {
   expect(await baton.claim({ ...POOL, onBehalfOf: 'plain' })).toBeUndefined();
   expect(await baton.offers()).toMatchObject([{ target: 'pool:chat' }]);
 });
+
+describe('a wait that has lost a race and is given up', () => {
+  const racing = (slow) => async (turn) => {
+    if (turn.input.type === 'paid') return says('own turn');
+    const lost = new AbortController();
+    const { signal } = lost;
+    const losers = [turn.waitFor('paid', { type: 'paid', signal }), turn.ask('late', { prompt: 'Late?', signal })];
+    await Promise.race([...losers, turn.ask('first', 'First?')]);
+    lost.abort();
+    await turn.step('slow', slow);
+    await turn.ask('next', 'Next?');
+    return note((await Promise.all(losers)).map(String));
+  };
+
+  test.each(['before', 'after'])('takes no input that comes %s it has closed, and no answer after', async (when) => {
+    const slow = gate();
+    const { session } = await withAgent(racing(slow.pass));
+    const { lastSeq } = await session.send(input('a'));
+    const [late, first] = await questionsOf(session, 2);
+    await session.answer(first.id, 1);
+    await slow.entered();
+    const early = when === 'before' && (await session.send(paid(1)));
+    slow.open();
+    const [next] = await questionsOf(session);
+    expect(await refusal(session.answer(late.id, 1))).toMatchObject({ reason: 'question_not_open' });
+    const payment = early || (await session.send(paid(1)));
+    await session.answer(next.id, 1);
+    expect((await session.turns.wait(lastSeq)).reply).toEqual([note(['undefined', 'undefined'])]);
+    expect((await session.turns.wait(payment.lastSeq)).reply).toEqual([says('own turn')]);
+  });
+});
+
+test("a waitFor takes the answer to a lease's question that comes once it is open", async () => {
+  const { session } = await withAgent(async (turn) => {
+    await turn.step('ask', () => turn.lease.ask({ id: 'q', prompt: 'Go?' }));
+    return note((await turn.waitFor('answer', { type: 'baton.answered' })).answer);
+  });
+  const { turn } = await session.turns.request(input('a'), { untilWaiting: true });
+  await session.answer('q', 'yes');
+  expect((await session.turns.wait(turn, { timeoutMs: 5_000 })).reply).toEqual([note('yes')]);
+});
+
+test('a handler cannot release the lease of its turn', async () => {
+  const { session } = await withAgent((turn) => turn.lease.release());
+  expect(await session.turns.request(input('a'), { timeoutMs: 5_000 })).toMatchObject({
+    status: 'failed',
+    error: { code: 'INVALID_INPUT' },
+  });
+});
+
+test('a reader that starts late has the id first, and is told of a wait only after the deltas before it', async () => {
+  const { session } = await withAgent(async (turn) => {
+    await turn.sleep('first', 0);
+    await turn.step('say', ({ stream }) => stream('hello'));
+    await turn.ask('q', 'Go?');
+  });
+  const { lastSeq: turn } = await session.send(input('a'));
+  await questionsOf(session);
+  const updates = [];
+  for await (const update of session.turns.stream(turn)) if (updates.push(update) && update.type === 'waiting') break;
+  expect(updates).toMatchObject([{ type: 'accepted', turn }, { delta: 'hello' }, { type: 'finished' }, {}]);
+});

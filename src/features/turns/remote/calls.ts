@@ -20,9 +20,9 @@ export type RemoteCall = { key: string } & (
   | ({ kind: 'model' } & Omit<TurnStepOptions, 'repeatable'>)
   | ({ kind: 'tool'; call: ToolCall } & ToolOptions)
   | { kind: 'append'; events: NewEvent[] }
-  | ({ kind: 'ask' } & TurnQuestion)
+  | ({ kind: 'ask' } & Omit<TurnQuestion, 'signal'>)
   | { kind: 'sleep'; until: number | string }
-  | ({ kind: 'waitFor' } & WaitForOptions)
+  | ({ kind: 'waitFor' } & Omit<WaitForOptions, 'signal'>)
   | ({ kind: 'delegate' } & DelegateOptions)
   | ({ kind: 'handoff' } & Pick<HandoffOptions, 'to' | 'note' | 'timeoutMs'>)
 );
@@ -111,7 +111,7 @@ export class RemoteRun extends Run {
     this.passed.push(...call.records);
   }
 
-  override wait(wait: Wait): Promise<never> {
+  override wait(wait: Wait): Promise<undefined> {
     this.#reached({ status: 'waiting', wait });
     return super.wait(wait);
   }
