@@ -1,10 +1,11 @@
 import { defined } from '../util/objects.js';
 import { actorKey } from './actor.js';
-import { type Content, type KnownEvent, type SessionEvent, textOf } from './events.js';
+import type { KnownEvent, SessionEvent } from './events.js';
 import type { Field, FieldOfType, SessionFields, ValueOf } from './fields.js';
 import { encodeField, hasRole } from './fields.js';
 import { escapeName, sidOf, truncate } from './names.js';
 import type { OwnEvent } from './own-events.js';
+import { titleOfInput } from './title.js';
 
 /**
  * A change to a session's record, carried out by lua/lib/effects.lua in the script that stores the event.
@@ -21,7 +22,6 @@ export type Effect =
   | [verb: 'stamp', field: Field, fromNowMs: number]
   | [verb: 'call', id: string, reporter: number, name: string, failed: boolean];
 
-const TITLE_CHARACTERS = 60;
 const LABEL_CHARACTERS = 200;
 const MAX_TOKENS_PER_EVENT = 1e12;
 /** The bit of each kind of event that reports a tool call. */
@@ -49,7 +49,7 @@ function addSummaryEffects(effects: Effect[], event: KnownEvent, offset: number)
       return;
     }
     case 'user_input': {
-      const title = titleOf(event.content);
+      const title = titleOfInput(event);
       effects.push(['default', 'startedAt', ownTime(event) ?? '']);
       if (title !== '') effects.push(['default', 'title', json(title)]);
       return;
@@ -102,10 +102,6 @@ function addSummaryEffects(effects: Effect[], event: KnownEvent, offset: number)
       effects.push(set('outcome', 'error'));
       return;
   }
-}
-
-export function titleOf(content: Content): string {
-  return truncate(textOf(content), TITLE_CHARACTERS);
 }
 
 function ownTime({ ts }: SessionEvent): string | undefined {

@@ -2,7 +2,10 @@ import { type Content, isEvent, type SessionEvent, type SessionRecord } from '..
 import { isOwnEvent } from '../model/own-events.js';
 import { defined, type Fields, fieldsOf } from '../util/objects.js';
 import { CallStates } from './call-states.js';
+import { ROW_GAP } from './import/claude-code.js';
 import { callBlock } from './import/format.js';
+import { type ClientRecord, clientRecordOf, isReplayed } from './messages/client-record.js';
+import { type LiveEntries, liveEntries } from './messages/live.js';
 import { type Acknowledgement, acknowledgementIn, inputPlaces } from './messages/order.js';
 import { render } from './messages/render.js';
 import { TurnInput } from './messages/turn-input.js';
@@ -28,6 +31,8 @@ interface Link extends Entry {
   previous: Link | undefined;
   /** Where it stands among the seqs, if not at its own. */
   place?: number;
+  /** Set where a client's own records say whether the event is live. */
+  client?: ClientRecord;
 }
 
 /** A compaction's message, in the form of Anthropic, OpenAI or the AI SDK, as the event that would have made it. */
@@ -59,11 +64,20 @@ export class Conversation {
   private run: Recovery['run'] = null;
   private partial: boolean;
   private missedCheckpoint = false;
+  private readonly contextSeq: number;
+  /** Whether nothing before the first record given can be live. */
+  private closed: boolean;
+  private hasClientRecords = false;
   private epoch = 0;
   private ownerVersion = 0;
 
-  /** `partial` says that the records begin at a compaction with messages, and not at seq 1. A turn is not shown `pending` input. */
-  constructor(options: { partial: boolean; pending?: boolean }) {
+  /**
+   * `partial` says that the records begin at a compaction with messages, or ahead of the one at `contextSeq`, and not at
+   * seq 1. A turn is not shown `pending` input.
+   */
+  constructor(options: { partial: boolean; pending?: boolean; contextSeq?: number }) {
+    this.contextSeq = options.contextSeq ?? 0;
+    this.closed = !options.partial;
     this.showsPending = options.pending ?? true;
     this.partial = options.partial;
   }
@@ -71,6 +85,11 @@ export class Conversation {
   /** Whether a rewind went to before the first record given, so that the fold must start again from seq 1. */
   get needsEarlier(): boolean {
     return this.missedCheckpoint;
+  }
+
+  /** Whether Claude's live rows go back past the first record given, as those that a compaction preserved do. */
+  get needsEarlierRows(): boolean {
+    return !this.closed && this.live().incomplete;
   }
 
   add(record: SessionRecord): void {
@@ -87,16 +106,25 @@ export class Conversation {
     this.trackTurnSteps(record);
 
     const acknowledgement = acknowledgementIn(record);
-    if (MESSAGE_TYPES.has(event.type) || event.type === 'tool_call_start') {
+    const client = clientRecordOf(event);
+    if (client && isReplayed(client)) {
+      this.hasClientRecords = true;
+      this.head = { seq, event, client, progress, origin: from && 'sent', epoch: this.epoch, previous: this.head };
+    } else if (MESSAGE_TYPES.has(event.type) || event.type === 'tool_call_start') {
       if (event.sidechain !== true) this.push(seq, event, from && 'sent', progress);
     } else if (isEvent(event, 'compaction')) {
-      if (event.messages) this.head = undefined;
+      if (event.messages) [this.head, this.closed] = [undefined, true];
       for (const message of event.messages ?? []) {
         const isSystem = message.role === 'system' || message.role === 'developer';
         this.push(seq, eventOf(message), isSystem ? 'system' : undefined);
       }
-    } else if (isEvent(event, 'checkpoint')) this.checkpoints.push({ index: event.promptIndex, seq, head: this.head });
-    else if (isEvent(event, 'rewound')) this.rewind(event.toPromptIndex);
+    } else if (isEvent(event, 'checkpoint')) {
+      if (seq > this.contextSeq) this.checkpoints.push({ index: event.promptIndex, seq, head: this.head });
+    } else if (isEvent(event, 'rewound')) {
+      if (seq > this.contextSeq) this.rewind(event.toPromptIndex);
+      // Claude's next row may name one that this took away.
+      if (this.hasClientRecords) this.push(seq, ROW_GAP, undefined);
+    } else if (event.type === ROW_GAP.type) this.push(seq, ROW_GAP, undefined);
     else if (event.type === 'retracted') this.retract(Number(event.count));
     else if (acknowledgement) this.acknowledgements.push(acknowledgement);
     else this.trackWork(record);
@@ -160,7 +188,7 @@ export class Conversation {
       return;
     }
     // After a rewind to the start, nothing earlier can matter again.
-    if (index < 0) this.partial = this.missedCheckpoint = false;
+    if (index < 0) [this.partial, this.missedCheckpoint, this.closed] = [false, false, true];
     const target = this.checkpoints[position];
     this.checkpoints.length = position + 1;
     this.head = target?.head;
@@ -189,7 +217,7 @@ export class Conversation {
     }
   }
 
-  private turns(): Turns {
+  private live(): LiveEntries {
     const entries: Link[] = [];
     for (let link = this.head; link; link = link.previous) entries.push(link);
     const placeOf = inputPlaces(this.acknowledgements);
@@ -197,7 +225,11 @@ export class Conversation {
       const { seq, origin, place = seq } = entry;
       return this.isMoved(entry) ? [] : [{ entry, place: origin === 'sent' ? placeOf(seq) : place }];
     });
+    return liveEntries(placed.sort((a, b) => a.place - b.place).map(({ entry }) => entry));
+  }
+
+  private turns(): Turns {
     const queued = this.showsPending ? this.input.queued().map((input) => ({ ...input, epoch: this.epoch })) : [];
-    return new Turns([...placed.sort((a, b) => a.place - b.place).map(({ entry }) => entry), ...queued]);
+    return new Turns([...this.live().entries, ...queued]);
   }
 }

@@ -10,6 +10,7 @@ import {
   checkpoint,
   corpusFacts,
   FIXTURES,
+  fold,
   hasCorpus,
   load,
   recordsOf,
@@ -18,12 +19,6 @@ import {
   says,
   user,
 } from './support.js';
-
-function fold(events, partial = false) {
-  const conversation = new Conversation({ partial });
-  for (const record of recordsOf(events)) conversation.add(record);
-  return conversation;
-}
 
 const blocksOf = (message) => (Array.isArray(message?.content) ? message.content : []);
 const idsOf = (message, type, key) => blocksOf(message).flatMap((block) => (block.type === type ? [block[key]] : []));

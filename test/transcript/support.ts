@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { afterAll } from 'vitest';
 import { openTranscript } from '../../src/transcript/import/index.js';
+import { Conversation } from '../../src/transcript/messages.js';
 
 export const FIXTURES = fileURLToPath(new URL('../fixtures/transcripts', import.meta.url));
 export const CORPUS = fileURLToPath(new URL('../../../shared/transcripts', import.meta.url));
@@ -61,3 +62,11 @@ export const calls = (...ids) => ({
 export const result = (id, content = `result of ${id}`) => ({ type: 'tool_result', id, content });
 export const checkpoint = (promptIndex) => ({ type: 'checkpoint', promptIndex, promptPreview: `p${promptIndex}` });
 export const rewound = (toPromptIndex) => ({ type: 'rewound', toPromptIndex });
+
+export const linesFile = (records) => scratchFile(records.map((record) => `${JSON.stringify(record)}\n`).join(''));
+
+export function fold(events, partial = false) {
+  const conversation = new Conversation({ partial });
+  for (const record of recordsOf(events)) conversation.add(record);
+  return conversation;
+}

@@ -1,3 +1,3 @@
 // An adapter marks its references with keys such as `$`, so a user's key that begins with `$` gains another.
 export const escapeKey = (key: string): string => (key.startsWith('$') ? `$${key}` : key);
-export const unescapeKey = (key: string): string => (key.startsWith('$') ? key.slice(1) : key);
+export { unescapeKey } from '../../util/rebuild.js';

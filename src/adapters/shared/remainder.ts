@@ -1,7 +1,9 @@
 import { fieldsOf, isFields } from '../../util/objects.js';
-import { escapeKey, unescapeKey } from './keys.js';
+import type { Path } from '../../util/rebuild.js';
+import { escapeKey } from './keys.js';
 
-type Path = (string | number)[];
+export { rebuild } from '../../util/rebuild.js';
+
 /** The string at a path, or the JSON text of the object there. */
 type Pointer = { $: Path } | { $json: Path };
 
@@ -34,15 +36,4 @@ export function remainder(item: unknown, shown: unknown): unknown {
     return Object.fromEntries(Object.entries(fieldsOf(value)).map(([key, field]) => [escapeKey(key), strip(field)]));
   };
   return strip(item);
-}
-
-/** A fresh copy of the item that `remainder` was given. */
-export function rebuild(rest: unknown, shown: unknown): unknown {
-  if (Array.isArray(rest)) return rest.map((item) => rebuild(item, shown));
-  if (!isFields(rest)) return rest;
-  const follow = (path: Path): unknown => path.reduce((at, step) => (at as Record<string, unknown>)?.[step], shown);
-  if (Array.isArray(rest.$)) return follow(rest.$);
-  if (Array.isArray(rest.$json)) return JSON.stringify(follow(rest.$json));
-  if (typeof rest.$bytes === 'string') return new Uint8Array(Buffer.from(rest.$bytes, 'base64'));
-  return Object.fromEntries(Object.entries(rest).map(([key, field]) => [unescapeKey(key), rebuild(field, shown)]));
 }

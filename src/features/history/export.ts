@@ -2,8 +2,8 @@ import { z } from 'zod';
 import { readInfo } from '../../core/log/info.js';
 import type { Log } from '../../core/log/log.js';
 import { readRecords } from '../../core/log/read.js';
-import { titleOf } from '../../model/effects.js';
 import { isEvent, type SessionRecord } from '../../model/events.js';
+import { titleOfInput } from '../../model/title.js';
 import type { ExportFormat } from '../../transcript/export/index.js';
 import type { RedactOptions } from '../../transcript/redact.js';
 import { validate } from '../../util/validate.js';
@@ -38,7 +38,7 @@ export async function* exportLog(log: Log, format: ExportFormat, options: Export
   // The stored title may end in the middle of a secret, where no pattern would know it.
   let title = '';
   for await (const { event } of readRecords(log, { types: ['user_input'] })) {
-    if (isEvent(event, 'user_input')) title = titleOf(redactor(event.content));
+    if (isEvent(event, 'user_input')) title = titleOfInput({ ...event, content: redactor(event.content) });
     if (title !== '') break;
   }
   yield* exportSession(format, redactor({ ...info, summary: { ...info.summary, title } }), redacted());

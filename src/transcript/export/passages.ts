@@ -1,7 +1,7 @@
-import { titleOf } from '../../model/effects.js';
 import { isEvent, isOwnType, type SessionEvent, type SessionRecord } from '../../model/events.js';
 import type { SessionInfo } from '../../model/info.js';
 import type { OwnEvent } from '../../model/own-events.js';
+import { cutTitle } from '../../model/title.js';
 import { type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
 import { CallStates } from '../call-states.js';
 import { type CallProgress, callIn, OpenCalls, type Report } from '../calls.js';
@@ -32,7 +32,7 @@ const MAX_NOTE_LENGTH = 200;
 const INLINE_IMAGE = /^data:image\/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+$/;
 /** Events that repeat others, or that only a program would read. */
 const QUIET =
-  /^(?:session_start|tool_call_end|in_flight_start|baton\.(?:value|acked|step_started|step_finished)|(?:claude-code|codex|langgraph|openai-agents|resumable-stream)\..*)$/;
+  /^(?:session_start|tool_call_end|in_flight_start|baton\.(?:value|acked|step_started|step_finished)|(?:claude-code|codex|cursor|gemini-cli|langgraph|openai-agents|resumable-stream)\..*)$/;
 
 function imageOf(block: Fields): string[] {
   const { type, media_type: media, data, url } = fieldsOf(block.source);
@@ -143,7 +143,7 @@ export async function* layOut(
   const [open, states] = [new OpenCalls(), new CallStates()];
   const { title } = info.summary;
   // A title of the full length was most likely cut.
-  yield layout.open(titleOf(`${title}.`) === title ? `${title}…` : title || info.id, factsOf(info));
+  yield layout.open(cutTitle(`${title}.`) === title ? `${title}…` : title || info.id, factsOf(info));
   for await (const record of records) {
     const ts = stringOf(record.event.ts) ?? record.ts;
     states.add(record.event);

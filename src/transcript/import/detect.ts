@@ -25,7 +25,7 @@ function parseRecord(text: string): Fields | undefined {
 
 function formatOf(head: Fields[]): Format | undefined {
   for (const record of head) {
-    const format = FORMATS.find((each) => each.recognises(record));
+    const format = FORMATS.find((each) => each.recognises(record, head));
     if (format) return format;
   }
   return head.some((record) => typeof record.type === 'string') ? flat : undefined;

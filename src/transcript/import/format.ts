@@ -1,15 +1,19 @@
+import { createHash } from 'node:crypto';
 import type { ContentBlock, SessionEvent } from '../../model/events.js';
 import { defined, type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
 
-export type TranscriptFormat = 'claude-code' | 'codex' | 'chat' | 'flat';
+export const TRANSCRIPT_FORMATS = ['claude-code', 'codex', 'gemini-cli', 'cursor', 'ai-sdk', 'chat', 'flat'] as const;
+export type TranscriptFormat = (typeof TRANSCRIPT_FORMATS)[number];
 
 /** One kind of transcript. */
 export interface Format {
   name: TranscriptFormat;
-  /** Whether the record could come from no other kind. */
-  recognises(record: Fields): boolean;
+  /** Whether the record, one of the file's first, could come from no other kind. */
+  recognises(record: Fields, head: Fields[]): boolean;
   /** The event that opens the session, from the first records of the file. */
   start?(head: Fields[]): SessionEvent;
+  /** Stands for a line that was left out, where the other lines may refer to it. */
+  gap?: SessionEvent;
   /** Makes the function that turns each record of one file, in order, into at least one event. */
   createMapper(): (record: Fields) => SessionEvent[];
 }
@@ -30,6 +34,50 @@ export function countOf(value: unknown): number {
 export function growth(total: Usage, counted: Usage | undefined): Usage {
   const gain = (key: keyof Usage): number => Math.max(0, total[key] - (counted?.[key] ?? 0));
   return { input: gain('input'), output: gain('output'), cacheRead: gain('cacheRead'), cacheWrite: gain('cacheWrite') };
+}
+
+const REMEMBERED_RECORDS = 65_536;
+
+/** What a mapper remembers by id. Its memory must not grow with the file, so it forgets the oldest half when full. */
+export class Recent<Value> {
+  private newer = new Map<string, Value>();
+  private older = new Map<string, Value>();
+
+  get(id: string): Value | undefined {
+    return this.newer.get(id) ?? this.older.get(id);
+  }
+
+  set(id: string, value: Value): void {
+    if (this.newer.size >= REMEMBERED_RECORDS / 2) [this.older, this.newer] = [this.newer, new Map()];
+    this.newer.set(id, value);
+  }
+}
+
+/** Equal for equal JSON, and short enough to remember. */
+export function fingerprint(value: unknown): string {
+  return createHash('sha256')
+    .update(JSON.stringify([value]))
+    .digest('base64')
+    .slice(0, 12);
+}
+
+/** Counts each token once, where every record of a response repeats the response's usage so far. */
+export class ResponseTally {
+  private readonly counted = new Recent<Usage>();
+
+  add(id: unknown, total: Usage): Usage {
+    if (typeof id !== 'string') return total;
+    const counted = this.counted.get(id);
+    const gain = growth(total, counted);
+    const sum = (key: keyof Usage): number => gain[key] + (counted?.[key] ?? 0);
+    this.counted.set(id, {
+      input: sum('input'),
+      output: sum('output'),
+      cacheRead: sum('cacheRead'),
+      cacheWrite: sum('cacheWrite'),
+    });
+    return gain;
+  }
 }
 
 /** OpenAI's content, from either of its APIs, as blocks. Parts of other types pass through. */

@@ -107,6 +107,7 @@ async function* lineEvents(source: Source, format: Format, head: Fields[]): Asyn
       const isTorn = !line.terminated && error instanceof BatonError && error.reason === 'syntax';
       if (isTorn) source.onProblem?.({ line: line.number, message: 'the last line is cut off, and was left out' });
       else reject(source, 'line', line.number, error);
+      if (!isTorn && format.gap) events = [format.gap];
     }
     yield* events;
   }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { SessionEvent } from '../../model/events.js';
 import { BatonError } from '../../util/errors.js';
 import { defined, type Fields, fieldsOf } from '../../util/objects.js';
-import type { TranscriptFormat } from './format.js';
+import { TRANSCRIPT_FORMATS, type TranscriptFormat } from './format.js';
 
 /** A shorter string costs less than a reference to it. */
 const MIN_SHARED_LENGTH = 96;
@@ -12,8 +12,8 @@ type Path = (string | number)[];
 type Move = [to: Path, from: Path, parsed?: true];
 
 /** The `imported` field of an event: what it takes to give the file's record back. */
-interface Origin {
-  format: string;
+export interface Origin {
+  format: TranscriptFormat;
   /** The record is the event itself. */
   verbatim?: true;
   /** The record made further events, and the last of them has it. */
@@ -40,7 +40,7 @@ function originOf({ imported }: SessionEvent): Origin | undefined {
     const path = z.array(z.union([z.string(), z.number()]));
     const yes = z.literal(true).optional();
     originSchema = z.strictObject({
-      format: z.enum(['claude-code', 'codex', 'chat', 'flat']),
+      format: z.enum(TRANSCRIPT_FORMATS),
       verbatim: yes,
       continued: yes,
       record: z.unknown().optional(),
@@ -105,7 +105,8 @@ function follow(root: unknown, path: Path): unknown {
   return value;
 }
 
-function refill({ record, moved }: Origin, events: SessionEvent[]): unknown {
+/** The record, from its origin and all the events that it made. */
+export function refill({ record, moved }: Origin, events: SessionEvent[]): unknown {
   const whole: unknown = moved ? structuredClone(record) : record;
   for (const [to, from, parsed] of moved ?? []) {
     if (to.length === 0 || follow(whole, to) !== null) continue;
@@ -113,6 +114,16 @@ function refill({ record, moved }: Origin, events: SessionEvent[]): unknown {
     (follow(whole, to.slice(0, -1)) as Fields)[to.at(-1) as string] = parsed ? JSON.stringify(value) : value;
   }
   return whole;
+}
+
+/** The event as it was first imported, with its origin, also if it has since been exported and imported again. */
+export function firstImport(event: SessionEvent): { event: SessionEvent; origin: Origin } | undefined {
+  const origin = originOf(event);
+  if (origin?.format !== 'flat') return origin && { event, origin };
+  const line = fieldsOf(origin.record);
+  if (!('imported' in line || 'imported' in fieldsOf(line.event))) return undefined;
+  const whole = refill(origin, [event]) as SessionEvent;
+  return firstImport('imported' in line ? whole : (whole.event as SessionEvent));
 }
 
 async function* originalParts(
