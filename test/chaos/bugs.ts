@@ -131,6 +131,49 @@ export const BUGS = {
     },
     symptom: /without a takeover/,
   },
+  'split-outcome': {
+    patch: {
+      file: 'src/features/turns/writer.js',
+      wraps: 'TurnWriter.write',
+      body: `const [events, { finish } = {}, sids] = args;
+        if (!finish || events.length === 0) return original(...args);
+        FIRED;
+        const end = (stored) => original([], { finish: { ...finish, reply: stored.map(({ seq }) => ({ seq })) } }, sids);
+        return original(events).then(end);`,
+    },
+    symptom: /apart from its outcome/,
+  },
+  'forgotten-start': {
+    patch: {
+      file: 'src/features/turns/run.js',
+      wraps: 'Run.use',
+      body: `const call = this.turn.journal.calls.get(args[0]);
+        if (call?.started && !call.ending && args[1] === 'step') { FIRED; call.started = false; }
+        return original(...args);`,
+    },
+    symptom: /had its effect \d+ times/,
+  },
+  'next-question': {
+    patch: {
+      file: 'src/api/session.js',
+      wraps: 'Session.answer',
+      body: `return original(...args).catch(async (error) => {
+          const { question } = error.reason === 'question_not_open' ? await this.info() : {};
+          if (!question || !this.id.startsWith('turns-')) throw error;
+          FIRED;
+          return original(question.id, ...args.slice(1));
+        });`,
+    },
+    symptom: /the answer to another question/,
+  },
+  'ignored-stop': {
+    patch: {
+      script: 'turn',
+      wraps: 'has_ended',
+      body: `local ended = original(...) if not ended or request.finish then return ended end FIRED`,
+    },
+    symptom: /is a step of turn \d+ after its end/,
+  },
 } satisfies Record<string, PlantedBug>;
 
 export type Bug = keyof typeof BUGS;

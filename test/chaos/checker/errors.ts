@@ -4,16 +4,17 @@ import { awaitedRestore, mayTakeBack, overlapping } from './losses.js';
 
 const EXPECTED = new Set(
   `NOT_FOUND ALREADY_EXISTS LEASE_HELD LEASE_LOST VERSION_CONFLICT SESSION_LOCKED HANDOFF_REJECTED HANDOFF_TIMEOUT
-   CAPACITY_EXCEEDED INVALID_TRANSITION UNAVAILABLE OUTCOME_UNKNOWN STEP_INTERRUPTED PLANNED`.split(/\s+/),
+   CAPACITY_EXCEEDED INVALID_TRANSITION UNAVAILABLE OUTCOME_UNKNOWN STEP_INTERRUPTED PLANNED SESSION_BUSY
+   TURN_UNFINISHED`.split(/\s+/),
 );
 
-function isExplained(run: RunFacts, { kind, asked, from, to }: Call, { code, reason }: NonNullable<Call['error']>) {
+function isExplained(run: RunFacts, { asked, from, to }: Call, { code, reason }: NonNullable<Call['error']>) {
   if (reason === 'script_failed') return false;
   if (reason === 'restore_needed') return awaitedRestore(run, from, to);
   if (code === 'STORE_FULL') return overlapping(run.fullRedis, from, to).length > 0;
   // These name a seq that a rollback has taken.
   if (code === 'SEQ_CONFLICT') return reason === 'rolled_back' && mayTakeBack(run, from, to);
-  if (code === 'INVALID_INPUT') return (kind === 'archived' || kind === 'fork') && mayTakeBack(run, asked.since, to);
+  if (code === 'INVALID_INPUT') return asked.since !== undefined && mayTakeBack(run, asked.since, to);
   return EXPECTED.has(code);
 }
 

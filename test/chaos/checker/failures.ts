@@ -5,7 +5,7 @@ import { grantOf, ttlOf } from './leases.js';
 import { rebuiltBetween } from './losses.js';
 
 /** What a handler is thrown when Redis or the archive is away. */
-const OUTAGES = ['UNAVAILABLE', 'OUTCOME_UNKNOWN', 'STORE_FULL', 'READ_ONLY', 'SESSION_LOCKED'];
+export const OUTAGES = ['UNAVAILABLE', 'OUTCOME_UNKNOWN', 'STORE_FULL', 'READ_ONLY', 'SESSION_LOCKED'];
 /** How long a host without `maxAttempts` goes on retrying a throw. */
 const DEFAULT_RETRY_MS = 600_000;
 const CLEARS_FAILURE = /^baton\.(acquired|retried|handoff_committed)$/;

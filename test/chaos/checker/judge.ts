@@ -10,6 +10,8 @@ import { checkLeases } from './leases.js';
 import { checkOwnership } from './ownership.js';
 import { checkReads } from './reads.js';
 import { WorkingState } from './state.js';
+import { checkTurnEffects } from './turn-effects.js';
+import { checkTurns } from './turns.js';
 import { checkWork } from './work.js';
 import { checkWrites } from './writes.js';
 
@@ -22,7 +24,9 @@ export interface Violation {
 /** `view` is what Baton showed of the session at the end, if it listed it. */
 export function checkSession(subject: Subject, view?: Json): void {
   const state = new WorkingState(subject);
-  if (subject.log.length > 0) for (const check of [checkOwnership, checkWork, checkFailures, checkFork]) check(subject);
+  const byAgent = subject.log[0]?.event.metadata?.errand === 'turns';
+  const checks = byAgent ? [checkTurns, checkTurnEffects] : [checkWork, checkFailures, checkFork];
+  if (subject.log.length > 0) for (const check of [checkOwnership, ...checks]) check(subject);
   for (const check of [checkWrites, checkReads, checkLeases]) check(subject);
   checkEffects(subject, state);
   if (view) checkView(subject, view, state);
@@ -38,6 +42,8 @@ function totalsOf({ calls, deleted, run }: Evidence, logs: Map<string, LogRecord
     refusals: calls.filter(({ error }) => error && error.code !== 'OUTCOME_UNKNOWN').length,
     'unknown outcomes': calls.filter(({ told, error }) => !told && (!error || error.code === 'OUTCOME_UNKNOWN')).length,
     takeovers: ofType(records, 'baton.acquired').filter(({ event }) => event.reason === 'takeover').length,
+    turns: ofType(records, 'baton.turn_ended').length,
+    'effects of turns': calls.filter(({ kind }) => kind === 'turn effect').length,
     'sessions given up': ofType(records, 'baton.failed').length,
     'firings of a planted bug': run.firings,
     'acknowledged writes': new Set(calls.flatMap(({ told, asked }) => (told && asked.op) || [])).size,

@@ -5,7 +5,8 @@ import { ownRecords } from './forks.js';
 import { ttlOf } from './leases.js';
 import { rebuiltBetween } from './losses.js';
 
-const OUTSIDERS_WRITE = /^(task|baton\.(answered|cancelled|question_expired|child_finished|held|retried))$/;
+const OUTSIDERS_WRITE =
+  /^(task|baton\.(answered|cancelled|question_expired|child_finished|held|retried|turn_ended|turn_retried|wait_ended|timer_set))$/;
 /** The least `timeoutMs` that a client gives a handoff. */
 const SHORTEST_LOCK_MS = 60;
 
@@ -32,7 +33,8 @@ export function checkOwnership(subject: Subject): void {
     };
 
     if (from) {
-      if (!OUTSIDERS_WRITE.test(event.type)) broken(1, `is a ${event.type} from someone who is not the owner`);
+      if (!OUTSIDERS_WRITE.test(event.type) && !event.late)
+        broken(1, `is a ${event.type} from someone who is not the owner`);
     } else if (event.type === 'baton.acquired') {
       if (locked) broken(2, 'grants a lease under a lock');
       if (event.fence <= fence) broken(1, 'has a fence that does not rise');

@@ -9,7 +9,7 @@ function opOf({ event, from }: LogRecord): string | undefined {
     'baton.created': event.metadata?.op,
     'baton.handoff_committed': event.note,
     'baton.child_spawned': event.name?.startsWith('child-') ? event.name : undefined,
-    'baton.asked': event.id,
+    'baton.asked': event.turn === undefined ? event.id : undefined,
     'baton.answered': event.answer,
     'baton.cancelled': from && event.reason,
     'baton.state_changed': event.data,

@@ -4,6 +4,7 @@ import { on } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { restore, workOnce } from 'agent-baton/workers';
+import { answerTurn } from './conversations.mjs';
 import { answer, retry } from './crowd.mjs';
 import { digest, nameOf, refused } from './history.mjs';
 import { join, PROJECTS, TENANTS } from './seat.mjs';
@@ -38,7 +39,8 @@ function isBusy({ holder, status, pendingInput, question, lineage, failure, meta
 
 /** Answers questions and retries failed sessions, as people would. The rest must end by itself. */
 async function help({ info, session }) {
-  if (info.question) await answer(session);
+  if (info.metadata.errand === 'turns') for (const question of info.questions) await answerTurn(session, question);
+  else if (info.question) await answer(session);
   if (info.failure && !info.lineage && !['fatal', 'abandon'].includes(info.metadata.errand)) await retry(session);
 }
 

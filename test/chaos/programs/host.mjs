@@ -1,13 +1,17 @@
 import { once } from 'node:events';
 import { serve } from './agent.mjs';
+import { runConversations } from './conversations.mjs';
 import { joinCrowd } from './crowd.mjs';
 import { runErrands } from './errands.mjs';
-import { join, POOL, seat } from './seat.mjs';
+import { join, POOL, seat, TURN_POOL } from './seat.mjs';
+import { runTurn } from './turn-agent.mjs';
 
 const baton = await join();
 const server = baton.serve({ pool: POOL, tenants: 'all', ttlMs: seat.ttlMs, maxAttempts: seat.maxAttempts }, serve);
+const retry = seat.maxAttempts && { attempts: seat.maxAttempts, initialMs: 50 };
+const agent = baton.agent({ pool: TURN_POOL, tenants: 'all', ttlMs: seat.ttlMs, retry }, runTurn);
 process.once('SIGTERM', async () => {
-  await server.close({ graceMs: 100 });
+  await Promise.all([server, agent].map((each) => each.close({ graceMs: 100 })));
   await baton.close();
   process.exit(0);
 });
@@ -16,5 +20,5 @@ process.on('message', (clock) => Object.assign(seat, clock));
 const started = once(process, 'message');
 process.send('ready');
 await started;
-await Promise.all([joinCrowd(baton), joinCrowd(baton), runErrands(baton)]);
+await Promise.all([joinCrowd(baton), joinCrowd(baton), runErrands(baton), runConversations(baton)]);
 process.send('quiet');

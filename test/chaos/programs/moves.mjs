@@ -14,10 +14,14 @@ export function create(baton, id, options, asked = {}) {
 }
 
 /** Resolves what `archived` needs. */
-export async function send(session, task) {
+export async function send(session, task, terms) {
   const [op, since] = [fresh(), Date.now()];
   const input = { type: 'task', op, part: 0, task };
-  return { op, since, ...(await write('send', session, { op, count: 1 }, (options) => session.send(input, options))) };
+  return {
+    op,
+    since,
+    ...(await write('send', session, { op, count: 1 }, (options) => session.send(input, { ...terms, ...options }))),
+  };
 }
 
 export async function acquire(session, options) {

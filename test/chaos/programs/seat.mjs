@@ -8,6 +8,7 @@ import { seeded } from './random.mjs';
 export const seat = JSON.parse(process.argv[2]);
 export const random = seeded(seat.seed, seat.name);
 export const POOL = 'agents';
+export const TURN_POOL = 'turns';
 export const TENANTS = ['default', 'other'];
 /** The retention policy of each project, in both tenants. */
 export const PROJECTS = {
