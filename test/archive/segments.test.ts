@@ -108,5 +108,5 @@ test("a racing archiver's shorter copy is never taken for the end, even when the
     JSON.stringify({ seq: index + 1, ts: new Date(second * 1_000).toISOString() }),
   );
   const segments = [put(records, 1, 3), put(records, 1, 2), put(records, 3, 5)];
-  expect(await latestTip(folder, segments)).toEqual(watermarkAt(records, 5));
+  expect(await latestTip(folder, segments)).toEqual({ ...watermarkAt(records, 5), branches: 1 });
 });
