@@ -1,14 +1,16 @@
-import { createHash } from 'node:crypto';
 import type { AgentInputItem } from '@openai/agents';
+import { toSmartString } from '@openai/agents/utils';
 import type { Content, ContentBlock, SessionEvent } from '../../index.js';
-import { fieldsOf, isFields, stringOf } from '../../util/objects.js';
+import { type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
+import { escapeKey } from '../shared/keys.js';
 import { remainder } from '../shared/remainder.js';
+import { digestOf } from '../shared/steps.js';
 
 /** Marks this adapter's events. */
 export const by = 'openai-agents';
 
 /** The text and images. Anything else stays in the event's `rest`. */
-function contentOf(given: unknown): Content {
+export function contentOf(given: unknown): Content {
   if (typeof given === 'string') return given;
   return [given].flat().flatMap((part): ContentBlock[] => {
     const { text, refusal, image } = fieldsOf(part);
@@ -53,10 +55,22 @@ export function compactionEvent(items: AgentInputItem[]): SessionEvent {
   return { type: 'compaction', messages, by, rest: remainder(items, { messages }) };
 }
 
+/** A tool's output as the model is given it, which is as JSON but for bytes, in the form that `rebuild` takes. */
+export function storable(output: unknown): unknown {
+  function replace(this: Fields, key: string, value: unknown): unknown {
+    if (this[key] instanceof Uint8Array) return remainder(this[key], undefined);
+    if (!isFields(value) || !Object.keys(value).some((name) => name.startsWith('$'))) return value;
+    return Object.fromEntries(Object.entries(value).map(([name, field]) => [escapeKey(name), field]));
+  }
+  try {
+    return output === undefined ? undefined : JSON.parse(JSON.stringify(output, replace));
+  } catch {
+    // The tool has run, so its step must finish, though its output has a cycle or a BigInt.
+    return toSmartString(output);
+  }
+}
+
 /** Equal for values that differ only in the order of their keys. */
 export function digest(value: unknown): string {
-  const sorted = JSON.stringify(remainder(value, undefined), (_, each: unknown) =>
-    isFields(each) ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1))) : each,
-  );
-  return createHash('sha256').update(sorted).digest('base64url').slice(0, 22);
+  return digestOf(remainder(value, undefined));
 }

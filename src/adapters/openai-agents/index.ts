@@ -1,3 +1,4 @@
+export { type TurnHandlerOptions, turnHandler } from './handler/handler.js';
 export { LeasedSession, type TurnResult } from './lease.js';
 export { recorded } from './model.js';
 export { BatonSession, type BatonSessionOptions } from './session.js';

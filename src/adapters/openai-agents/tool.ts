@@ -1,31 +1,12 @@
 import type { RunContext } from '@openai/agents';
-import { toSmartString } from '@openai/agents/utils';
 import type { StepOptions } from '../../index.js';
 import { hasCode } from '../../util/errors.js';
-import { type Fields, fieldsOf, isFields } from '../../util/objects.js';
+import { fieldsOf } from '../../util/objects.js';
 import { invalid } from '../../util/validate.js';
-import { escapeKey } from '../shared/keys.js';
-import { rebuild, remainder } from '../shared/remainder.js';
-import { by, digest } from './events.js';
+import { rebuild } from '../shared/remainder.js';
+import { INTERRUPTED_RESULT } from '../shared/steps.js';
+import { by, digest, storable } from './events.js';
 import { currentTurn } from './turn.js';
-
-const INTERRUPTED =
-  'This call was cut off before its result was stored, so it may have had its effect. Check before repeating it.';
-
-/** A tool's output as the model is given it, which is as JSON but for bytes, in the form that `rebuild` takes. */
-function storable(output: unknown): unknown {
-  function replace(this: Fields, key: string, value: unknown): unknown {
-    if (this[key] instanceof Uint8Array) return remainder(this[key], undefined);
-    if (!isFields(value) || !Object.keys(value).some((name) => name.startsWith('$'))) return value;
-    return Object.fromEntries(Object.entries(value).map(([name, field]) => [escapeKey(name), field]));
-  }
-  try {
-    return output === undefined ? undefined : JSON.parse(JSON.stringify(output, replace));
-  } catch {
-    // The tool has run, so its step must finish, though its output has a cycle or a BigInt.
-    return toSmartString(output);
-  }
-}
 
 /**
  * Makes each call of a tool's `execute` a step of the turn's lease. It cannot start once the session is lost, and when
@@ -64,7 +45,7 @@ export function journalled<Input, Output, Context = unknown, Details = unknown>(
       return ran && 'output' in ran ? ran.output : (rebuild(stored, undefined) as Output);
     } catch (error) {
       if (ran && 'error' in ran) throw error;
-      if (hasCode(error, 'STEP_INTERRUPTED')) return INTERRUPTED as Output;
+      if (hasCode(error, 'STEP_INTERRUPTED')) return INTERRUPTED_RESULT as Output;
       turn.fail(error);
       throw error;
     }
