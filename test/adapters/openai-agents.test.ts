@@ -5,6 +5,7 @@ import { describe, expect, it, vi } from 'vitest';
 import { z } from 'zod';
 import { BatonSession, journalled, LeasedSession, recorded } from '../../src/adapters/openai-agents/index.js';
 import { collect, deploy, eventsOf } from '../support/deployment.js';
+import { until } from '../support/until.js';
 import { killAndResume, runExample, seize } from './support.js';
 
 setTracingDisabled(true);
@@ -145,6 +146,89 @@ describe('the drop-in', () => {
       toolCallCount: 1,
       compactionCount: 1,
     });
+  });
+});
+
+it('does not count a call again that comes back after a clear, as when the SDK compacts', async () => {
+  const { baton } = await deploy();
+  const session = new BatonSession(baton, options);
+  const items = [user('Refund it.'), call('a')];
+  await session.addItems(items);
+  await session.clearSession();
+  await session.addItems(items);
+  expect(await new BatonSession(baton, options).getItems()).toEqual(items);
+  expect((await baton.session('chat').info()).summary.toolCallCount).toBe(1);
+});
+
+describe('a leased turn', () => {
+  const done = () => [assistantMessage('Done.')];
+
+  it('keeps the calls of a run whose answer a guardrail blocks', async () => {
+    const { baton } = await deploy();
+    const session = new LeasedSession(await (await baton.open({ id: 'chat' })).acquire());
+    const outputGuardrails = [{ name: 'g', execute: async () => ({ tripwireTriggered: true, outputInfo: null }) }];
+    const model = recorded(new ScriptedModel([[call('a')], done()]));
+    const agent = new Agent({ name: 'Support', model, tools: refunds().tools, outputGuardrails });
+    await expect(session.turn((options) => run(agent, 'Go.', options))).rejects.toThrow('guardrail');
+    expect((await session.getItems()).map(({ type }) => type)).toEqual([
+      'message',
+      'function_call',
+      'function_call_result',
+    ]);
+  });
+
+  it('is stored whole or not at all when it is larger than a batch', async () => {
+    const { baton } = await deploy({ maxBatchBytes: 4_096 });
+    const { execute, tools } = refunds();
+    execute.mockImplementation(({ order }) => String(order).repeat(2_000));
+    const script = [...[1, 2, 3].map((order) => [call(`c${order}`, order)]), [assistantMessage('x'.repeat(5_000))]];
+    await expect(turn(baton, { tools, input: 'Go.', script })).rejects.toMatchObject({ code: 'TOO_LARGE' });
+    expect(await new BatonSession(baton, options).getItems()).toEqual([]);
+    await turn(baton, { tools, input: 'Go.', script: [done()] });
+    expect(execute).toHaveBeenCalledTimes(3);
+    expect(await new BatonSession(baton, options).getItems()).toHaveLength(8);
+    expect((await baton.session('chat').messages()).messages).toHaveLength(8);
+  });
+
+  it('closes the question of the run that it drops', async () => {
+    const { baton } = await deploy();
+    const { tools } = refunds({ needsApproval: true });
+    await turn(baton, { tools, input: 'Refund it.', script: [[call('a')]] });
+    const session = baton.session('chat');
+    const { question } = await session.info();
+    await turn(baton, { tools, input: 'Any news?', script: [done()] });
+    await until(async () => !(await session.info()).question);
+    await expect(session.answer(question.id, 'approve')).rejects.toMatchObject({ reason: 'question_not_open' });
+  });
+
+  it('starts no tool after a cancellation, and acknowledges its input', async () => {
+    const { baton } = await deploy();
+    const { execute, tools } = refunds();
+    const session = await baton.open({ id: 'chat' });
+    const { lastSeq: ack } = await session.send({ type: 'prompt' });
+    const script = [modelResponder(() => session.cancel().then(() => [call('a')]))];
+    await expect(turn(baton, { tools, input: 'Go.', script, ack })).rejects.toMatchObject({ code: 'CANCELLED' });
+    expect((await collect(session.pendingInput())).map(({ seq }) => seq)).not.toContain(ack);
+    await turn(baton, { tools, input: 'Go.', script: [done()] });
+    expect(execute).not.toHaveBeenCalled();
+  });
+
+  it('gives each of two sub-agents that are asked the same its own responses, also in the next try', async () => {
+    const { baton } = await deploy();
+    const { execute, tools } = refunds();
+    const subAgent = (name, script) =>
+      new Agent({ name, instructions: name, tools, model: recorded(new ScriptedModel(script)) }).asTool({
+        toolName: name,
+      });
+    const asks = (name, callId) => [functionCall(name, { input: 'Refund.' }, { callId })];
+    const script = [asks('first', 'x'), asks('second', 'y'), asks('first', 'z'), overloaded()];
+    const first = [subAgent('first', [[call('a', 1)], done(), [call('a', 1)], done()])];
+    await expect(
+      turn(baton, { tools: [...first, subAgent('second', [[call('a', 2)], done()])], input: 'Go.', script }),
+    ).rejects.toThrow('overloaded');
+    const again = [subAgent('first', [done(), done()]), subAgent('second', [done()])];
+    await turn(baton, { tools: again, input: 'Go.', script: [done()] });
+    expect(execute.mock.calls.map(([{ order }]) => order)).toEqual([1, 2, 1]);
   });
 });
 

@@ -2,7 +2,9 @@ import type { AgentInputItem, SessionHistoryMutation, SessionHistoryTransactionA
 import { BatonError, type SessionEvent } from '../../index.js';
 import { invalid } from '../../util/validate.js';
 import { rebuild, remainder } from '../shared/remainder.js';
-import { by, digest, itemEvent, messageOf } from './events.js';
+import { by, compactionEvent, digest, itemEvent, messageOf } from './events.js';
+
+const MESSAGE_TYPES = ['user_input', 'llm_response', 'tool_use', 'tool_result'];
 
 /** A run's tokens so far. */
 export interface Tokens {
@@ -17,14 +19,42 @@ export class History {
   tokens: Tokens = { input: 0, output: 0 };
   /** The digest of each transaction, by its id. */
   #operations = new Map<string, string>();
+  /** The events of a turn that is too large for one batch. They count once the event that ends the turn has come. */
+  #parts: SessionEvent[] = [];
+  /** What the last event removed, if it cleared the session. */
+  #cleared: AgentInputItem[] = [];
 
   copy(): History {
     const copy = Object.assign(new History(), { items: [...this.items], tokens: this.tokens });
     copy.#operations = new Map(this.#operations);
+    copy.#cleared = this.#cleared;
     return copy;
   }
 
   apply(event: SessionEvent): void {
+    if (event.part === true) this.#parts.push(event);
+    else if (event.abandonsParts === true) this.#parts = [];
+    else if (event.type === 'openai-agents.turn') for (const part of this.#parts.splice(0)) this.#apply(part);
+    else this.#apply(event);
+  }
+
+  /** The event, if one is needed, that takes the parts of a turn that never ended out of the messages. */
+  abandoningParts(): SessionEvent[] {
+    if (this.#parts.length === 0) return [];
+    const count = this.#parts.filter(({ type, sidechain }) => MESSAGE_TYPES.includes(type) && !sidechain).length;
+    return [{ type: 'retracted', count, abandonsParts: true, by }];
+  }
+
+  /** The events that add items. The SDK compacts by clearing and adding, and a call that comes back must not count again. */
+  adding(items: AgentInputItem[]): SessionEvent[] {
+    const callsOf = (list: AgentInputItem[]): string[] =>
+      list.filter(({ type }) => type === 'function_call').map(digest);
+    const cleared = new Set(callsOf(this.#cleared));
+    return callsOf(items).some((call) => cleared.has(call)) ? [compactionEvent(items)] : items.map(itemEvent);
+  }
+
+  #apply(event: SessionEvent): void {
+    this.#cleared = event.cleared ? [...this.items] : [];
     if (event.type === 'compaction') this.items = rebuild(event.rest, event) as AgentInputItem[];
     else if (event.type === 'retracted') {
       this.items.length = Math.max(0, this.items.length - (event.items as number));

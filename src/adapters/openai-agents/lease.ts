@@ -1,5 +1,12 @@
-import { type Agent, type AgentOutputType, RunState, type RunToolApprovalItem } from '@openai/agents';
+import {
+  type Agent,
+  type AgentOutputType,
+  OutputGuardrailTripwireTriggered,
+  RunState,
+  type RunToolApprovalItem,
+} from '@openai/agents';
 import { BatonError, type Lease, type SessionEvent } from '../../index.js';
+import { hasCode } from '../../util/errors.js';
 import { Mirror } from '../shared/mirror.js';
 import { rebuild, remainder } from '../shared/remainder.js';
 import { by, digest, inputOf } from './events.js';
@@ -58,25 +65,28 @@ export class LeasedSession extends HistorySession {
     const lost = (): void => fail(lease.signal.reason);
     lease.signal.addEventListener('abort', lost);
     try {
-      const draft = await mirror.read(
-        ({ history, turns }): Draft => ({ history: history.copy(), events: [], turn: turns }),
-      );
+      const { draft, since, dropped } = await mirror.read(({ history, turns, cancelSeq, pause, answers }) => ({
+        draft: { history: history.copy(), events: [], turn: turns } as Draft,
+        since: ack ?? cancelSeq,
+        dropped: pause && !answers.has(pause.question) ? pause.question : undefined,
+      }));
       // An approved tool starts before anything is written.
       await lease.renew();
+      if (dropped) await this.#close(dropped);
       this.#draft = draft;
-      const result = await turns.run({ lease, mirror, index: draft.turn, signal, fail }, run, {
-        session: this,
-        signal,
-      });
+      const turn = { lease, mirror, index: draft.turn, since, given: new Set(), calls: new Map(), signal, fail };
+      const result = await turns.run(turn, run, { session: this, signal });
       await result.completed;
       signal.throwIfAborted();
-      const pause = await this.#ask(result, draft);
-      const events = [...draft.events, { type: 'openai-agents.turn', by, ...pause }];
-      await mirror.write({ lease }, () => ({ events, ack }));
+      await this.#store(draft.events, await this.#ask(result, draft), ack);
       return result;
     } catch (error) {
       // This stops tools that are still running. An earlier cause wins, since the runner wraps it in errors of its own.
       fail(error);
+      // Neither is cured by another try. The SDK keeps a blocked run's calls, so that the next one does not repeat them.
+      const isBlocked = signal.reason instanceof OutputGuardrailTripwireTriggered && this.#draft?.events.length;
+      if (isBlocked) await this.#store(this.#draft?.events ?? [], undefined, ack);
+      else if (hasCode(signal.reason, 'CANCELLED') && !lease.signal.aborted) await this.#store([], undefined, ack);
       throw signal.reason;
     } finally {
       lease.signal.removeEventListener('abort', lost);
@@ -114,6 +124,33 @@ export class LeasedSession extends HistorySession {
       draft.history.apply(event);
       draft.events.push(event);
     }
+  }
+
+  /** Ends the turn, in one batch if it fits. */
+  async #store(events: SessionEvent[], pause: object | undefined, ack: number | undefined): Promise<void> {
+    const writer = { lease: this.#lease };
+    const end = { type: 'openai-agents.turn', by, ...pause };
+    await this.#mirror.write(writer, ({ history }) => ({ events: history.abandoningParts() }));
+    try {
+      await this.#mirror.write(writer, () => ({ events: [...events, end], ack }));
+    } catch (error) {
+      if (!hasCode(error, 'TOO_LARGE')) throw error;
+      for (const event of events) await this.#mirror.write(writer, () => ({ events: [{ ...event, part: true }] }));
+      await this.#mirror.write(writer, () => ({ events: [end], ack }));
+    }
+  }
+
+  /** Nothing would act on an answer to the question of a run that is dropped. A deadline is what closes a lease's question. */
+  async #close(id: string): Promise<void> {
+    const { question } = await this.#lease.session.info();
+    if (question?.id !== id) return;
+    await this.#lease.ask({
+      id,
+      prompt: question.prompt,
+      choices: question.choices,
+      data: question.data,
+      timeoutMs: 1,
+    });
   }
 
   /** The question opens before the turn is stored. A host that dies in between leaves a turn that asks the same. */

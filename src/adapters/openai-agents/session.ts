@@ -9,7 +9,8 @@ import type {
 } from '@openai/agents';
 import type { Baton, SessionEvent } from '../../index.js';
 import { Mirror } from '../shared/mirror.js';
-import { by, compactionEvent, itemEvent } from './events.js';
+import { rebuild, remainder } from '../shared/remainder.js';
+import { by, compactionEvent } from './events.js';
 import { type History, mutationEvent, type Tokens } from './history.js';
 import { Journal } from './journal.js';
 
@@ -42,8 +43,9 @@ export abstract class HistorySession
   }
 
   async addItems(items: AgentInputItem[], context?: RunContext): Promise<void> {
-    const events = items.map(itemEvent);
-    await this.#editCounting(context, () => events);
+    // The caller may change its items while earlier writes end.
+    const given = rebuild(remainder(items, undefined), undefined) as AgentInputItem[];
+    await this.#editCounting(context, (history) => history.adding(given));
   }
 
   async popItem(): Promise<AgentInputItem | undefined> {

@@ -6,7 +6,7 @@ import { invalid } from '../../util/validate.js';
 import { rebuild } from '../shared/remainder.js';
 import { INTERRUPTED_RESULT } from '../shared/steps.js';
 import { by, digest, storable } from './events.js';
-import { currentTurn } from './turn.js';
+import { currentTurn, readUnlessCancelled } from './turn.js';
 
 /**
  * Makes each call of a tool's `execute` a step of the turn's lease. It cannot start once the session is lost, and when
@@ -23,7 +23,11 @@ export function journalled<Input, Output, Context = unknown, Details = unknown>(
     const turn = currentTurn();
     const { callId, name, arguments: given } = fieldsOf(fieldsOf(details).toolCall);
     if (callId === undefined) throw invalid('details.toolCall', 'a journalled tool must be called by the runner');
-    const key = `${by}:${turn.index}:${digest([callId, name, given])}`;
+    const call = digest([callId, name, given]);
+    // A sub-agent that is run twice may give its calls the same ids.
+    const count = (turn.calls.get(call) ?? 0) + 1;
+    turn.calls.set(call, count);
+    const key = `${by}:${turn.index}:${call}${count > 1 ? `:${count}` : ''}`;
 
     let ran: { output: Output } | { error: unknown } | undefined;
     const work = async (): Promise<unknown> => {
@@ -36,7 +40,7 @@ export function journalled<Input, Output, Context = unknown, Details = unknown>(
       return storable(ran.output);
     };
     try {
-      const failure = await turn.mirror.read(({ heardFailures }) => heardFailures.get(key));
+      const failure = await readUnlessCancelled(turn, ({ heardFailures }) => heardFailures.get(key));
       if (failure !== undefined) {
         ran = { error: new Error(failure) };
         throw ran.error;

@@ -9,6 +9,12 @@ export interface Turn {
   mirror: Mirror<Journal>;
   /** How many turns were stored before it. */
   index: number;
+  /** A cancellation after this seq is meant for it. */
+  since: number;
+  /** The recorded responses that this run has made or been given, by their ids. */
+  given: Set<unknown>;
+  /** How often this run has made each call. */
+  calls: Map<string, number>;
   /** Aborts when the lease is lost, or with `fail`. */
   signal: AbortSignal;
   /** Ends the turn. Throwing is not enough in a tool, whose errors the runner passes to the model. */
@@ -27,4 +33,14 @@ export function currentTurn(): Turn {
   }
   turn.signal.throwIfAborted();
   return turn;
+}
+
+/** Reads the journal, and ends the turn if the session has been cancelled. */
+export async function readUnlessCancelled<Result>(turn: Turn, look: (journal: Journal) => Result): Promise<Result> {
+  const [result, cancelSeq] = await turn.mirror.read((journal) => [look(journal), journal.cancelSeq] as const);
+  const { id: session } = turn.lease.session;
+  if (cancelSeq > turn.since)
+    turn.fail(new BatonError('CANCELLED', `Session ${JSON.stringify(session)} was cancelled.`, { session }));
+  turn.signal.throwIfAborted();
+  return result;
 }
