@@ -1,3 +1,8 @@
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
+import { fileURLToPath } from 'node:url';
 import {
   Agent,
   applyPatchTool,
@@ -14,11 +19,13 @@ import {
   Usage,
 } from '@openai/agents';
 import { removeAllTools } from '@openai/agents-core/extensions';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { BatonSession, turnHandler } from '../../src/adapters/openai-agents/index.js';
 import { input, POOL, QUICK, questionsOf, withAgent } from '../features/turns/support.js';
 import { collect, eventsOf } from '../support/deployment.js';
+import { scratchFolder, startStandalone } from '../support/servers.js';
+import { startHost } from './support.js';
 
 setTracingDisabled(true);
 
@@ -75,7 +82,7 @@ async function chat(session, text, answer: unknown = 'approve') {
 const served = (agent, options = {}, connection = {}) => withAgent(turnHandler(agent, options), QUICK, connection);
 
 /** Has three prompts answered with and without Baton, approving every call. The models and tools must see no difference. */
-async function expectSame(build) {
+async function expectSame(build, failures = 0) {
   const prompts = ['One.', 'Two.', 'Three.'];
   const [effects, replies, memory] = [[], [], new MemorySession()];
   const alone = build(effects);
@@ -99,6 +106,7 @@ async function expectSame(build) {
   const { session, baton } = await served(durable.agent, durable.options);
   for (const prompt of prompts) got.replies.push(await chat(session, prompt));
   expect(got).toEqual({ effects, replies });
+  expect(replies.filter((reply) => /^\w*(Error|Triggered): /.test(reply))).toHaveLength(failures);
   expect(durable.model.requests).toEqual(alone.model.requests);
   return { ...got, ...durable, session, baton };
 }
@@ -139,7 +147,7 @@ describe('as without Baton', () => {
       const execute = async ({ agentOutput }) => ({ tripwireTriggered: /secret/.test(agentOutput), outputInfo: {} });
       const tools = [makeTool('refund', () => `refund ${effects.push('refund')}`)];
       return { model, agent: new Agent({ name: 'A', model, tools, outputGuardrails: [{ name: 'g', execute }] }) };
-    });
+    }, 1);
     expect(effects).toEqual(['refund']);
     expect(replies[0]).toMatch(/^OutputGuardrailTripwireTriggered/);
     expect(resultsIn(model.requests.at(-1).input)).toEqual(['refund 1']);
@@ -158,7 +166,7 @@ describe('as without Baton', () => {
       const tools = [makeTool('refund', () => 'done', { needsApproval: true })];
       const inputGuardrails = [{ name: 'g', execute, runInParallel }];
       return { model, agent: new Agent({ name: 'A', model, tools, inputGuardrails }) };
-    });
+    }, 1);
     expect(effects).toHaveLength(3);
     await chat(session, 'Four.');
     const { messages } = await session.messages({ format: 'openai' });
@@ -433,7 +441,7 @@ test('a repeatable tool runs again with the same idempotency key, and an output 
   const flaky = (_, __, { idempotencyKey }) => (keys.push(idempotencyKey) < 2 ? Promise.reject(new Error()) : 'paid');
   const tools = [makeTool('pay', flaky, { errorFunction: null }), makeTool('dump', () => 'x'.repeat(17 * 2 ** 20))];
   const model = scripted([call('pay'), call('dump')]);
-  const { session } = await served(new Agent({ name: 'A', model, tools }), { repeatable: ['pay'] });
+  const { session } = await served(new Agent({ name: 'A', model, tools }), { repeatableTools: ['pay'] });
   expect(await chat(session, 'Go.')).toBe('ok');
   expect(keys).toEqual([expect.stringMatching(/^\w{32}$/), keys[0]]);
   expect(resultsIn(model.requests[1].input)).toEqual(['paid', expect.stringContaining('cannot be stored')]);
@@ -467,4 +475,44 @@ test('other input needs a prompt, and options that would keep the history elsewh
   for (const options of [{ conversationId: 'c' }, { previousResponseId: 'r' }, { session: new MemorySession() }])
     expect(() => turnHandler(new Agent({ name: 'A' }), options)).toThrow(Object.keys(options)[0]);
   expect(() => turnHandler({ name: 'A' })).toThrow('expected an Agent');
+});
+
+test("the guide's host and client run, against a stand-in for OpenAI's API", async () => {
+  const requests = [];
+  const api = createServer(async (request, response) => {
+    const at = requests.push(await json(request));
+    const text = 'Order 7 is refunded.';
+    const item =
+      at === 1
+        ? { type: 'function_call', call_id: 'call_1', name: 'refund', arguments: '{"order":7}' }
+        : { type: 'message', role: 'assistant', content: [{ type: 'output_text', text, annotations: [] }] };
+    const output = [{ id: `item_${at}`, status: 'completed', ...item }];
+    const events = [
+      ...(at === 1 ? [] : [{ type: 'response.output_text.delta', delta: text }]),
+      { type: 'response.completed', response: { id: `resp_${at}`, status: 'completed', output, usage: {} } },
+    ];
+    response.setHeader('content-type', 'text/event-stream');
+    response.end(events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join(''));
+  }).listen(0, '127.0.0.1');
+  onTestFinished(() => void api.close());
+
+  const root = fileURLToPath(new URL('../../', import.meta.url));
+  const [folder, { url }] = [scratchFolder(), await startStandalone()];
+  mkdirSync(join(folder, 'node_modules'));
+  symlinkSync(root, join(folder, 'node_modules/agent-baton'));
+  for (const name of ['@openai', 'zod'])
+    symlinkSync(join(root, 'node_modules', name), join(folder, 'node_modules', name));
+  const guide = readFileSync(join(root, 'docs/adapters/openai-agents.md'), 'utf8');
+  const env = { OPENAI_API_KEY: 'none', OPENAI_BASE_URL: `http://127.0.0.1:${api.address().port}` };
+  const [, client] = [...guide.matchAll(/```js\n\/\/ (\w+\.mjs)\n(.*?)```/gs)].map(([, name, code]) => {
+    const local = code.replace('redis://127.0.0.1:6379', url).replace('./archive', join(folder, 'archive'));
+    writeFileSync(join(folder, name), local);
+    return startHost(join(folder, name), env);
+  });
+  expect((await client.exited).code).toBe(0);
+  expect(client.output()).toBe('Order 7 is refunded.');
+  expect(requests).toMatchObject([
+    { model: 'gpt-5', reasoning: { effort: expect.any(String) } },
+    { input: [{ role: 'user' }, { id: 'item_1', call_id: 'call_1' }, { output: 'Refunded order 7.' }] },
+  ]);
 });

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { setImmediate as nextTask } from 'node:timers/promises';
 import type { AgentInputItem, ModelResponse } from '@openai/agents';
-import type { SessionEvent, StepContext, Turn } from '../../../index.js';
+import { isStepFailure, type SessionEvent, type StepContext, type Turn } from '../../../index.js';
 import { hasCode } from '../../../util/errors.js';
 import { type Fields, fieldsOf } from '../../../util/objects.js';
 import { invalid } from '../../../util/validate.js';
@@ -18,7 +18,7 @@ import { NOT_RUN } from './turn-items.js';
 /** What the runs of one turn's agents share. */
 export interface TurnState {
   turn: Turn;
-  options: ApprovalOptions & { stream?: boolean; repeatable?: string[] };
+  options: ApprovalOptions & { stream?: boolean; repeatableTools?: readonly string[] };
   /** The keys that the log had when the handler began. */
   known: Set<string>;
   /** The approval policies that are being asked. */
@@ -156,7 +156,7 @@ export class AgentRun {
       const change = watchContext(context);
       return { ...(await current.run({ inStep: true }, fn, step)), context: change() };
     };
-    const repeatable = options.repeatable?.includes(call.name);
+    const repeatable = options.repeatableTools?.includes(call.name);
     try {
       const event = await this.#own(
         turn.tool(call.key, { ...call, sidechain: this.#sidechain }, run, { asEvent: true, repeatable }),
@@ -214,10 +214,10 @@ export class AgentRun {
     return this.#own(this.state.turn.append(key, { ...event, sidechain: this.#sidechain }));
   }
 
-  /** A step's stored failure is `final`, and the SDK's to deal with. Any other is the turn's own, and ends it. */
+  /** A step's stored failure is the SDK's to deal with. Any other error is the turn's own, and ends it. */
   #own<Result>(call: Promise<Result>): Promise<Result> {
     return call.catch((error: unknown) => {
-      if (fieldsOf(error).final !== true) this.state.fail(error);
+      if (!isStepFailure(error)) this.state.fail(error);
       throw error;
     });
   }

@@ -6,9 +6,6 @@ import { History } from '../history.js';
 import { userItem } from './items.js';
 import { CORRECTION, TurnItems } from './turn-items.js';
 
-/** What a `LeasedSession` writes beside the history. */
-const BOOKKEEPING = [`${by}.response`, `${by}.turn`];
-
 /** A session's history as the SDK's items: those of its turns, and those that the SDK's `Session` stored. */
 export class Conversation implements Fold {
   /** The latest turn. It joins the history when the next begins, since a stopped tool's result may still come. */
@@ -32,7 +29,7 @@ export class Conversation implements Fold {
 
   add({ seq, event, from }: SessionRecord): void {
     if (event.type.startsWith('baton.')) this.#addOwn(event as OwnEvent, seq);
-    else if (event.sidechain === true || BOOKKEEPING.includes(event.type)) return;
+    else if (event.sidechain === true || event.type === `${by}.response`) return;
     else if (event.by === by) this.#addStored(event);
     else if (isEvent(event, 'user_input')) {
       if (from) this.#queued.set(seq, userItem(event.content));

@@ -38,7 +38,7 @@ export interface TurnHandlerOptions<Context = unknown>
   /** Streams the model's text to the readers of `session.turns.stream`. */
   stream?: boolean;
   /** The names of the tools that may run again, after a crash or after an error that they do not handle. */
-  repeatable?: string[];
+  repeatableTools?: readonly string[];
   /** How long a question about a tool call stays open. After that the call is denied. The default is for ever. */
   approvalTimeoutMs?: number;
   /** Wraps the history that the run is given, as in an `OpenAIResponsesCompactionSession`. */
@@ -53,7 +53,7 @@ const optionsSchema = z.looseObject({
   session: callback,
   runner: z.instanceof(Runner).optional(),
   stream: z.boolean().optional(),
-  repeatable: z.array(z.string()).optional(),
+  repeatableTools: z.array(z.string()).optional(),
   approvalTimeoutMs: z.int().positive().optional(),
   conversationId: refused(KEPT_BY_BATON),
   previousResponseId: refused(KEPT_BY_BATON),
@@ -138,7 +138,15 @@ export function turnHandler<Context = unknown, Output extends AgentOutputType = 
 ): AgentHandler {
   checkAgents(agent);
   validate(optionsSchema, options, 'options');
-  const { context, runner = new Runner(), session: wrap, stream, repeatable, approvalTimeoutMs, ...rest } = options;
+  const {
+    context,
+    runner = new Runner(),
+    session: wrap,
+    stream,
+    repeatableTools,
+    approvalTimeoutMs,
+    ...rest
+  } = options;
   const mirrors = new Mirrors(() => new Conversation());
 
   return async (turn) => {
@@ -149,7 +157,7 @@ export function turnHandler<Context = unknown, Output extends AgentOutputType = 
     const run = new AgentRun(
       {
         turn,
-        options: { stream, repeatable, approvalTimeoutMs },
+        options: { stream, repeatableTools, approvalTimeoutMs },
         known,
         policies: new Set(),
         fail: (error) => failed.abort(error),
