@@ -105,6 +105,23 @@ describe('the drop-in', () => {
     expect((await session.info()).summary).toMatchObject({ title: 'Where is it?', toolBreakdown: { track: 1 } });
     expect(JSON.stringify(await eventsOf(session)).match(/seven|depot/g)).toEqual(['seven', 'depot']);
   });
+
+  it('settles a call that was denied, and keeps one whose input was invalid', async () => {
+    const { baton } = await deploy();
+    const chunks = [
+      { type: 'tool-input-available', toolCallId: 'a', toolName: 'wipe', input: {} },
+      { type: 'tool-input-error', toolCallId: 'b', toolName: 'wipe', input: { disk: 0 }, errorText: 'No such disk.' },
+      { type: 'tool-output-error', toolCallId: 'b', errorText: 'No such disk.' },
+      { type: 'tool-output-denied', toolCallId: 'a' },
+    ].map(frame);
+    const context = createResumableStreamContext(baton);
+    expect(await textOf(await context.createNewResumableStream('s', from(chunks)))).toBe(chunks.join(''));
+    const { messages, repairs } = await baton.session('stream:s').messages({ format: 'openai' });
+    expect(repairs).toEqual([]);
+    expect(messages.filter(({ role }) => role === 'tool').map(({ content }) => content)).toEqual(
+      expect.arrayContaining([expect.stringContaining('No such disk.'), expect.stringContaining('was denied')]),
+    );
+  });
 });
 
 describe('across hosts', () => {
@@ -144,6 +161,21 @@ describe('across hosts', () => {
     await until(() => fed.cancel.mock.calls.length > 0);
     expect(await ended).toMatchObject({ text: '', error: { reason: 'producer_gone' } });
     expect(await eventsOf(session)).toEqual([]);
+  });
+
+  it('cancels the source when another host cancels the session, and not for an earlier cancellation', async () => {
+    const { baton, join } = await deploy();
+    const session = await baton.create();
+    const context = createResumableStreamContext(await session.acquire());
+    await session.cancel({ reason: 'earlier' });
+    const fed = source();
+    const { seen, ended } = watch(await context.createNewResumableStream('s', fed.make));
+    fed.controller.enqueue('begun');
+    await until(() => seen.text === 'begun');
+    await (await join()).session(session.id).cancel({ reason: 'stop button' });
+    const error = { code: 'CANCELLED', reason: 'cancelled', message: expect.stringContaining('stop button') };
+    expect(await ended).toMatchObject({ text: 'begun', error });
+    expect(fed.cancel).toHaveBeenCalled();
   });
 
   it("starts none of the AI SDK's tools that are steps once the session is lost", async () => {

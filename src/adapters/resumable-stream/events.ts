@@ -4,6 +4,7 @@ import { countOf, type Fields, fieldsOf } from '../../util/objects.js';
 
 const CHUNK = 'resumable-stream.chunk';
 export const END = 'resumable-stream.end';
+const DENIED = 'This call was not run: it was denied.';
 
 /** The named value that says where a stream is. */
 export interface Mark {
@@ -59,7 +60,8 @@ export class Recorder {
     const part = partOf(chunk);
     const { type, toolCallId: id, toolName: name, input, output } = part;
     const isCall = typeof id === 'string';
-    if (isCall && type === 'tool-input-available' && typeof name === 'string' && 'input' in part) {
+    const isInput = type === 'tool-input-available' || type === 'tool-input-error';
+    if (isCall && isInput && typeof name === 'string' && 'input' in part) {
       this.#events.push({ type: 'tool_use', id, name, input, rest: { ...part, input: null } });
       return;
     }
@@ -75,6 +77,8 @@ export class Recorder {
     else if (type === 'text-end') this.#say(part.id);
     else if (isCall && type === 'tool-output-error')
       this.#events.push({ type: 'tool_result', id, content: part.errorText, isError: true });
+    else if (isCall && type === 'tool-output-denied')
+      this.#events.push({ type: 'tool_result', id, content: DENIED, isError: true, denied: true });
     const { totalUsage, usage = totalUsage } = fieldsOf(part.messageMetadata);
     if (usage) this.#usage = fieldsOf(usage);
   }
@@ -85,13 +89,13 @@ export class Recorder {
     this.#open.clear();
   }
 
-  end(error: string | undefined): void {
+  end(failure: { error?: string; cancelled?: true }): void {
     for (const id of this.#open.keys()) this.#say(id);
     if (this.#usage) {
       const usage = { input: countOf(this.#usage.inputTokens), output: countOf(this.#usage.outputTokens) };
       this.#events.push({ type: 'llm_response', content: [], sidechain: true, usage });
     }
-    this.#events.push({ type: END, error });
+    this.#events.push({ type: END, ...failure });
   }
 
   /** Deltas can be neither read nor searched, so their text is stored again, whole. */

@@ -55,6 +55,11 @@ async function* textsOf(session: Session, stream: string, mark: Found, cancelled
     if (event.stream !== stream) continue;
     if (event.type !== END) yield textOf(event);
     else if (event.error === undefined) return;
+    else if (event.cancelled)
+      throw new BatonError('CANCELLED', `The stream's session was cancelled: ${event.error}`, {
+        ...facts,
+        reason: 'cancelled',
+      });
     else
       throw new BatonError('CANCELLED', `The stream's source failed: ${event.error}`, {
         ...facts,

@@ -23,12 +23,12 @@ export async function produce(
 ): Promise<void> {
   const recorder = new Recorder(stream);
   let reader: ReadableStreamDefaultReader<string> | undefined;
-  let failure: { error: unknown } | undefined;
+  let failure: { error: unknown; cancelled?: true } | undefined;
   let writing: Promise<void> | undefined;
   let waiting = 0;
 
-  const fail = (error: unknown): void => {
-    failure ??= { error };
+  const fail = (error: unknown, cancelled?: true): void => {
+    failure ??= { error, cancelled };
     reader?.cancel(error).catch(() => undefined);
   };
   const lost = (): void => fail(lease.signal.reason);
@@ -46,7 +46,15 @@ export async function produce(
     writing = undefined;
   }
 
+  const ended = new AbortController();
+  async function hearCancellation(): Promise<void> {
+    const options = { after: mark.after, types: ['baton.cancelled'], follow: true, signal: ended.signal };
+    for await (const { event } of lease.session.read(options)) return fail(event.reason, true);
+  }
+
   lease.signal.addEventListener('abort', lost);
+  // Whatever ends this read also refuses the stream's writes.
+  hearCancellation().catch(() => undefined);
   try {
     lease.signal.throwIfAborted();
     reader = makeStream().getReader();
@@ -62,10 +70,11 @@ export async function produce(
   } catch (error) {
     fail(error);
   }
+  ended.abort();
   await writing;
   lease.signal.removeEventListener('abort', lost);
   // What came after a refused append would leave a hole.
   if (refused) recorder.discard();
-  recorder.end(failure && messageOf(failure.error));
+  recorder.end(failure ? { ...failure, error: messageOf(failure.error) } : {});
   await lease.append(recorder.take(), { values: { [markOf(stream)]: { ...mark, ended: true } } });
 }
