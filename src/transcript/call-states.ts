@@ -78,7 +78,8 @@ export class CallStates {
         const call = event.call === undefined ? undefined : this.#open.get(event.call);
         if (!call) return;
         call.state = 'waiting';
-        call.approval = { id: event.id };
+        // A question without choices asks for the call's result.
+        if (event.choices) call.approval = { id: event.id };
         this.#ofTurn.add(call);
         this.#byQuestion.set(event.id, call);
         return;
@@ -87,7 +88,7 @@ export class CallStates {
       case 'baton.question_expired': {
         const call = this.#byQuestion.get(event.question);
         if (call?.state === 'waiting') call.state = 'pending';
-        if (call) call.approval = { id: event.question, approved: approvalIn(event) };
+        if (call?.approval?.id === event.question) call.approval = { id: event.question, approved: approvalIn(event) };
         this.#byQuestion.delete(event.question);
         return;
       }

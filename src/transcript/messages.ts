@@ -8,6 +8,7 @@ import { type ClientRecord, clientRecordOf, isReplayed } from './messages/client
 import { type LiveEntries, liveEntries } from './messages/live.js';
 import { type Acknowledgement, acknowledgementIn, inputPlaces } from './messages/order.js';
 import { render } from './messages/render.js';
+import { outcomeIn } from './messages/results.js';
 import { TurnInput } from './messages/turn-input.js';
 import { type Entry, Turns } from './messages/turns.js';
 import type { MessageFormat, MessageOptions, Messages, Recovery } from './messages/types.js';
@@ -48,6 +49,12 @@ function eventOf(message: Fields & { role: string; content: Content }): SessionE
   });
   const said = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
   return { type: 'llm_response', content: [...said, ...blocks] };
+}
+
+/** Anthropic's form has a tool's results in the user's name too. */
+function isUserMessage(event: SessionEvent): boolean {
+  if (!isEvent(event, 'user_input')) return false;
+  return typeof event.content === 'string' ? event.content !== '' : event.content.some((block) => !outcomeIn(block));
 }
 
 /** Folds a log into the messages for a model, and into what a new owner must know. */
@@ -125,7 +132,7 @@ export class Conversation {
       // Claude's next row may name one that this took away.
       if (this.hasClientRecords) this.push(seq, ROW_GAP, undefined);
     } else if (event.type === ROW_GAP.type) this.push(seq, ROW_GAP, undefined);
-    else if (event.type === 'retracted') this.retract(Number(event.count));
+    else if (event.type === 'retracted') this.retract(event);
     else if (acknowledgement) this.acknowledgements.push(acknowledgement);
     else this.trackWork(record);
   }
@@ -195,10 +202,14 @@ export class Conversation {
     if (this.run?.interrupted && this.run.seq > (target?.seq ?? 0)) this.run = null;
   }
 
-  /** Each message of a compaction counts as one event, and what the compaction replaced never comes back. */
-  private retract(count: number): void {
-    for (let left = count; left >= 1 && this.head; this.head = this.head.previous) {
-      if (MESSAGE_TYPES.has(this.head.event.type) && !this.isMoved(this.head)) left--;
+  /**
+   * Takes back the last `count` events, or the user's last `inputs` messages with all that followed them. Each message of
+   * a compaction counts as one event, and what the compaction replaced never comes back.
+   */
+  private retract({ count, inputs }: SessionEvent): void {
+    const counts = inputs === undefined ? ({ type }: SessionEvent) => MESSAGE_TYPES.has(type) : isUserMessage;
+    for (let left = Number(inputs ?? count); left >= 1 && this.head; this.head = this.head.previous) {
+      if (counts(this.head.event) && !this.isMoved(this.head)) left--;
     }
   }
 

@@ -144,6 +144,14 @@ describe('messages', () => {
     ['a rewind undoes a compaction', [user('1'), checkpoint(0), says('x'), compaction(), rewound(0)], ['u:1']],
     ['a rewind to the start clears', [user('1'), checkpoint(0), rewound(-1), user('2')], ['u:2']],
     ['a retraction takes back events', [user('1'), calls('a'), start('a'), result('a'), retracted(2)], ['u:1']],
+    [
+      "a retraction takes back the user's last messages with all that followed",
+      [
+        ...[user('1'), says('x'), user('2'), calls('a'), user([{ type: 'tool_result', tool_use_id: 'a' }]), user('3')],
+        { type: 'retracted', inputs: 2 },
+      ],
+      ['u:1', 'a:x'],
+    ],
     ['a rewind undoes a retraction', [user('1'), checkpoint(0), retracted(5), rewound(0)], ['u:1']],
   ])('%s', (_, events, expected) => {
     expect(outline(events)).toEqual(expected);

@@ -55,7 +55,7 @@ export function errorText({ id, content }: Outcome, note: Note): string {
 function outputOf(outcome: Outcome, note: Note): AiSdkOutput {
   const { content, isError, denied } = outcome;
   if (denied) return defined({ type: 'execution-denied', reason: wordsOf(content) || undefined });
-  const blocks = blocksIn(content);
+  const blocks = outcome.json ? undefined : blocksIn(content);
   const isJson = !blocks && typeof content !== 'string';
   if (isError && (!isJson || content == null)) return { type: 'error-text', value: errorText(outcome, note) };
   if (!blocks && !isJson) return { type: 'text', value: content as string };

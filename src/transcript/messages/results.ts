@@ -9,6 +9,8 @@ export interface Outcome {
   content: unknown;
   isError: boolean;
   denied?: boolean;
+  /** An AI SDK tool returned it, for which it is JSON even if it looks like blocks. */
+  json?: boolean;
   /** What it says for one provider. */
   extra: Fields;
 }

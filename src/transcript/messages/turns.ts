@@ -59,6 +59,7 @@ export class Turns {
         content: event.content,
         isError: denied || event.isError === true,
         denied,
+        json: event.json === true,
         extra: {},
       });
     } else this.call(entry, event.type as Report, event as SessionEvent & { id: string });
