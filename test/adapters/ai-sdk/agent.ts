@@ -1,4 +1,4 @@
-import { dynamicTool, smoothStream, streamText, ToolLoopAgent, tool } from 'ai';
+import { dynamicTool, LoadAPIKeyError, smoothStream, streamText, ToolLoopAgent, tool } from 'ai';
 import { expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import { turnHandler } from '../../../src/adapters/ai-sdk/index.js';
@@ -263,6 +263,32 @@ test("a model that keeps failing, and the SDK's timeout, each fail the turn", as
   expect(await ask(session, 'Slow?')).toMatchObject({ status: 'failed' });
   expect(await ask(session, 'Fine?')).toMatchObject({ status: 'completed' });
   expect(model.prompts).toHaveLength(5);
+});
+
+test("a missing key fails the turn at once, and an error in the provider's own JSON keeps its words", async () => {
+  const overloaded = [{ type: 'error', error: { type: 'overloaded_error', message: 'Overloaded.' } }];
+  const model = scripted(new LoadAPIKeyError({ message: 'No key.' }), ...Array(3).fill(overloaded));
+  const session = await begin({ model });
+  for (const message of ['No key.', 'Overloaded.'])
+    expect(await ask(session, 'Hello.')).toMatchObject({ status: 'failed', error: { message } });
+  expect(model.prompts).toHaveLength(4);
+});
+
+test('a call that nobody approves in time is denied', async () => {
+  const { tools, paid } = payments({ needsApproval: true });
+  const model = scripted(calls(call('pay', { amount: 1 })), says('Not paid.'));
+  const session = await begin({ model, tools }, { approvalTimeoutMs: 1 });
+  expect(await session.turns.request(prompt('Pay.'), WAIT)).toMatchObject({ status: 'completed' });
+  expect([lastOutputs(model)[0].output.reason, paid]).toEqual([expect.stringContaining('in time'), []]);
+});
+
+test('a sub-agent in a tool does not run again on a replay', async () => {
+  const { tools, paid } = payments();
+  const helper = new ToolLoopAgent({ model: scripted(calls(call('pay', { amount: 1 })), says('Helped.')), tools });
+  const execute = async () => (await helper.stream({ prompt: 'Help.' })).text;
+  const model = scripted(calls(call('help', {})), new Error('Lost.'), says('Done.'));
+  await ask(await begin({ model, tools: { help: tool({ inputSchema: z.object({}), execute }) } }), 'Go.');
+  expect([lastOutputs(model)[0].output.value, paid]).toEqual(['Helped.', [1]]);
 });
 
 test('a tool without execute ends the turn when no browser can run it', async () => {

@@ -70,7 +70,7 @@ describe('sending', () => {
 
   test('a regeneration and an edit take the place of what followed their message', async () => {
     const model = scripted(says('A'), calls(call('pay', { amount: 1 })), ...['B', 'C', 'D', 'E'].map(says));
-    const { open, history } = await begin({ model, ...payments() });
+    const { open, history, session } = await begin({ model, ...payments() });
     const first = await open();
     for (const text of ['One', 'Two']) await first.sendMessage({ text });
     await first.regenerate();
@@ -82,6 +82,7 @@ describe('sending', () => {
     expect(textsOf(model.prompts.at(-1))).toEqual(['Uno', 'D', 'Dos']);
     await expectShown(page, ['Uno', 'D', 'Dos', 'E']);
     expect((await history()).map(({ id }) => id)).toEqual(page.messages.map(({ id }) => id));
+    expect(shownOf((await (await session.fork()).messages({ format: 'ai-sdk-ui' })).messages)).toEqual(page.shown);
   });
 
   test('a failure shows no cause unless the server gives one, and regenerating then repeats no tool', async () => {
@@ -198,6 +199,17 @@ describe('resuming and stopping', () => {
     expect(await (await fetch('/api/chat/c/stream')).text()).not.toContain('Half');
   });
 
+  test('a web server that closes tells the page to resume', async () => {
+    const { join } = await serve({ model: scripted([...begins('Half'), gate()]) });
+    const [closing, other] = [await join(), site(await join())];
+    const page = await site(closing).open({ onError: undefined });
+    page.sendMessage({ text: 'Hello.' });
+    await expectShown(page, ['Hello.', 'Half'], 'streaming');
+    await closing.close();
+    expect((await until(() => page.error)).message).toMatch(/^RESUME/);
+    expect(await other.stop()).toEqual({ stopped: true });
+  });
+
   test('after kill -9 of the host, the page ends with the one whole answer', async () => {
     const { baton, env } = await deploy();
     const driver = new URL(`../contract/${isVersion7 ? 'ai-sdk-7' : 'ai-sdk'}.mjs`, import.meta.url);
@@ -305,6 +317,19 @@ describe('approvals and tools in the browser', () => {
       { type: 'json', value: { city: 'Oslo' } },
       { type: 'error-text', value: 'Refused.' },
     ]);
+  });
+
+  test('a tool in the browser that needs approval is asked for its output once it has that', async () => {
+    const model = scripted(calls(call('locate', {})), says('Found.'));
+    const tools = { locate: tool({ inputSchema: z.object({}), needsApproval: true }) };
+    const page = await (await begin({ model, tools })).open(sendsApprovals);
+    await page.sendMessage({ text: 'Where?' });
+    await page.addToolApprovalResponse({ id: page.lastCalls[0].approval.id, approved: true });
+    await expectShown(page, ['Where?', 'input-available']);
+    await page.addToolOutput({ tool: 'locate', toolCallId: 'call_0', output: 'Oslo' });
+    await page.sendMessage();
+    await expectShown(page, ['Where?', 'output-available|Found.']);
+    expect(model.prompts.at(-1).at(-1).content).toMatchObject([{ output: { value: 'Oslo' } }]);
   });
 });
 

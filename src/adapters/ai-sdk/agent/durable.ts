@@ -27,6 +27,8 @@ export class DurableLoop {
   tools: ToolSet = {};
   readonly #state: RunState;
   readonly #repeatableTools: readonly string[];
+  /** The callbacks that are steps already. An agent's settings may pass here twice. */
+  readonly #steps = new WeakSet<object>();
 
   constructor(state: RunState, repeatableTools: readonly string[]) {
     this.#state = state;
@@ -71,8 +73,9 @@ export class DurableLoop {
     const state = this.#state;
     const given = ONCE_CALLBACKS.flatMap((name) => {
       const callback = fieldsOf(settings)[name];
-      if (typeof callback !== 'function') return [];
+      if (typeof callback !== 'function' || this.#steps.has(callback)) return [];
       const once: Callback = (event) => state.once(state.keys.next(name), async () => void (await callback(event)));
+      this.#steps.add(once);
       return [[name, once]];
     });
     return Object.fromEntries(given);

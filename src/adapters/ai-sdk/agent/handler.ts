@@ -7,6 +7,7 @@ import { invalid, validate } from '../../../util/validate.js';
 import { finalError } from '../../shared/provider-errors.js';
 import { StepKeys } from '../../shared/steps.js';
 import { DurableLoop } from './durable.js';
+import { loopError } from './errors.js';
 import { historyOf } from './history.js';
 import type { Settings } from './settings.js';
 import { RunState } from './state.js';
@@ -61,10 +62,7 @@ function starterOf(agent: Settings | LoopAgent, loop: DurableLoop, turn: Turn): 
       onError: quiet,
       ...agent.settings,
       ...loop.callbacksOnce(agent.settings),
-      prepareCall: async (call) => {
-        const { onFinish = call.onFinish, ...prepared } = (await prepareCall?.(call)) ?? call;
-        return { ...loop.adapt(prepared), onFinish };
-      },
+      prepareCall: async (call) => loop.adapt((await prepareCall?.(call)) ?? call),
     };
     const copy: LoopAgent = Object.create(agent, { settings: { value: settings } });
     const { options } = turn.input;
@@ -83,14 +81,6 @@ async function run(start: Start, messages: ModelMessage[], state: RunState): Pro
   state.throwIfFailed();
   if (failure) throw failure.error;
   return (await result.responseMessages) ?? (await result.response).messages;
-}
-
-/** The SDK's own errors, such as that of an invalid prompt, would only come again. A download may yet succeed. */
-function classified(error: unknown): unknown {
-  const { name } = fieldsOf(error);
-  return String(name).startsWith('AI_') && name !== 'AI_DownloadError' && !fieldsOf(error).final
-    ? finalError(error)
-    : error;
 }
 
 /**
@@ -117,7 +107,7 @@ export function turnHandler<Tools extends ToolSet = ToolSet>(
       );
     for (;;) {
       const added = await run(start, messages, state).catch((error: unknown) => {
-        throw classified(error);
+        throw loopError(error);
       });
       const content = await new Waits(state, loop.tools, approvals).answers(added, turn.input.client === 'useChat');
       if (content.length === 0) return loop.response;

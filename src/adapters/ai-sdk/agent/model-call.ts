@@ -1,8 +1,9 @@
 import type { ToolSet } from 'ai';
 import type { StepContext } from '../../../index.js';
-import { finalError, providerError } from '../../shared/provider-errors.js';
+import { finalError } from '../../shared/provider-errors.js';
 import type { Model, ModelParams, ModelPart, StoredResponse } from '../response.js';
 import { ResponseBuilder } from '../response.js';
+import { modelError } from './errors.js';
 import type { Transform } from './settings.js';
 import { transformed } from './transforms.js';
 
@@ -89,6 +90,6 @@ export async function callModel(call: ModelCall, { signal, stream }: StepContext
     return response.end();
   } catch (error) {
     // The SDK's own `timeout` has passed, which ends its run.
-    throw params.abortSignal?.aborted && !signal.aborted ? finalError(error) : providerError(error);
+    throw params.abortSignal?.aborted && !signal.aborted ? finalError(error) : modelError(error);
   }
 }

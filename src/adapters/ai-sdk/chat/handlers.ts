@@ -29,7 +29,7 @@ export interface ChatOptions {
   authorize(
     request: Request,
     chat: { id: string; action: 'send' | 'resume' | 'stop' | 'history'; body?: Record<string, unknown> },
-  ): ChatAccess | Response | undefined | false | Promise<ChatAccess | Response | undefined | false>;
+  ): ChatAccess | Response | undefined | null | false | Promise<ChatAccess | Response | undefined | null | false>;
   /** The text that the page gets for a turn that failed. The default says nothing of the cause. */
   onError?(error: TurnError): string;
   /** For how long after a turn has ended `resume` still sends its reply. The default is 60,000. */

@@ -178,7 +178,10 @@ export class Reply {
   #ask({ id, call, choices, data }: OwnEvent<'baton.asked'>, seq: number): void {
     if (call === undefined || !this.#calls.has(call)) return;
     const isApproval = choices !== undefined;
+    const wasApproved = this.questions.some((each) => each.call === call && each.step === this.#steps);
     this.questions.push({ id, seq, call, step: this.#steps, isApproval, open: true });
+    // Were the call to stay as approved, a client that sends approvals by itself would do so for ever.
+    if (wasApproved) this.#changeInput(call, this.#calls.get(call)?.input, true);
     if (!isApproval) return;
     const { input } = fieldsOf(data);
     const isRepaired = input !== undefined && JSON.stringify(input) !== JSON.stringify(this.#calls.get(call)?.input);
