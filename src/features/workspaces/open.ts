@@ -61,6 +61,7 @@ async function open(tenure: Tenure, options: WorkspaceOptions): Promise<Workspac
   const workspace = new Workspace(tenure, { repository, worktree, key, recorded, keepOnFailure });
   // So that a successor begins where this host did, though the base may move.
   if (!recorded) await workspace.save().catch((error: unknown) => workspace.abandon(error));
+  await workspace.warnOfLfsPointers();
   return workspace;
 }
 

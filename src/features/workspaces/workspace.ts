@@ -114,7 +114,22 @@ export class Workspace {
 
   /** @internal The result is not yet saved. */
   take(state: WorkspaceState, message: string | undefined): Promise<MergeResult> {
-    return this.#serial.run(() => this.#parts.worktree.merge(state, { message, signal: this.#tenure.signal }));
+    return this.#serial.run(async () => {
+      const result = await this.#parts.worktree.merge(state, { message, signal: this.#tenure.signal });
+      if (result.merged) await this.warnOfLfsPointers();
+      return result;
+    });
+  }
+
+  /** @internal */
+  warnOfLfsPointers(): Promise<void> {
+    const { runtime, ref, signal } = this.#tenure;
+    const warn = (files: string[]): void => {
+      if (files.length === 0) return;
+      const facts = { count: files.length, first: files[0] };
+      runtime.telemetry.log('warn', ref, 'Git LFS files were not downloaded, and hold their pointers', facts);
+    };
+    return this.#tidy('look for Git LFS pointers', this.#parts.worktree.lfsPointers(signal).then(warn));
   }
 
   /** @internal Removes the saved work of a session and its descendants, where they have ended. */

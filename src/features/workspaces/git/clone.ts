@@ -6,6 +6,7 @@ import { BatonError, messageOf } from '../../../util/errors.js';
 import { Serial } from '../../../util/serial.js';
 import { invalid } from '../../../util/validate.js';
 import { Git, workspaceFailed } from './git.js';
+import { Lfs } from './lfs.js';
 import { Remote } from './remote.js';
 import type { Checkout } from './snapshot.js';
 import { fenceSchema, keySchema, type Owner, ownerSchema, refSchema } from './state.js';
@@ -48,14 +49,16 @@ export async function onDisk<Result>(operation: string, action: () => Promise<Re
 /** This host's clone, and the worktrees that Baton has added to it. */
 export class Clone {
   readonly git: Git;
+  readonly lfs: Lfs;
   readonly #gitFolder: string;
   readonly #folder: string;
   readonly #remote: string;
   // Git does not guard its list of worktrees against two writers.
   readonly #serial = new Serial();
 
-  private constructor(git: Git, gitFolder: string, folder: string, remote: string) {
+  private constructor(git: Git, lfs: Lfs, gitFolder: string, folder: string, remote: string) {
     this.git = git;
+    this.lfs = lfs;
     this.#gitFolder = gitFolder;
     this.#folder = folder;
     this.#remote = remote;
@@ -78,11 +81,12 @@ export class Clone {
     const folder = await realLocation(resolve(options.folder ?? `${root}.worktrees`));
     if (`${folder}${sep}`.startsWith(`${root}${sep}`)) throw invalid('folder', `must lie outside ${root}`);
 
-    const config: string[] = [];
+    const lfs = await Lfs.of(git, resolve(root, gitFolder), options.remote);
+    const config = [...lfs.config];
     for (const [name, value] of Object.entries(DEFAULT_IDENTITY)) {
       if (!(await git.ask(['config', '--get', name]))) config.push(`${name}=${value}`);
     }
-    return new Clone(git.with({ config }), resolve(root, gitFolder), folder, options.remote);
+    return new Clone(git.with({ config }), lfs, resolve(root, gitFolder), folder, options.remote);
   }
 
   remote(signal?: AbortSignal): Remote {

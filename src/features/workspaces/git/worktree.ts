@@ -5,13 +5,18 @@ import { Serial } from '../../../util/serial.js';
 import { validate } from '../../../util/validate.js';
 import { type Claim, type Clone, onDisk } from './clone.js';
 import { workspaceFailed } from './git.js';
+import { pointerFiles } from './lfs.js';
 import { moveContents, planMerge } from './merge.js';
 import { commitFiles, type PublishResult, pushWork } from './publish.js';
 import { type Checkout, readContents, readSnapshot, type Snapshot, sameContents, writeSnapshot } from './snapshot.js';
 import { refSchema, type WorkspaceState, workspaceStateSchema } from './state.js';
 
-/** A worktree as it is now. `ref` is the branch that it is on, or its commit when it is on none. */
-export type WorkspaceStatus = { exists: false } | { exists: true; ref: string; head: string; dirty: boolean };
+/**
+ * A worktree as it is now. `ref` is the branch that it is on, or its commit when it is on none. `lfsPointers` lists any
+ * Git LFS files that were not downloaded, and hold their pointer instead.
+ */
+export type WorkspaceStatus =
+  { exists: false } | { exists: true; ref: string; head: string; dirty: boolean; lfsPointers?: string[] };
 
 /** The branch's head after a merge, or the files that conflict. */
 export type MergeResult = { merged: true; head: string } | { merged: false; conflicts: string[] };
@@ -60,8 +65,14 @@ export class Worktree {
       const { git } = this.#clone.checkout(this.#claim, signal);
       const status = await git.run(['status', '--porcelain=v2', '--branch', '--untracked-files=normal']);
       const [, head = '', branch = ''] = /^# branch\.oid (.+)\n# branch\.head (.+)$/m.exec(status) ?? [];
-      return { exists: true, ref: branch === '(detached)' ? head : branch, head, dirty: /^[^#]/m.test(status) };
+      const ref = branch === '(detached)' ? head : branch;
+      const lfsPointers = await this.lfsPointers(signal);
+      return { exists: true, ref, head, dirty: /^[^#]/m.test(status), ...(lfsPointers.length > 0 && { lfsPointers }) };
     });
+  }
+
+  lfsPointers(signal?: AbortSignal): Promise<string[]> {
+    return onDisk('inspect', () => pointerFiles(this.#clone.checkout(this.#claim, signal).git, this.path));
   }
 
   /** Pushes all that the worktree holds, and moves neither its branch nor its index. Unchanged, it pushes nothing. */
@@ -71,6 +82,8 @@ export class Worktree {
       if (this.#pushed?.snapshot === commit) return this.#pushed;
       const { key, fence, branch, owner } = this.#claim;
       const state = { key, fence, branch, head, snapshot: commit, tree: files };
+      // Before the ref, so that no snapshot on the remote lacks its objects.
+      await this.#clone.lfs.upload(checkout.git, commit, this.#onRemote());
       await this.#clone.remote(signal).pushSaved(state, this.#pushed ? undefined : owner);
       this.#pushed = state;
       return state;
@@ -100,7 +113,7 @@ export class Worktree {
     const {
       to,
       branch: named,
-      message = `WorkFunction of ${this.branch}`,
+      message = `Work of ${this.branch}`,
     } = validate(publishOptionsSchema, options, 'options');
     return this.#use('publish', signal, async (checkout) => {
       const { git } = checkout;
@@ -130,6 +143,12 @@ export class Worktree {
   /** Removes the worktree and its branch from this host. What was saved stays. Harmless when it is gone. */
   close(): Promise<void> {
     return this.#serial.run(() => onDisk('remove', () => this.#clone.remove(this.#claim)));
+  }
+
+  /** What the remote is known to have, for `rev-list`. Each held ref but the tip was fetched from there. */
+  #onRemote(): string[] {
+    const held = this.#clone.heldRefs(this.#claim);
+    return [`--exclude=${held}tip`, `--glob=${held}*`, ...(this.#pushed ? [this.#pushed.snapshot] : [])];
   }
 
   #exists(): boolean {
