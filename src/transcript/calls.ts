@@ -30,7 +30,10 @@ export interface Call {
   progress?: CallProgress;
 }
 
-const EXTRA_FIELDS = ['caller', 'toolset_name', 'cache_control', 'providerOptions', 'providerMetadata', 'dynamic'];
+const EXTRA_FIELDS = [
+  ...['caller', 'toolset_name', 'cache_control'],
+  ...['providerOptions', 'providerMetadata', 'dynamic', 'title', 'toolMetadata'],
+];
 
 /** The call that a block makes, in the form of Anthropic, LangChain or the AI SDK. One that the provider ran is none. */
 export function callIn(block: Fields): (Fields & { id: string }) | undefined {

@@ -82,8 +82,9 @@ test('rm deletes nothing on a slip in one id, nor a session on hold', async () =
 test('messages, search, export, audit and annotate read a transcript', async () => {
   const { baton, cwd, run } = await terminal();
   const session = await baton.import(fixture('codex.jsonl'), { id: 'a' });
-  const [messages, found, audit, original, absent] = await Promise.all([
+  const [messages, shown, found, audit, original, absent] = await Promise.all([
     run('messages', 'a', '--format', 'openai', '--json'),
+    run('messages', 'a', '--format', 'ai-sdk-ui', '--json'),
     run('search', 'CAFÉ', '--types', 'user_input'),
     run('audit', 'a', '--json'),
     run('export', 'a', '--format', 'original'),
@@ -91,6 +92,7 @@ test('messages, search, export, audit and annotate read a transcript', async () 
     run('export', 'a', '--out', 'a.html'),
   ]);
   expect(messages.json).toEqual(await session.messages({ format: 'openai' }));
+  expect(shown.json).toEqual(await session.messages({ format: 'ai-sdk-ui' }));
   expect(found.stdout).toBe('a:6  user_input  Fix the café build\n');
   expect(audit.json).toMatchObject({
     verified: { problems: [] },

@@ -115,7 +115,8 @@ test('values, messages, pages, search and export are what the library has', asyn
   await api('POST', `${S}/events`, { lease, body: { values: { a: null, b: 2 } } });
   await api('POST', `${S}/events`, { lease, body: { unset: ['b'] } });
   expect((await api('GET', `${S}/values`)).json).toEqual({ values: { a: null } });
-  expect((await api('GET', `${S}/messages?format=openai`)).json).toEqual(await session.messages({ format: 'openai' }));
+  for (const format of ['openai', 'ai-sdk', 'ai-sdk-ui'])
+    expect((await api('GET', `${S}/messages?format=${format}`)).json).toEqual(await session.messages({ format }));
   expect((await api('GET', S)).json).toEqual(await session.info());
 
   const page = async (query: string) => {

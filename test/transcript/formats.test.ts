@@ -286,6 +286,19 @@ describe("the AI SDK's UI messages", () => {
     expect(outline(events, { last: 3 })).toEqual(all.slice(1));
   });
 
+  it("keep a message's metadata and a call's labels, which no model is given", () => {
+    const labels = { title: 'Run', toolMetadata: { from: 'mcp' } };
+    const events = [
+      { ...user('Go.'), messageId: 'mine', metadata: { tab: 2 } },
+      { ...responds({ ...calls('a').content[0], dynamic: true, ...labels }), metadata: { cost: 1 } },
+      result('a'),
+    ];
+    const [asked, reply] = read(events, 'ai-sdk-ui').messages;
+    expect([asked.metadata, reply.metadata]).toEqual([{ tab: 2 }, undefined]);
+    expect(reply.parts[1]).toMatchObject({ type: 'dynamic-tool', toolName: 'run', ...labels });
+    expect([kinds(events), kinds(events, 'ai-sdk')]).toEqual([[], []]);
+  });
+
   const asked = { type: 'baton.asked', id: 'q', call: 'a' };
   const answered = (answer) => ({ type: 'baton.answered', question: 'q', answer });
   const running = { type: 'tool_use', id: 'a', name: 'run' };

@@ -1,5 +1,5 @@
 import type { ContentBlock } from '../../model/events.js';
-import { defined, type Fields, stringOf } from '../../util/objects.js';
+import { defined, type Fields, isFields, stringOf } from '../../util/objects.js';
 import type { CallProgress } from '../calls.js';
 import { carriedOptions, errorText, toPart } from './ai-sdk.js';
 import { providerCallsIn } from './ai-sdk-provider-calls.js';
@@ -7,7 +7,7 @@ import { convertBlocks, type Format, type Group, type Note } from './format.js';
 import { type Part, providerOptionsOf, urlOf } from './parts.js';
 import { type Outcome, wordsOf } from './results.js';
 import type { Entry, Turn } from './turns.js';
-import type { AiSdkToolState, AiSdkUIMessage, AiSdkUIPart } from './types.js';
+import type { AiSdkToolState, AiSdkUIMessage, AiSdkUIPart, JsonValue } from './types.js';
 
 function stateOf(outcome: Outcome | undefined, progress: CallProgress | undefined, note: Note): AiSdkToolState {
   const { id, approved } = progress?.approval ?? {};
@@ -35,6 +35,8 @@ function toolPart(id: string, name: string, input: unknown, extra: Fields, state
     ...kind,
     toolCallId: id,
     input: input ?? {},
+    title: stringOf(extra.title),
+    toolMetadata: isFields(extra.toolMetadata) ? (extra.toolMetadata as Record<string, JsonValue>) : undefined,
     callProviderMetadata: providerOptionsOf(extra),
     ...state,
   });
@@ -100,7 +102,7 @@ function splitByAgentTurn(turn: Turn): [Entry, Turn][] {
       // A call that was announced ahead of its response has moved, but still began the message.
       const [start = entry] = piece ? [] : turn.origins.values();
       piece = { ...turn, seq: start.seq, blocks: [], calls: new Map(), results: [] };
-      pieces.push([{ ...start, turn: entry.turn }, piece]);
+      pieces.push([start, piece]);
     }
     piece.blocks.push(block);
     const call = turn.calls.get(block);
@@ -142,12 +144,14 @@ function groupsOf(turns: Turn[]): Group<AiSdkUIMessage>[] {
     const id = unique(
       stringOf(entry.event.messageId)?.toWellFormed() || `${isReply ? 'reply' : 'input'}-${inputSeq ?? seq}`,
     );
+    // Other events' metadata was not written to be shown.
+    const metadata = entry.event.messageId === undefined ? undefined : entry.event.metadata;
     const members = [turn];
     groups.push({
       turns: members,
       render(noteFor) {
         const parts = members.flatMap((member) => partsOf(member, noteFor(member)));
-        return parts.length > 0 ? [{ id, role, parts }] : [];
+        return parts.length > 0 ? [defined({ id, role, metadata, parts })] : [];
       },
     });
   }

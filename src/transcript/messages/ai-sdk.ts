@@ -12,7 +12,7 @@ type OutputPart = Extract<AiSdkOutput, { type: 'content' }>['value'][number];
 /** The options among a block's other fields. The rest of those are lost. */
 export function carriedOptions(extra: Fields, note: Note, id?: string): ProviderOptions | undefined {
   const options = providerOptionsOf(extra);
-  const carried = ['dynamic', 'state', ...(options ? ['providerOptions', 'providerMetadata'] : [])];
+  const carried = options ? ['providerOptions', 'providerMetadata'] : [];
   if (losesFields(extra, carried)) note('block_changed', id);
   return options;
 }

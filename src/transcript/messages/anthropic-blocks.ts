@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { ContentBlock } from '../../model/events.js';
 import { defined, fieldsOf } from '../../util/objects.js';
 import type { Note } from './format.js';
-import { decodedText, isImage, isWebUrl, type Media, type Part, providerOptionsOf } from './parts.js';
+import { decodedText, isImage, isPlainText, isWebUrl, type Media, type Part, providerOptionsOf } from './parts.js';
 
 const words = z.string().regex(/\S/);
 const count = z.int().nonnegative();
@@ -125,6 +125,9 @@ export function toBlock(
   block: ContentBlock,
   note: Note,
 ): ContentBlock | undefined {
+  // Most blocks are plain text, which needs no schema.
+  if (part?.type === 'text' && isPlainText(block))
+    return /\S/.test(part.text) ? { type: 'text', text: part.text } : undefined;
   if (!part && (block.type === 'image' || block.type === 'document')) return undefined;
   const candidate = translate(part, block);
   const parsed = ACCEPTED[place].get(candidate.type)?.safeParse(candidate).data;

@@ -39,12 +39,14 @@ export const NO_ERROR_TEXT = 'The tool failed, and gave no reason.';
 /** Whether some of the fields are not among those that a format carries. */
 export function losesFields(extra: Fields, carried: string[]): boolean {
   return Object.entries(extra).some(
-    ([name, value]) => value != null && !carried.includes(name) && !isDefault(name, value),
+    ([name, value]) => value != null && !carried.includes(name) && !isUnread(name, value),
   );
 }
 
-function isDefault(name: string, value: unknown): boolean {
-  return name === 'caller' && (value as Fields).type === 'direct';
+/** A default, or what only a page shows. */
+function isUnread(name: string, value: unknown): boolean {
+  if (name === 'caller') return (value as Fields).type === 'direct';
+  return ['dynamic', 'title', 'toolMetadata', 'state'].includes(name);
 }
 
 /**

@@ -126,9 +126,14 @@ function readReasoning(block: Fields): Part {
   return { type: 'reasoning', text, extra };
 }
 
+export function isPlainText(block: Fields): boolean {
+  return block.type === 'text' && typeof block.text === 'string' && Object.keys(block).length === 2;
+}
+
 /** Reads the text, reasoning and files of Anthropic, both OpenAI APIs, OpenAI Agents, LangChain, MCP and the AI SDK. */
 export function readPart(block: Fields): Part | undefined {
   const { type } = block;
+  if (isPlainText(block)) return { type: 'text', text: block.text as string, extra: {} };
   if (type === 'thinking' || type === 'redacted_thinking' || type === 'reasoning') return readReasoning(block);
   const source = fieldsOf(block.source);
   const listed = type === 'search_result' ? block.content : source.type === 'content' ? source.content : undefined;

@@ -156,6 +156,8 @@ export type AiSdkUIPart =
   | (({ type: `tool-${string}` } | { type: 'dynamic-tool'; toolName: string }) & {
       toolCallId: string;
       input: unknown;
+      title?: string;
+      toolMetadata?: Record<string, JsonValue>;
       providerExecuted?: boolean;
       callProviderMetadata?: ProviderOptions;
     } & AiSdkToolState);
@@ -165,5 +167,7 @@ export interface AiSdkUIMessage {
   /** The `messageId` of its first event, or else `input-N` or `reply-N`, where N is the `seq` of the input. */
   id: string;
   role: 'system' | 'user' | 'assistant';
+  /** That of the event which has its `messageId`. */
+  metadata?: unknown;
   parts: AiSdkUIPart[];
 }

@@ -61,6 +61,29 @@ describe("a turn's calls", () => {
     held.open();
   });
 
+  it('are parts of one UI message, which is the same for the turn and for the session', async () => {
+    const format = 'ai-sdk-ui';
+    let seen;
+    const { session } = await withAgent(async (turn) => {
+      await turn.model('plan', () => says([call('a')]));
+      await turn.tool('a', call('a'), () => ({ sent: 1 }), { approval: 'May I?' });
+      const reply = await turn.model('reply', () => says('Done.'));
+      seen = (await turn.messages({ format })).messages;
+      return reply;
+    });
+    const { lastSeq } = await session.send(input('go'));
+    const [{ id }] = await questionsOf(session);
+    const shown = async () => (await session.messages({ format })).messages;
+    const reply = (...parts) => [{ id: `input-${lastSeq}` }, { id: `reply-${lastSeq}`, parts: [{}, ...parts] }];
+    expect(await shown()).toMatchObject(reply({ type: 'tool-tool_a', state: 'approval-requested', approval: { id } }));
+
+    await session.answer(id, 'approve');
+    await session.turns.wait(lastSeq);
+    const done = { state: 'output-available', output: { sent: 1 } };
+    expect(await shown()).toMatchObject(reply({ ...done, approval: { id, approved: true } }, {}, { text: 'Done.' }));
+    expect(seen).toMatchObject(reply(done, {}, { text: 'Done.' }));
+  });
+
   it('may have run when a plain step followed, since that step may have made them', async () => {
     const { session } = await withAgent(async (turn) => {
       await turn.model('plan', () => says([call('a')]));

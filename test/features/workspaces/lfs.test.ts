@@ -1,9 +1,12 @@
 import { spawnSync } from 'node:child_process';
 import { renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { pino } from 'pino';
 import { describe, expect, test } from 'vitest';
 import { Repository } from '../../../src/features/workspaces/git/repository.js';
 import { workspaceKey } from '../../../src/features/workspaces/git/state.js';
+import { deploy } from '../../support/deployment.js';
+import { slowTests } from '../../support/servers.js';
 import { commit, git, picture, read, refs, sharedRemote, write } from './hosts.js';
 
 const hasLfs = spawnSync('git', ['lfs', 'version']).status === 0;
@@ -46,20 +49,23 @@ describe.skipIf(!hasLfs)('Git LFS (skipped where git-lfs is not installed)', () 
     expect(read(second.path, 'logo.png')).toBe('committed');
   });
 
-  test("a child's files are merged and published, through a remote that is given by its URL", async () => {
-    const { host, root } = lfsRemote();
-    // It has the commits of `origin`, and none of its objects.
-    git(root, 'clone', '--bare', '--template=', 'remote.git', 'shared.git');
-    const remote = `file://${join(root, 'shared.git')}`;
-    const parent = await (await host('a', { remote })).open({ key, fence: 1 });
-    const from = await parent.save();
-    const child = await (await host('b', { remote })).open({ key: workspaceKey('child'), fence: 1, from });
-    write(child.path, { 'logo.png': 'drawn' });
+  test.runIf(slowTests)(
+    "a child's files are merged and published, through a remote that is given by its URL",
+    async () => {
+      const { host, root } = lfsRemote();
+      // It has the commits of `origin`, and none of its objects.
+      git(root, 'clone', '--bare', '--template=', 'remote.git', 'shared.git');
+      const remote = `file://${join(root, 'shared.git')}`;
+      const parent = await (await host('a', { remote })).open({ key, fence: 1 });
+      const from = await parent.save();
+      const child = await (await host('b', { remote })).open({ key: workspaceKey('child'), fence: 1, from });
+      write(child.path, { 'logo.png': 'drawn' });
 
-    expect(await parent.merge(await child.save())).toMatchObject({ merged: true });
-    expect([read(parent.path, 'base.png'), read(parent.path, 'logo.png')]).toEqual(['base', 'drawn']);
-    expect(await parent.publish({ to: 'main' }, undefined, await parent.save())).toMatchObject({ published: true });
-  });
+      expect(await parent.merge(await child.save())).toMatchObject({ merged: true });
+      expect([read(parent.path, 'base.png'), read(parent.path, 'logo.png')]).toEqual(['base', 'drawn']);
+      expect(await parent.publish({ to: 'main' }, undefined, await parent.save())).toMatchObject({ published: true });
+    },
+  );
 
   test('a file that cannot be downloaded stays a pointer, is listed, and is not lost', async () => {
     const { host, remote, root } = lfsRemote();
@@ -88,7 +94,22 @@ describe.skipIf(!hasLfs)('Git LFS (skipped where git-lfs is not installed)', () 
     ]);
   });
 
-  test('a save whose upload fails pushes no snapshot, and the next one uploads it all', async () => {
+  test('a lease that opens a workspace without a file logs a warning', async () => {
+    const { remote, clone } = lfsRemote();
+    rmSync(join(remote, 'lfs'), { recursive: true });
+    const repository = clone('a');
+    git(repository, 'lfs', 'install', '--local');
+    const lines = [];
+    const { baton } = await deploy({
+      logger: pino({ level: 'warn' }, { write: (line) => lines.push(JSON.parse(line)) }),
+    });
+    const lease = await (await baton.create()).acquire();
+    await lease.workspace({ repository });
+    expect(lines).toMatchObject([{ msg: expect.stringContaining('Git LFS'), count: 1, first: 'base.png' }]);
+    await lease.release();
+  });
+
+  test.runIf(slowTests)('a save whose upload fails pushes no snapshot, and the next one uploads it all', async () => {
     const { host, remote } = lfsRemote();
     const first = await (await host('a', { storage: 'elsewhere' })).open({ key, fence: 1 });
     write(first.path, { 'logo.png': 'drawn' });

@@ -136,7 +136,12 @@ const callExtra = fc.constantFrom(
   { caller: { type: 'direct' }, toolset_name: 'browser' },
   { caller: { type: 'code_execution_20250825', tool_id: 'srvtoolu_1' } },
   { ...mark('5m'), index: 1 },
-  { dynamic: true, providerOptions: { google: { thoughtSignature: 'signed' } } },
+  {
+    dynamic: true,
+    title: 'Run',
+    toolMetadata: { from: 'mcp' },
+    providerOptions: { google: { thoughtSignature: 'signed' } },
+  },
 );
 const callBlock = fc.tuple(id, name, input, callExtra, fc.nat(2)).map(([id, name, input, extra, form]) =>
   [
