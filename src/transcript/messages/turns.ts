@@ -105,7 +105,10 @@ export class Turns {
     if (!isNew) {
       // The call was announced ahead of its response, which says where in the message it stands.
       const turn = this.list[call.turn] as Turn;
-      turn.blocks = turn.blocks.filter((block) => turn.calls.get(block) !== call || !turn.calls.delete(block));
+      const announced = turn.blocks.find((block) => turn.calls.get(block) === call) as ContentBlock;
+      if (turn.origins.get(announced)?.turn !== entry.turn) return;
+      turn.blocks = turn.blocks.filter((block) => block !== announced);
+      turn.calls.delete(announced);
     }
     const placeholder = { type: 'tool_use' };
     this.append(entry, placeholder).calls.set(placeholder, call);
