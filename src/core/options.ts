@@ -26,5 +26,5 @@ export function callable<Fn>(): z.ZodType<Fn> {
 export const delaySchema: z.ZodNumber = z.number().nonnegative().max(1e12);
 export const dueTimeSchema: z.ZodType<number, Date> = z
   .date()
-  .max(new Date('2250-01-01'))
+  .max(new Date('2250-01-01'), 'must be before the year 2250')
   .transform((date) => Math.max(1, date.getTime()));

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { Baton } from '../../src/api/baton.js';
+import { workOnce } from '../../workers/index.js';
 import { input, ofType, POOL, says } from '../features/turns/support.js';
 import { until } from '../support/until.js';
 import { clientOf, serve } from './support.js';
@@ -221,4 +222,41 @@ test('a host that keeps dying fails its turn, and the claim goes on to the next'
   const terms = { ttlMs: 500, retry: { attempts: 1 } };
   await until(async () => (await claim(terms)).input.content === 'next');
   expect(await outcome()).toMatchObject({ status: 'failed', error: { message: expect.stringContaining('host died') } });
+});
+
+test('a host reads its turn from the archive as well, between attempts and in the middle of one', async () => {
+  const { baton, session, claim, outcome } = await withHost();
+  const archive = async () => {
+    await workOnce(baton, { only: ['archiver'] });
+    const { archivedSeq, lastSeq } = await session.info();
+    expect(archivedSeq).toBe(lastSeq);
+  };
+  const model = { kind: 'model', key: 'plan' };
+  const paid = { kind: 'waitFor', key: 'paid', type: 'paid' };
+  const tool = { kind: 'tool', key: 'ship', call: { id: 'c', name: 'ship' } };
+  await archive();
+  const first = await claim();
+  await first.run(model, { content: 'I will ship.' });
+  await first.wait(paid);
+  await session.send({ type: 'paid' });
+  await archive();
+
+  const second = await claim();
+  expect(second.results.map(({ result }) => result)).toEqual([says('I will ship.'), { type: 'paid' }]);
+  await second.call(model);
+  expect((await second.call(paid)).result).toEqual({ type: 'paid' });
+  const { ticket } = await second.call(tool);
+  await archive();
+  await second.drop();
+  await second.send('calls/finish', { ticket, result: 'shipped' });
+  await archive();
+
+  const third = await claim();
+  for (const call of [model, paid]) await third.call(call);
+  expect(await third.call(tool)).toEqual({ status: 'finished', result: 'shipped' });
+  await archive();
+  expect((await third.send('messages')).messages.at(-1).content).toMatchObject([{ content: 'shipped' }]);
+  await third.send('finish', { reply: [{ model: 'plan' }] });
+  expect(await outcome()).toMatchObject({ status: 'completed', reply: [says('I will ship.')] });
+  expect([(await ofType(session, 'tool_result')).length, (await session.info()).pendingInput]).toEqual([1, false]);
 });

@@ -49,13 +49,12 @@ async function race({ baton, join }, moves: number, disturb: () => Promise<unkno
   });
   const drive = async (id: string, index: number) => {
     const session = await baton.create({ id, ...POOL });
-    const [sent, answered] = [[], []];
+    const sent = [];
     const caller = async (seed: number) => {
       const random = randomFrom(seed);
       const send = async (event, whenBusy) => sent.push((await session.send(event, { whenBusy })).lastSeq);
       const answer = async () => {
-        for (const { id: question, prompt } of (await session.info()).questions)
-          answered.push((await session.answer(question, prompt)).seq);
+        for (const { id: question, prompt } of (await session.info()).questions) await session.answer(question, prompt);
       };
       const drain = async () => {
         const at = random(2);
@@ -85,6 +84,7 @@ async function race({ baton, join }, moves: number, disturb: () => Promise<unkno
     };
     await Promise.all([caller(2 * index + 1), caller(2 * index + 2)]);
     await until(async () => (await session.timers.list()).length === 0);
+    sent.push((await session.send(input('undisturbed'))).lastSeq);
     const outcomes = [];
     for (const turn of sent) outcomes.push(await session.turns.wait(turn));
     await settled(session);
@@ -117,7 +117,7 @@ async function race({ baton, join }, moves: number, disturb: () => Promise<unkno
 }
 
 test('each input has one outcome, each answer its own question and each effect one run, whatever races', async () => {
-  await race(await deploy(), Number(process.env.MOVES ?? 40));
+  await race(await deploy(), slowTests ? 200 : 30);
 }, 120_000);
 
 const REPLICATED = { durability: 'replicated', timeoutMs: 40_000 } as const;

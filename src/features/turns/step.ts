@@ -210,7 +210,8 @@ class StepAttempt {
     const { tenure, writer, policy } = this.#run;
     const { repeatable, retry, afterFailure } = this.#step;
     const mayRepeat = repeatable || (retry !== undefined && !mayHaveRun);
-    const failures = (this.#call?.failures ?? 0) + (outage ? 0 : 1);
+    // An outage spends no attempt, but a step that may run only once has had its run.
+    const failures = Math.max(1, (this.#call?.failures ?? 0) + (outage ? 0 : 1));
     const retryMs = mayRepeat ? pauseAfter(thrown, failures, policyOf(retry, policy)) : undefined;
     const { key: _, ...error } = turnErrorOf(thrown, tenure.runtime.rules);
     const events = (retryMs === undefined && afterFailure?.(error)) || [];

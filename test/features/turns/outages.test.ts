@@ -28,11 +28,14 @@ test.each(['handler', 'step'])("the archive's outage is no attempt of a %s that 
   expect((await session.turns.wait(lastSeq)).reply).toEqual([note(['user', 1])]);
 });
 
-test('an outage is no attempt of a step that has a retry', async () => {
+test.each([
+  [2, 'completed', 4],
+  [1, 'failed', 1],
+])('an outage is no attempt of a step that may run again (attempts: %i)', async (attempts, status, runs) => {
   let calls = 0;
   const call = () => (++calls < 4 ? Promise.reject(new BatonError('UNAVAILABLE', 'Redis is away.')) : note(calls));
-  const { session } = await withAgent((turn) => turn.step('write', call, ONCE));
-  expect((await session.turns.request(input('a'))).reply).toEqual([note(4)]);
+  const { session } = await withAgent((turn) => turn.step('write', call, { retry: { attempts, initialMs: 1 } }));
+  expect([(await session.turns.request(input('a'))).status, calls]).toEqual([status, runs]);
 });
 
 test('a host that died in a turn that was then stopped costs the next turn no attempt', async () => {
