@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
@@ -22,9 +23,10 @@ import { removeAllTools } from '@openai/agents-core/extensions';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { BatonSession, turnHandler } from '../../src/adapters/openai-agents/index.js';
+import { crashAtEveryWrite } from '../../src/testing/index.js';
 import { input, POOL, QUICK, questionsOf, withAgent } from '../features/turns/support.js';
 import { collect, eventsOf } from '../support/deployment.js';
-import { scratchFolder, startStandalone } from '../support/servers.js';
+import { scratchFolder, slowTests, startStandalone } from '../support/servers.js';
 import { startHost } from './support.js';
 
 setTracingDisabled(true);
@@ -235,7 +237,7 @@ describe('as without Baton', () => {
       const model = scripted(say('{"n":1}'), say('{"n":2}'), say('{"n":3}'));
       return { model, agent: new Agent({ name: 'A', model, outputType: z.object({ n: z.number() }) }) };
     });
-    const { replies } = await expectSame(() => {
+    const { replies, session } = await expectSame(() => {
       const model = scripted(call('last'), call('loop'), call('loop', {}, 'again'));
       const tools = [makeTool('last', () => 'From the tool.'), makeTool('loop', () => 'again')];
       const agent = new Agent({ name: 'A', model, tools, toolUseBehavior: { stopAtToolNames: ['last'] } });
@@ -243,6 +245,7 @@ describe('as without Baton', () => {
       return { model, agent, options: { maxTurns: 2, errorHandlers } };
     });
     expect(replies).toEqual(['From the tool.', 'I gave up.', 'ok']);
+    expect((await transcript(session)).match(/From the tool|I gave up/g)).toEqual(['From the tool', 'I gave up']);
   });
 
   test("sub-agents that stream, on the runner's model, with an approval two levels down", async () => {
@@ -476,6 +479,54 @@ test('other input needs a prompt, and options that would keep the history elsewh
     expect(() => turnHandler(new Agent({ name: 'A' }), options)).toThrow(Object.keys(options)[0]);
   expect(() => turnHandler({ name: 'A' })).toThrow('expected an Agent');
 });
+
+test.runIf(slowTests)(
+  'a host may die at any write of a turn with a handoff, a sub-agent, an approval and a blocked answer',
+  { timeout: 600_000 },
+  async () => {
+    let effects: Set<string>;
+    let seen: unknown;
+    // Like a real model, it goes by what it is sent, and gives new ids when it is asked again.
+    const modelOf = (...replies) => ({
+      async getResponse({ input: items }) {
+        const since = items.slice(items.findLastIndex(({ role }) => role === 'user'));
+        seen = JSON.stringify(items).replaceAll(/[\w-]{36}/g, 'id');
+        const reply = since[0].content === 'Thanks.' ? say('Welcome.') : replies[resultsIn(since).length];
+        return { output: [{ ...reply, callId: reply.callId && randomUUID() }], usage: new Usage({ inputTokens: 1 }) };
+      },
+    });
+    const pay = makeTool('pay', (_, __, { idempotencyKey }) => effects.add(idempotencyKey) && 'paid', {
+      needsApproval: true,
+    });
+    const payer = new Agent({ name: 'Payer', model: modelOf(call('pay'), say('Paid.')), tools: [pay] });
+    const billing = new Agent({
+      name: 'Billing',
+      model: modelOf(undefined, call('payer', { input: 'Pay.' }), say('A secret.')),
+      tools: [payer.asTool({ toolName: 'payer' })],
+      outputGuardrails: [{ name: 'g', execute: async () => ({ tripwireTriggered: true, outputInfo: {} }) }],
+    });
+    const agent = new Agent({ name: 'Triage', model: modelOf(call('transfer_to_Billing')), handoffs: [billing] });
+    // One handler serves every fleet, whose sessions all have one id.
+    const handler = turnHandler(agent, { repeatableTools: ['pay', 'transfer_to_Billing'] });
+
+    const { result, crashes } = await crashAtEveryWrite(async (fleet) => {
+      effects = new Set();
+      await fleet.addHost((baton) => baton.agent(POOL, handler));
+      const session = await fleet.baton.create({ id: 's', ...POOL });
+      const { lastSeq } = await session.send(input('Pay.'));
+      await fleet.advance(0);
+      await session.answer((await session.info()).question.id, 'approve');
+      const replies = [textOf(await session.turns.wait(lastSeq)), await chat(session, 'Thanks.')];
+      const { tokenTotal, toolCallCount } = (await session.info()).summary;
+      const messages = (await transcript(session)).replaceAll(/[\w-]{36}/g, 'id');
+      return { replies, payments: effects.size, seen, messages, tokenTotal, toolCallCount };
+    });
+    expect(result).toMatchObject({ payments: 1, tokenTotal: 6, toolCallCount: 3 });
+    expect(result.replies).toEqual([expect.stringContaining('OutputGuardrail'), 'Welcome.']);
+    expect(result.seen + result.messages).not.toContain('secret');
+    expect(crashes.length).toBeGreaterThan(20);
+  },
+);
 
 test("the guide's host and client run, against a stand-in for OpenAI's API", async () => {
   const requests = [];

@@ -154,7 +154,7 @@ it('does not count a call again that comes back after a clear, as when the SDK c
   const session = new BatonSession(baton, options);
   const items = [user('Refund it.'), call('a')];
   await session.addItems(items);
-  await session.clearSession();
+  for (const _ of [1, 2]) await session.clearSession();
   await session.addItems(items);
   expect(await new BatonSession(baton, options).getItems()).toEqual(items);
   expect((await baton.session('chat').info()).summary.toolCallCount).toBe(1);

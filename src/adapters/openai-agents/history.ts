@@ -21,7 +21,7 @@ export class History {
   #operations = new Map<string, string>();
   /** The events of a turn that is too large for one batch. They count once the event that ends the turn has come. */
   #parts: SessionEvent[] = [];
-  /** What the last event removed, if it cleared the session. */
+  /** What was removed, if the session has been cleared and nothing added since. */
   #cleared: AgentInputItem[] = [];
 
   copy(): History {
@@ -54,7 +54,7 @@ export class History {
   }
 
   #apply(event: SessionEvent): void {
-    this.#cleared = event.cleared ? [...this.items] : [];
+    this.#cleared = event.cleared ? [...this.#cleared, ...this.items] : [];
     if (event.type === 'compaction') this.items = rebuild(event.rest, event) as AgentInputItem[];
     else if (event.type === 'retracted') {
       this.items.length = Math.max(0, this.items.length - (event.items as number));

@@ -1,4 +1,4 @@
-import type { Lease, NewEvent, Session, SessionRecord } from '../../index.js';
+import type { Lease, NewEvent, Session, SessionRecord, Turn } from '../../index.js';
 import { hasCode } from '../../util/errors.js';
 import { Serial } from '../../util/serial.js';
 import { ifFound } from './errors.js';
@@ -45,7 +45,7 @@ async function stored(append: Promise<unknown>): Promise<boolean> {
 
 /** Keeps a fold up with a session's log. Its reads and writes run one at a time, in call order. */
 export class Mirror<State extends Fold> {
-  readonly #session: Session;
+  #session: Session;
   readonly #start: () => State;
   readonly #tasks = new Serial();
   #state: State;
@@ -62,9 +62,10 @@ export class Mirror<State extends Fold> {
     return this.#tasks.idle;
   }
 
-  /** Looks at the present state. That of a session which does not exist is empty. */
-  read<Result>(look: (state: State) => Result | Promise<Result>): Promise<Result> {
+  /** Looks at the present state. That of a session which does not exist is empty. `session` is a newer handle to read by. */
+  read<Result>(look: (state: State) => Result | Promise<Result>, session?: Session): Promise<Result> {
     return this.inOrder(async () => {
+      this.#session = session ?? this.#session;
       await this.#catchUp();
       return look(this.#state);
     });
@@ -143,6 +144,8 @@ export class Mirror<State extends Fold> {
   }
 }
 
+const keyOf = ({ tenant, id }: Session): string => JSON.stringify([tenant, id]);
+
 /** The mirrors of the sessions that were used last. */
 export class Mirrors<State extends Fold> {
   readonly #recent = new Map<string, Mirror<State>>();
@@ -154,8 +157,14 @@ export class Mirrors<State extends Fold> {
     this.#limit = limit;
   }
 
+  /** For the run that has the session now. A mirror that is busy is an earlier run's, whose connection may be dead. */
+  ofTurn({ session }: Turn): Mirror<State> {
+    if (!this.of(session).idle) this.#recent.delete(keyOf(session));
+    return this.of(session);
+  }
+
   of(session: Session): Mirror<State> {
-    const key = JSON.stringify([session.tenant, session.id]);
+    const key = keyOf(session);
     const mirror = this.#recent.get(key) ?? new Mirror(session, () => this.#start(session));
     this.#recent.delete(key);
     for (const [oldest, { idle }] of this.#recent) {

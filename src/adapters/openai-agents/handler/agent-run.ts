@@ -105,13 +105,14 @@ export class AgentRun {
   }
 
   /**
-   * Resolves why the call may not run, if so, and otherwise leaves it with the input to run with. What was once asked or
-   * begun is not put to the policy again, which may have changed.
+   * Resolves why the call may not run, if so, and otherwise leaves it with the input to run with. What was once asked,
+   * begun or refused is not put to the policy again, which may have changed.
    */
   async approve(call: OpenCall, policy: Policy): Promise<string | undefined> {
     const { known, policies } = this.state;
     if (!known.has(`${call.key}:approval`)) {
       if (known.has(call.key)) return undefined;
+      if (known.has(`${call.key}:result`)) return this.#deny(call, NOT_RUN);
       const asked = policy();
       policies.add(asked);
       const verdict = await asked.finally(() => policies.delete(asked));

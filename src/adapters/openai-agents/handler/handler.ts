@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import {
   type Agent,
   type AgentInputItem,
@@ -12,18 +13,16 @@ import {
   ToolCallError,
 } from '@openai/agents';
 import { z } from 'zod';
-import type { AgentHandler, SessionEvent, Turn } from '../../../index.js';
-import { ignoring } from '../../../util/errors.js';
-import { invalid, validate } from '../../../util/validate.js';
+import { type AgentHandler, isEvent, type SessionEvent, type Turn } from '../../../index.js';
+import { validate } from '../../../util/validate.js';
+import { asBlocks } from '../../shared/content.js';
 import { Mirrors } from '../../shared/mirror.js';
 import { finalError } from '../../shared/provider-errors.js';
-import { digestOf } from '../../shared/steps.js';
-import { compactionEvent } from '../events.js';
+import { inputOf, messageOf } from '../events.js';
 import { AgentRun } from './agent-run.js';
 import { checkAgents, DurableAgents, emitOn } from './agents.js';
 import { Conversation } from './conversation.js';
-import { itemsOfMessages } from './items.js';
-import { commonLength } from './turn-items.js';
+import { TurnHistory } from './turn-history.js';
 
 /** For `turnHandler`. Those that are not described here go to the SDK's `run` as they are. */
 export interface TurnHandlerOptions<Context = unknown>
@@ -60,66 +59,28 @@ const optionsSchema = z.looseObject({
   signal: refused('stop a turn with session.turns.stop()'),
 });
 
-type Conversations = ReturnType<Mirrors<Conversation>['of']>;
-
-/** What the run begins with. `known` has the keys of the steps and questions that the turn has so far. */
-async function readStart(
-  turn: Turn,
-  conversations: Conversations,
-): Promise<{ history: AgentInputItem[]; input: AgentInputItem[]; known: Set<string> }> {
-  const { isMixed, ...start } = await conversations.read((conversation) => {
-    conversation.startTurn(turn.id);
-    const { history, turn: items, isMixed } = conversation;
-    return { history: [...history], input: structuredClone(items.input), known: new Set(items.keys), isMixed };
-  });
-  if (start.input.length === 0) {
-    const problem = `is a ${JSON.stringify(turn.input.type)}, and the agent needs a user_input. Send one, or store one with turn.append before calling this handler`;
-    throw invalid('input', problem);
-  }
-  if (!isMixed) return start;
-  const items = itemsOfMessages((await turn.messages({ format: 'openai' })).messages);
-  return { ...start, history: items.slice(0, -start.input.length) };
-}
-
-/** Stores whatever makes the log's history the one that the SDK has kept. Mostly that is nothing. */
-async function keepHistory(
-  turn: Turn,
-  conversations: Conversations,
-  before: AgentInputItem[],
-  after: AgentInputItem[],
-): Promise<void> {
-  const event = await conversations.read(({ turn: items }) => {
-    if (items.compaction) return undefined;
-    if (commonLength(before, after) < before.length) return compactionEvent(after);
-    return items.correctionTo(after.slice(before.length));
-  });
-  // The events of the steps are a whole history too, so one that is too large to correct is left.
-  if (event) await turn.append(`history:${digestOf(event)}`, event).catch(ignoring('TOO_LARGE'));
-}
-
-/** Takes what a guardrail blocked out of the messages: the last response, or the turn with its input. */
-async function retract(
-  turn: Turn,
-  conversations: Conversations,
-  what: 'response' | 'responses' | 'turn',
-): Promise<void> {
-  const count = await conversations.read(({ turn: { messageCount, input } }) =>
-    what === 'response' ? 1 : messageCount - (what === 'turn' ? 0 : input.length),
-  );
-  if (count > 0) await turn.append('blocked', { type: 'retracted', count, openai: {} });
-}
-
-function textIn(response: SessionEvent | undefined): string | undefined {
-  const blocks = (response?.content ?? []) as { type: string; text?: string }[];
+/** The text of a response that calls no tool. */
+function textIn(event: SessionEvent | undefined): string | undefined {
+  if (!event || !isEvent(event, 'llm_response')) return undefined;
+  const blocks = asBlocks(event.content);
   return blocks.every(({ type }) => type === 'text') ? blocks.map(({ text }) => text).join('') : undefined;
 }
 
-/** The model's last response, which is stored already, unless a tool or an error handler gave the output. */
-function replyOf({ response }: AgentRun, output: unknown): SessionEvent {
-  const text = textIn(response);
-  if (response && text !== undefined && (typeof output !== 'string' || output === text)) return response;
+/** The model's last response, which is stored already, unless a tool, a schema or an error handler made the output. */
+function replyOf({ response }: AgentRun, output: unknown, last: AgentInputItem | undefined): SessionEvent {
   const content = typeof output === 'string' ? output : JSON.stringify(output ?? null);
-  return { type: 'llm_response', content, openai: { output: [] } };
+  const says = (event: SessionEvent | undefined): boolean => {
+    const text = textIn(event);
+    return text === content || (text !== undefined && isDeepStrictEqual(inputOf(text), output));
+  };
+  if (response && says(response)) return response;
+  // It is a message only if the SDK has made it one.
+  return {
+    type: 'llm_response',
+    content,
+    sidechain: !says(last && messageOf(last)) || undefined,
+    openai: { output: [] },
+  };
 }
 
 /** The SDK's own errors come of results that are stored, so another attempt would only meet them again. */
@@ -150,8 +111,8 @@ export function turnHandler<Context = unknown, Output extends AgentOutputType = 
   const mirrors = new Mirrors(() => new Conversation());
 
   return async (turn) => {
-    const conversations = mirrors.of(turn.session);
-    const { history, input, known } = await readStart(turn, conversations);
+    const log = new TurnHistory(turn, mirrors.ofTurn(turn));
+    const { history, input, known } = await log.start();
     const failed = new AbortController();
     const signal = AbortSignal.any([turn.signal, failed.signal]);
     const run = new AgentRun(
@@ -178,17 +139,17 @@ export function turnHandler<Context = unknown, Output extends AgentOutputType = 
     const kept = run.withEdits(await memory.getItems());
     if ('result' in ended) {
       await run.settleCalls(kept);
-      await keepHistory(turn, conversations, history, kept);
-      return replyOf(run, ended.result.finalOutput);
+      await log.keep(history, kept);
+      return replyOf(run, ended.result.finalOutput, kept.at(-1));
     }
 
     // After any other failure the SDK keeps nothing, and the steps are kept all the same, so that no effect is forgotten.
     const { error } = ended;
     if (error instanceof InputGuardrailTripwireTriggered || error instanceof OutputGuardrailTripwireTriggered) {
-      await keepHistory(turn, conversations, history, kept);
-      if (error instanceof InputGuardrailTripwireTriggered)
-        await retract(turn, conversations, kept.length > history.length ? 'responses' : 'turn');
-      else if (textIn(run.response) !== undefined) await retract(turn, conversations, 'response');
+      await log.keep(history, kept);
+      if (kept.length === history.length) await log.retract('all');
+      else if (error instanceof InputGuardrailTripwireTriggered) await log.retract('output');
+      else if (textIn(run.response) !== undefined) await log.retract('answer');
     }
     throw turnError(error);
   };

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { AgentInputItem } from '@openai/agents';
 import type { SessionEvent } from '../../../index.js';
 import { rebuild, remainder } from '../../shared/remainder.js';
@@ -90,8 +91,11 @@ export class TurnItems {
   }
 }
 
+/** The digest is slower, and takes a field that is undefined for one that is absent. */
+const isSame = (a: unknown, b: unknown): boolean => isDeepStrictEqual(a, b) || digest(a) === digest(b);
+
 /** How many items two lists begin with alike. */
 export function commonLength(first: AgentInputItem[], second: AgentInputItem[]): number {
-  const differs = first.findIndex((item, at) => at >= second.length || digest(item) !== digest(second[at]));
+  const differs = first.findIndex((item, at) => !isSame(item, second[at]));
   return differs < 0 ? first.length : differs;
 }
