@@ -1,4 +1,5 @@
 import type { HandoffOptions } from '../features/delegation/recipients.js';
+import { AdapterCalls } from '../features/turns/adapter-calls.js';
 import { checkKey } from '../features/turns/failures.js';
 import type { TurnHistory } from '../features/turns/history.js';
 import type { Run } from '../features/turns/run.js';
@@ -58,6 +59,11 @@ export class Turn<Input extends NewEvent = SessionEvent> {
     // The turn is opened first, so that Redis refuses what would break it.
     this.#run.writer.flush();
     return this.#lease;
+  }
+
+  /** @internal */
+  get adapterCalls(): AdapterCalls {
+    return new AdapterCalls(this.#run);
   }
 
   /** The history up to this turn's input, and what this run has passed since. Never the input that is queued behind. */

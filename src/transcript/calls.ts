@@ -81,6 +81,12 @@ export class OpenCalls {
     return { call, isNew: true };
   }
 
+  /** Changes a call that has no result yet, and gives it. */
+  edit({ id, name, input }: Fields & { id: string }): Call | undefined {
+    const [call] = this.latest(id);
+    return call && Object.assign(call, { name: stringOf(name) ?? call.name, input });
+  }
+
   add(call: Call): void {
     const namesakes = this.byId.get(call.id) ?? [];
     namesakes.push(call);

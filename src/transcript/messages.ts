@@ -2,6 +2,7 @@ import { type Content, isEvent, type SessionEvent, type SessionRecord } from '..
 import { isOwnEvent } from '../model/own-events.js';
 import { defined, type Fields, fieldsOf } from '../util/objects.js';
 import { CallStates } from './call-states.js';
+import { isEdit, withEdits } from './edits.js';
 import { ROW_GAP } from './import/claude-code.js';
 import { callBlock } from './import/format.js';
 import { type ClientRecord, clientRecordOf, isReplayed } from './messages/client-record.js';
@@ -117,7 +118,7 @@ export class Conversation {
     if (client && isReplayed(client)) {
       this.hasClientRecords = true;
       this.head = { seq, event, client, progress, origin: from && 'sent', epoch: this.epoch, previous: this.head };
-    } else if (MESSAGE_TYPES.has(event.type) || event.type === 'tool_call_start') {
+    } else if (MESSAGE_TYPES.has(event.type) || event.type === 'tool_call_start' || isEdit(event)) {
       if (event.sidechain !== true) this.push(seq, event, from && 'sent', progress);
     } else if (isEvent(event, 'compaction')) {
       if (event.messages) [this.head, this.closed] = [undefined, true];
@@ -232,7 +233,7 @@ export class Conversation {
     const entries: Link[] = [];
     for (let link = this.head; link; link = link.previous) entries.push(link);
     const placeOf = inputPlaces(this.acknowledgements);
-    const placed = entries.reverse().flatMap((entry) => {
+    const placed = withEdits(entries.reverse()).flatMap((entry) => {
       const { seq, origin, place = seq } = entry;
       return this.isMoved(entry) ? [] : [{ entry, place: origin === 'sent' ? placeOf(seq) : place }];
     });

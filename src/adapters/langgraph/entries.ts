@@ -1,5 +1,6 @@
 import type { ChannelVersions } from '@langchain/langgraph-checkpoint';
 import { BatonError, type Session, type SessionEvent, type SessionRecord } from '../../index.js';
+import { digestOf } from '../shared/steps.js';
 
 /** JSON in which `{ $: n }` stands for the message, text or list in entry n. */
 export type Packed = unknown;
@@ -42,6 +43,7 @@ export interface WritesEntry extends Entry {
   writes: [index: number, channel: string, value: Packed][];
 }
 
+const MESSAGE_TYPES = ['user_input', 'llm_response', 'tool_result'];
 const FIRST_WINDOW = 16;
 const MAX_WINDOW = 1_024;
 
@@ -51,6 +53,8 @@ export class Entries {
   count = 0;
   readonly #session: Session;
   readonly #known = new Map<number, { seq: number; entry: Entry }>();
+  /** By digest, the messages that are not entries: what was sent to a turn, and what its steps stored. */
+  readonly #logged = new Map<string, SessionEvent>();
   #window = FIRST_WINDOW;
   #lastAsked = Infinity;
 
@@ -66,7 +70,10 @@ export class Entries {
   }
 
   add({ seq, event }: SessionRecord): Entry | undefined {
-    if (event.by !== 'langgraph') return undefined;
+    if (event.by !== 'langgraph' || event.n === undefined) {
+      if (MESSAGE_TYPES.includes(event.type)) this.#logged.set(digestOf(event), event);
+      return undefined;
+    }
     const entry = event as Entry;
     this.#known.set(entry.n, { seq, entry });
     this.count = Math.max(this.count, entry.n);
@@ -75,6 +82,19 @@ export class Entries {
 
   async at(n: number): Promise<Entry> {
     return (this.#known.get(n) ?? (await this.#seek(n))).entry;
+  }
+
+  /** The event that shows an entry's message: itself, another entry, or an earlier event that it names by digest. */
+  async shownBy(entry: Entry): Promise<SessionEvent> {
+    const { type, of, logged, n } = entry;
+    if (type !== 'langgraph.message') return entry;
+    if (typeof logged !== 'string') return this.shownBy(await this.at(of as number));
+    let high = (this.#known.get(n)?.seq ?? 1) - 1;
+    for (let size = FIRST_WINDOW; high > 0 && !this.#logged.has(logged); high -= size, size = grown(size))
+      await this.#load(high, size);
+    const event = this.#logged.get(logged);
+    if (!event) throw this.#missing(n);
+    return event;
   }
 
   async #seek(n: number): Promise<{ entry: Entry }> {

@@ -2,7 +2,9 @@ import type { SessionEvent } from '../../index.js';
 import { type Fields, isFields } from '../../util/objects.js';
 import { escapeKey } from '../shared/keys.js';
 import { remainder } from '../shared/remainder.js';
+import { digestOf } from '../shared/steps.js';
 import type { Entry, Packed } from './entries.js';
+import type { Logged } from './logged.js';
 import { type Message, messageOf, wordsOf } from './messages.js';
 import type { List, Pieces, Shown } from './pieces.js';
 
@@ -18,12 +20,14 @@ export class Packer {
   readonly entries: Entry[] = [];
   readonly #pieces: Pieces;
   readonly #count: number;
+  readonly #logged: Logged | undefined;
   // What this batch adds. The thread learns of it from the log, if the batch gets there.
   readonly #byJson = new Map<string, number>();
   readonly #byWords = new Map<string, Shown>();
   readonly #lists: List[] = [];
 
-  constructor(pieces: Pieces, count: number) {
+  constructor(pieces: Pieces, count: number, logged?: Logged) {
+    this.#logged = logged;
     this.#pieces = pieces;
     this.#count = count;
   }
@@ -73,6 +77,7 @@ export class Packer {
   #message(value: Fields, { id, event }: Message): number {
     const json = JSON.stringify(value);
     const stored = this.#stored(json);
+    this.#logged?.noteInState(id, event);
     if (stored !== undefined && id !== undefined) return stored;
 
     const words = wordsOf(event);
@@ -80,15 +85,24 @@ export class Packer {
     if (shown && (shown.id === undefined || shown.id === id)) {
       if (stored !== undefined) return stored;
       this.#byWords.set(words, { ...shown, id });
-      const { content } = shown.event;
-      return this.#store(json, { type: 'langgraph.message', of: shown.n, rest: remainder(value, { content }) });
+      return this.#store(json, { type: 'langgraph.message', of: shown.n, rest: remainder(value, shown.event) });
     }
-    // An edit is no new turn, and its tokens and calls have been counted.
-    const isEdit = id !== undefined && this.#pieces.messageIds.has(id);
-    const visible = isEdit ? { type: 'context', content: event.content } : event;
-    const n = this.#store(json, { ...visible, rest: remainder(value, visible) });
+    const logged = this.#logged?.showing(words);
+    const visible = logged ?? this.#visible(id, event);
+    const fields = logged ? { type: 'langgraph.message', logged: digestOf(logged) } : visible;
+    const n = this.#store(json, { ...fields, rest: remainder(value, visible) });
     this.#byWords.set(words, { n, event: visible, id });
     return n;
+  }
+
+  /** An edit is no new message, and its tokens and calls have been counted. */
+  #visible(id: string | undefined, event: SessionEvent): SessionEvent {
+    const { messageIds } = this.#pieces;
+    const replaces = id === undefined ? undefined : (this.#logged?.responseIdOf(id) ?? messageIds.get(id));
+    const isEdit = replaces !== undefined || (id !== undefined && messageIds.has(id));
+    if (isEdit || this.#logged?.hides(id, event)) return { type: 'context', content: event.content, replaces };
+    const responseId = event.type === 'llm_response' ? String(this.#count + this.entries.length + 1) : undefined;
+    return { ...event, responseId, sidechain: this.#logged?.sidechain };
   }
 
   #list(items: Packed[]): number {

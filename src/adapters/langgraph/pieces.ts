@@ -36,7 +36,8 @@ export class Pieces {
   readonly byJson = new Map<string, number>();
   /** The newest event that shows these words. */
   readonly byWords = new Map<string, Shown>();
-  readonly messageIds = new Set<string>();
+  /** The ids of the messages, each with the `responseId` of the event that shows it, if it is a response. */
+  readonly messageIds = new Map<string, unknown>();
   /** The lists that were used last, which the next one most likely extends. */
   readonly lists = new Map<number, List>();
   readonly #entries: Entries;
@@ -77,14 +78,14 @@ export class Pieces {
   }
 
   async #message(entry: Entry): Promise<unknown> {
-    const event = entry.type === 'langgraph.message' ? await this.#entries.at(entry.of as number) : entry;
+    const event = await this.#entries.shownBy(entry);
     const message = rebuild(entry.rest, event) as Fields;
-    const id = messageOf(message, true)?.id;
-    if (id !== undefined) this.messageIds.add(id);
-    const words = wordsOf(event);
+    const { id, event: said = event } = messageOf(message, true) ?? {};
+    if (id !== undefined) this.messageIds.set(id, event.responseId ?? event.replaces ?? this.messageIds.get(id));
+    const [words, n] = [wordsOf(said), (entry.of as number | undefined) ?? entry.n];
     const known = this.byWords.get(words);
-    if (!known || known.n < event.n) this.byWords.set(words, { n: event.n, event, id });
-    else if (known.n === event.n) known.id ??= id;
+    if (!known || known.n < n) this.byWords.set(words, { n, event, id });
+    else if (known.n === n) known.id ??= id;
     return message;
   }
 

@@ -2,6 +2,7 @@ import type { ChannelVersions } from '@langchain/langgraph-checkpoint';
 import { BatonError } from '../../index.js';
 import type { Change } from '../shared/mirror.js';
 import type { CheckpointEntry, Packed } from './entries.js';
+import type { Logged } from './logged.js';
 import type { Dumped } from './packer.js';
 import { keyOf, markerOf, type Thread } from './thread.js';
 
@@ -16,6 +17,7 @@ export interface Draft {
   changed: Map<string, Dumped | undefined>;
   metadata: Dumped;
   rest: Dumped;
+  logged: Logged | undefined;
 }
 
 /** The batch that stores a checkpoint. */
@@ -38,7 +40,7 @@ export async function checkpointChange(thread: Thread, draft: Draft): Promise<Ch
     else if (source && Object.hasOwn(source.kept, channel)) kept.push([channel, source.kept[channel] as number]);
   }
 
-  const packer = thread.packer();
+  const packer = thread.packer(draft.logged);
   const values = [...changed].flatMap(([channel, value]): [string, Packed][] =>
     value ? [[channel, packer.pack(value, channel)]] : [],
   );

@@ -9,7 +9,9 @@ import {
   type CheckpointMetadata,
   type CheckpointTuple,
   type DeltaChannelHistory,
+  ERROR,
   getCheckpointId,
+  INTERRUPT,
   type PendingWrite,
   type SerializerProtocol,
   WRITES_IDX_MAP,
@@ -23,6 +25,7 @@ import { sessionPages } from '../shared/sessions.js';
 import type { CheckpointEntry } from './entries.js';
 import { leaseOf } from './lease.js';
 import { configOf, Loader } from './load.js';
+import { loggedOf } from './logged.js';
 import type { Dumped } from './packer.js';
 import { checkpointChange } from './put.js';
 import { keyOf, Thread } from './thread.js';
@@ -124,6 +127,7 @@ export class BatonSaver extends BaseCheckpointSaver {
         changed: new Map(changed),
         metadata,
         rest,
+        logged: loggedOf(config),
       });
     });
     written?.tips.delete(keyOf(ns, parent));
@@ -141,14 +145,16 @@ export class BatonSaver extends BaseCheckpointSaver {
     await this.#threads.of(session).write(this.#writerOf(config, session), async (thread) => {
       const values = await dumped;
       await thread.recall(await thread.find(ns, checkpoint));
-      const packer = thread.packer();
+      const logged = loggedOf(config);
+      const packer = thread.packer(logged);
       const packed = writes.map(([channel], at) => [
         Object.hasOwn(WRITES_IDX_MAP, channel) ? WRITES_IDX_MAP[channel] : at,
         channel,
         packer.pack(values[at] as Dumped, channel),
       ]);
       packer.add({ type: 'langgraph.writes', ns, checkpoint, task, path, writes: packed });
-      return { events: packer.entries };
+      const finished = writes.every(([channel]) => channel !== INTERRUPT && channel !== ERROR);
+      return { events: [...packer.entries, ...((finished && logged?.withdrawalsOf(task)) || [])] };
     });
   }
 

@@ -4,6 +4,7 @@ import type { Session, SessionRecord } from '../../index.js';
 import { fieldsOf } from '../../util/objects.js';
 import type { Fold } from '../shared/mirror.js';
 import { type CheckpointEntry, Entries, type Entry, type Packed, type WritesEntry } from './entries.js';
+import type { Logged } from './logged.js';
 import { type Dumped, Packer } from './packer.js';
 import { Pieces } from './pieces.js';
 
@@ -56,8 +57,8 @@ export class Thread implements Fold {
     if (entry && !this.#index(entry)) await this.#pieces.learn(entry);
   }
 
-  packer(): Packer {
-    return new Packer(this.#pieces, this.#entries.count);
+  packer(logged?: Logged): Packer {
+    return new Packer(this.#pieces, this.#entries.count, logged);
   }
 
   /** The namespace's greatest id. */

@@ -3,6 +3,7 @@ import { isEvent, type SessionRecord } from '../../model/events.js';
 import type { TurnError, TurnStatus } from '../../model/turn-events.js';
 import { CallStates } from '../../transcript/call-states.js';
 import { type Call, type CallProgress, OpenCalls, reportsIn } from '../../transcript/calls.js';
+import { isEdit } from '../../transcript/edits.js';
 import { defined, type Fields } from '../../util/objects.js';
 
 /** How many entries wait behind a call without a result, before that call is set aside to come later. */
@@ -103,6 +104,10 @@ export async function* auditTrail(records: AsyncIterable<SessionRecord>): AsyncG
       if (known) continue;
       entries.set(call, entry);
       waiting.push(entry);
+    }
+    for (const [, fields] of isEdit(event) ? reportsIn({ ...event, type: 'llm_response' }) : []) {
+      const call = open.edit(fields);
+      if (call) Object.assign(entries.get(call) ?? {}, { name: call.name, input: call.input ?? null });
     }
     if (event.type === 'tool_result' || event.type === 'user_input' || event.type.startsWith('in_flight_')) turn++;
     if (states.left.length > 0) turn++;

@@ -33,7 +33,7 @@ const CATCH_UP_MS = 1_000;
 const STOP_GRACE_MS = 5_000;
 
 /** The run whose step's function is executing. */
-const inStep = new AsyncLocalStorage<Run>();
+const inStep = new AsyncLocalStorage<Run | undefined>();
 /** A promise that never settles, so that no `catch` or `finally` of the handler sees a run end. */
 export const unsettled = (): Promise<never> => new Promise(() => {});
 
@@ -136,6 +136,10 @@ export class Run {
 
   inStep<Result>(fn: () => Result): Result {
     return inStep.run(this, fn);
+  }
+
+  outsideStep<Result>(fn: () => Result): Result {
+    return inStep.run(undefined, fn);
   }
 
   /** Resolves when it is this result's turn: in the log's order, and each after the handler has acted on the last. */

@@ -46,6 +46,8 @@ export interface Step extends TurnStepOptions {
   kind: StepKind;
   digest?: string;
   fn: StepFunction<unknown>;
+  /** A running step waits for it, so a drain lets it start. */
+  nested?: boolean;
   /** Stored before its first attempt, and after its last if that failed. */
   before?: SessionEvent[];
   afterFailure?(error: TurnError): SessionEvent[];
@@ -247,7 +249,7 @@ export async function runStep(run: Run, step: Step): Promise<{ finished: Finishe
   const { calls } = run.turn.journal;
   const attempt = new StepAttempt(run, step);
   if (!calls.get(key)?.ending && calls.get(key)?.retryMs === undefined) {
-    if (!run.mayStart()) return unsettled();
+    if (!step.nested && !run.mayStart()) return unsettled();
     await run.keepFor(() => attempt.make(), kind);
   }
   const late = unstoredResultOf(calls.get(key));
