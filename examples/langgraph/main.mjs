@@ -1,31 +1,56 @@
-// A graph that stops for an approval on one host and finishes on another. It needs only Redis: see `baton up`.
+// A graph that asks for an approval on one host and finishes on another. It needs only Redis: see `baton up`.
 import { AIMessage } from '@langchain/core/messages';
-import { Command, interrupt, MessagesAnnotation, START, StateGraph } from '@langchain/langgraph';
+import { tool } from '@langchain/core/tools';
+import { interrupt, MessagesAnnotation, START, StateGraph } from '@langchain/langgraph';
+import { ToolNode, toolsCondition } from '@langchain/langgraph/prebuilt';
 import { connect } from 'agent-baton';
-import { BatonSaver, leased } from 'agent-baton/langgraph';
+import { turnHandler } from 'agent-baton/langgraph';
+import { z } from 'zod';
 
 const { BATON_REDIS_URL: redis, BATON_ARCHIVE: archive, BATON_NAMESPACE: namespace } = process.env;
-const id = `refund-${Date.now()}`;
+const pool = { pool: 'refunds' };
 
-const builder = new StateGraph(MessagesAnnotation)
-  .addNode('agent', () => {
-    const approved = interrupt('Refund order 7?');
-    return { messages: [new AIMessage(approved ? 'Order 7 is refunded.' : 'No refund was made.')] };
-  })
-  .addEdge(START, 'agent');
+const refund = tool(
+  ({ order }) =>
+    interrupt(`Refund order ${order}?`) === 'yes' ? `Order ${order} is refunded.` : 'No refund was made.',
+  { name: 'refund', description: 'Refunds an order.', schema: z.object({ order: z.number() }) },
+);
 
-async function runOn(host, input) {
+// This stands in for `model.invoke(messages)`, so that the example needs no key.
+function respond({ messages }) {
+  const last = messages.at(-1);
+  const call = { id: 'call-1', name: 'refund', args: { order: 7 } };
+  return { messages: [new AIMessage(last.type === 'tool' ? last.text : { content: '', tool_calls: [call] })] };
+}
+
+const graph = new StateGraph(MessagesAnnotation)
+  .addNode('agent', respond)
+  .addNode('tools', new ToolNode([refund]))
+  .addEdge(START, 'agent')
+  .addConditionalEdges('agent', toolsCondition)
+  .addEdge('tools', 'agent')
+  .compile();
+
+async function onHost(host, work) {
   const baton = await connect({ redis, archive, namespace, host });
   try {
-    const graph = builder.compile({ checkpointer: new BatonSaver(baton) });
-    const session = await baton.open({ id });
-    const lease = await session.acquire({ waitMs: 30_000 });
-    const state = await graph.invoke(input, leased(lease)).finally(() => lease.release());
-    console.log(`${host}: ${state.__interrupt__?.[0].value ?? state.messages.at(-1).content}`);
+    baton.agent(pool, turnHandler(graph));
+    console.log(`${host}: ${await work(await baton.open({ id, ...pool }))}`);
   } finally {
     await baton.close();
   }
 }
 
-await runOn('host-a', { messages: [{ role: 'user', content: 'Please refund order 7.' }] });
-await runOn('host-b', new Command({ resume: true }));
+const id = `refund-${Date.now()}`;
+let turn;
+
+await onHost('host-a', async (session) => {
+  ({ lastSeq: turn } = await session.send({ type: 'user_input', content: 'Please refund order 7.' }));
+  await session.turns.wait(turn, { untilWaiting: true });
+  return (await session.info()).question.prompt;
+});
+
+await onHost('host-b', async (session) => {
+  await session.answer((await session.info()).question.id, 'yes');
+  return (await session.turns.wait(turn)).reply[0].content;
+});

@@ -66,7 +66,8 @@ function addSummaryEffects(effects: Effect[], event: KnownEvent, offset: number)
     }
     case 'tool_use':
     case 'tool_call_start':
-      effects.push(call(event.id, event.type, event.name, false));
+      // A tool that goes on after a question is no new call.
+      if (event.resumed !== true) effects.push(call(event.id, event.type, event.name, false));
       return;
     case 'tool_call_end':
       effects.push(call(event.id, event.type, event.name, event.ok === false));

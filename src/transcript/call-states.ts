@@ -78,6 +78,8 @@ export class CallStates {
         const call = event.call === undefined ? undefined : this.#open.get(event.call);
         if (!call) return;
         call.state = 'waiting';
+        // A tool may ask from inside, before it acts. It is logged again when it goes on.
+        call.started = false;
         // A question without choices asks for the call's result.
         if (event.choices) call.approval = { id: event.id };
         this.#ofTurn.add(call);

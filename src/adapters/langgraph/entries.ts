@@ -43,6 +43,10 @@ export interface WritesEntry extends Entry {
   writes: [index: number, channel: string, value: Packed][];
 }
 
+/** Of all that an entry may point to. An import adds other fields. */
+export const loggedDigestOf = ({ type, id, content, model, rest }: SessionEvent): string =>
+  digestOf({ type, id, content, model, rest });
+
 const MESSAGE_TYPES = ['user_input', 'llm_response', 'tool_result'];
 const FIRST_WINDOW = 16;
 const MAX_WINDOW = 1_024;
@@ -71,7 +75,7 @@ export class Entries {
 
   add({ seq, event }: SessionRecord): Entry | undefined {
     if (event.by !== 'langgraph' || event.n === undefined) {
-      if (MESSAGE_TYPES.includes(event.type)) this.#logged.set(digestOf(event), event);
+      if (MESSAGE_TYPES.includes(event.type)) this.#logged.set(loggedDigestOf(event), event);
       return undefined;
     }
     const entry = event as Entry;

@@ -34,6 +34,12 @@ export function messageOf(value: Fields, plain: boolean): Message | undefined {
   return { id: stringOf(fields.id), event: defined({ type, content: contentOf(content, []), ...details }) };
 }
 
+/** Reads what a graph's input may have in place of a message: a text, or `[role, content]`. */
+export function shorthandOf(value: unknown): Message | undefined {
+  const [role, content] = Array.isArray(value) ? value : ['user', stringOf(value)];
+  return messageOf({ role, content }, true);
+}
+
 const typeOfRole = (role: unknown): string | undefined => KINDS.get(stringOf(role)?.toLowerCase() ?? '');
 
 function typeOfClass(path: unknown[], { role }: Fields): string | undefined {

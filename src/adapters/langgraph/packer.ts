@@ -1,11 +1,10 @@
 import type { SessionEvent } from '../../index.js';
-import { type Fields, isFields } from '../../util/objects.js';
+import { fieldsOf, isFields } from '../../util/objects.js';
 import { escapeKey } from '../shared/keys.js';
 import { remainder } from '../shared/remainder.js';
-import { digestOf } from '../shared/steps.js';
-import type { Entry, Packed } from './entries.js';
+import { type Entry, loggedDigestOf, type Packed } from './entries.js';
 import type { Logged } from './logged.js';
-import { type Message, messageOf, wordsOf } from './messages.js';
+import { type Message, messageOf, shorthandOf, wordsOf } from './messages.js';
 import type { List, Pieces, Shown } from './pieces.js';
 
 /** What a serialiser makes of a value. */
@@ -46,6 +45,16 @@ export class Packer {
     return { $type: type, $bytes: this.#value(buffer.toString('base64'), '') };
   }
 
+  /** A graph's input. Its shorthand is shown now, since the checkpoint that has it as messages may come after the reply. */
+  packInput(dumped: Dumped): Packed {
+    const input = dumped[0] === 'json' ? parseExactly(Buffer.from(dumped[1]).toString()) : undefined;
+    for (const value of [fieldsOf(input).messages].flat()) {
+      const message = isFields(value) ? messageOf(value, true) : shorthandOf(value);
+      if (message) this.#message(value, message);
+    }
+    return this.pack(dumped);
+  }
+
   #value(value: unknown, name: string): Packed {
     if (typeof value === 'string') return value.length < MIN_TEXT_LENGTH ? value : { $: this.#text(value) };
     if (Array.isArray(value)) {
@@ -74,7 +83,7 @@ export class Packer {
   }
 
   /** A message often comes without an id, and again with one. Its first form is shown, and the others point at that. */
-  #message(value: Fields, { id, event }: Message): number {
+  #message(value: unknown, { id, event }: Message): number {
     const json = JSON.stringify(value);
     const stored = this.#stored(json);
     this.#logged?.noteInState(id, event);
@@ -89,7 +98,7 @@ export class Packer {
     }
     const logged = this.#logged?.showing(words);
     const visible = logged ?? this.#visible(id, event);
-    const fields = logged ? { type: 'langgraph.message', logged: digestOf(logged) } : visible;
+    const fields = logged ? { type: 'langgraph.message', logged: loggedDigestOf(logged) } : visible;
     const n = this.#store(json, { ...fields, rest: remainder(value, visible) });
     this.#byWords.set(words, { n, event: visible, id });
     return n;

@@ -1,5 +1,5 @@
 import type { SessionEvent } from '../../index.js';
-import { type Fields, isFields } from '../../util/objects.js';
+import { fieldsOf, isFields } from '../../util/objects.js';
 import { unescapeKey } from '../shared/keys.js';
 import { rebuild } from '../shared/remainder.js';
 import type { Entries, Entry, Packed } from './entries.js';
@@ -79,8 +79,8 @@ export class Pieces {
 
   async #message(entry: Entry): Promise<unknown> {
     const event = await this.#entries.shownBy(entry);
-    const message = rebuild(entry.rest, event) as Fields;
-    const { id, event: said = event } = messageOf(message, true) ?? {};
+    const message = rebuild(entry.rest, event);
+    const { id, event: said = event } = messageOf(fieldsOf(message), true) ?? {};
     if (id !== undefined) this.messageIds.set(id, event.responseId ?? event.replaces ?? this.messageIds.get(id));
     const [words, n] = [wordsOf(said), (entry.of as number | undefined) ?? entry.n];
     const known = this.byWords.get(words);

@@ -42,7 +42,9 @@ export async function checkpointChange(thread: Thread, draft: Draft): Promise<Ch
 
   const packer = thread.packer(draft.logged);
   const values = [...changed].flatMap(([channel, value]): [string, Packed][] =>
-    value ? [[channel, packer.pack(value, channel)]] : [],
+    value
+      ? [[channel, ns === '' && channel === '__start__' ? packer.packInput(value) : packer.pack(value, channel)]]
+      : [],
   );
   packer.add({
     type: 'langgraph.checkpoint',

@@ -10,9 +10,9 @@ import { z } from 'zod';
 import type { Baton, Session, SessionEvent, SessionRecord } from '../../index.js';
 import { defined } from '../../util/objects.js';
 import { validate } from '../../util/validate.js';
-import { digestOf } from '../shared/steps.js';
 import { ifFound } from '../shared/errors.js';
 import { type Fold, Mirror } from '../shared/mirror.js';
+import { digestOf } from '../shared/steps.js';
 
 /** For `new BatonStore`. */
 export interface BatonStoreOptions {

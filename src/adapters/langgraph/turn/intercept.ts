@@ -5,7 +5,7 @@ import { type RunnableConfig, RunnableToolLike } from '@langchain/core/runnables
 import { StructuredTool } from '@langchain/core/tools';
 import { fieldsOf, stringOf } from '../../../util/objects.js';
 import { inModel, type ModelCall, modelStep, streamedModelStep } from './model-step.js';
-import { configOfCall, scopeOf } from './scope.js';
+import { placeOfCall } from './scope.js';
 import { toolStep } from './tool-step.js';
 
 type ToolMethod = (this: { name: string }, input: unknown, config?: unknown, ...more: unknown[]) => Promise<unknown>;
@@ -18,12 +18,11 @@ let intercepting = false;
 function modelCallOf(model: object, input: BaseLanguageModelInput, given?: RunnableConfig): ModelCall | undefined {
   // One model may call another, or its own `invoke` for lack of a stream.
   if (inModel.getStore()) return undefined;
-  const config = configOfCall(given);
-  const scope = scopeOf(config);
+  const place = placeOfCall(given);
   const { _convertInputToPromptValue: promptOf } = BaseChatModel as unknown as {
     _convertInputToPromptValue(input: BaseLanguageModelInput): { toChatMessages(): ModelCall['prompt'] };
   };
-  return scope && { scope, config, model, prompt: promptOf(input).toChatMessages() };
+  return place && { ...place, model, prompt: promptOf(input).toChatMessages() };
 }
 
 function interceptModels(prototype: BaseChatModel): void {
@@ -42,9 +41,9 @@ function asStep(method: ToolMethod): ToolMethod {
   return async function (input, given, ...more) {
     // An old form of `call` takes callbacks in place of a config.
     const isCallbacks = Array.isArray(given) || 'name' in fieldsOf(given);
-    const config = configOfCall((isCallbacks ? { callbacks: given } : given) as RunnableConfig);
-    const scope = scopeOf(config);
-    if (!scope) return method.call(this, input, given, ...more);
+    const place = placeOfCall((isCallbacks ? { callbacks: given } : given) as RunnableConfig);
+    if (!place) return method.call(this, input, given, ...more);
+    const { scope, config } = place;
     const isCall = fieldsOf(input).type === 'tool_call';
     const { id } = fieldsOf(isCall ? input : fieldsOf(config).toolCall);
     // A tool that hands its config to another hands on its own call too.

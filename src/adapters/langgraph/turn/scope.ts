@@ -1,4 +1,5 @@
 import { ensureConfig, type RunnableConfig } from '@langchain/core/runnables';
+import { AsyncLocalStorageProviderSingleton } from '@langchain/core/singletons';
 import type { Turn } from '../../../index.js';
 import { StepKeys } from '../../shared/steps.js';
 import { Logged } from '../logged.js';
@@ -57,8 +58,12 @@ export class Scope {
 
 export const scopeOf = ({ configurable }: RunnableConfig): Scope | undefined => configurable?.__baton_scope;
 
-/** The config of a call, with its task's `configurable` also where the caller gave one of its own. */
-export function configOfCall(given: RunnableConfig | undefined): RunnableConfig {
-  const [ambient, config] = [ensureConfig(), ensureConfig(given)];
-  return scopeOf(config) ? config : { ...config, configurable: { ...ambient.configurable, ...config.configurable } };
+/** For a call in a turn, its scope and its whole config: with its task's `configurable`, also where it gave one of its own. */
+export function placeOfCall(given: RunnableConfig | undefined): { scope: Scope; config: RunnableConfig } | undefined {
+  const ambient: RunnableConfig = AsyncLocalStorageProviderSingleton.getRunnableConfig() ?? {};
+  const scope = scopeOf(given ?? {}) ?? scopeOf(ambient);
+  if (!scope) return undefined;
+  const config = ensureConfig(given);
+  if (scopeOf(config)) return { scope, config };
+  return { scope, config: { ...config, configurable: { ...ambient.configurable, ...config.configurable } } };
 }

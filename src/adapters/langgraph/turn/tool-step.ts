@@ -110,7 +110,9 @@ class ToolStep {
         kind: 'tool',
         repeatable: run.repeatableTools.includes(name),
         nested: logged.sidechain,
-        before: entered === 0 ? [use] : [],
+        before: [
+          entered === 0 ? use : { ...use, type: 'tool_call_start', input: undefined, edited: undefined, resumed: true },
+        ],
         fn: ({ idempotencyKey }) => this.#enter(invoke, idempotencyKey),
       });
       try {
