@@ -38,6 +38,11 @@ export class AdapterCalls {
     return this.#run.turn.input;
   }
 
+  /** The same object for all the turns of one `connect`, by which to keep what holds their sessions' handles. */
+  get connection(): object {
+    return this.#run.tenure.runtime;
+  }
+
   /** Of a value as it is stored. It is the same in every run and retry of this turn, and in no other turn. */
   digest(value: unknown): string {
     return this.#run.digest(value);

@@ -243,8 +243,15 @@ export function turnHandler<Input extends NewEvent = SessionEvent, Output = unkn
     throw invalid('options.input', "the graph has no `messages`, so give a function that makes its input of a turn's");
 
   interceptCalls();
-  // Under a lease a saver finds its session there, and needs no connection of its own.
-  const saver = compiled.checkpointer instanceof BatonSaver ? compiled.checkpointer : new BatonSaver({} as Baton);
+  const savers = new WeakMap<object, BatonSaver>();
+  const saverOf = ({ adapterCalls: { connection } }: Turn): BatonSaver => {
+    if (compiled.checkpointer instanceof BatonSaver) return compiled.checkpointer;
+    // Under a lease a saver finds its session there, and needs no `Baton` of its own.
+    const saver = savers.get(connection) ?? new BatonSaver({} as Baton);
+    savers.set(connection, saver);
+    return saver;
+  };
   const [agent, given] = [graph as unknown as Streaming, options as unknown as TurnHandlerOptions];
-  return (turn) => new GraphTurn(agent, compiled, saver, given, turn as unknown as Turn).handle();
+  const handler: AgentHandler = (turn) => new GraphTurn(agent, compiled, saverOf(turn), given, turn).handle();
+  return handler as unknown as AgentHandler<Input>;
 }
