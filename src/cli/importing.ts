@@ -17,6 +17,8 @@ export interface Imported {
   /** The records that were left out: all of them are counted, and the first are listed. */
   skipped?: number;
   problems?: ImportProblem[];
+  /** Set where the events were imported without being understood. */
+  warning?: string;
   error?: string;
 }
 
@@ -41,11 +43,13 @@ export async function importFile(baton: Baton, source: Source, settings: ImportS
   const { file, id } = source;
   const { project, skipBadLines, resume, prefix } = settings;
   const tally = { events: 0, skipped: 0, problems: [] as ImportProblem[] };
+  let warning: string | undefined;
   const transcript = await openSource(source, {
     skipBadLines,
     onProgress: (bytes, total) => progress(`${prefix}${file}: ${Math.floor((100 * bytes) / total)}%`),
     onProblem(problem): void {
-      if (++tally.skipped <= LISTED_PROBLEMS) tally.problems.push(problem);
+      if (problem.warning) warning = problem.message;
+      else if (++tally.skipped <= LISTED_PROBLEMS) tally.problems.push(problem);
       warn(`${file}, line ${problem.line}: ${problem.message}`);
     },
   });
@@ -67,5 +71,5 @@ export async function importFile(baton: Baton, source: Source, settings: ImportS
     }
   })();
   await baton.create({ id, project, metadata: { importedFrom }, events });
-  return { file, id, outcome: 'imported', format, ...tally };
+  return { file, id, outcome: 'imported', format, ...tally, warning };
 }

@@ -6,7 +6,8 @@ import { isEdit, withEdits } from './edits.js';
 import { ROW_GAP } from './import/claude-code.js';
 import { callBlock } from './import/format.js';
 import { type ClientRecord, clientRecordOf, isReplayed } from './messages/client-record.js';
-import { type LiveEntries, liveEntries } from './messages/live.js';
+import { rollBack, turnsRolledBack } from './messages/codex.js';
+import { isClientPreamble, type LiveEntries, liveEntries, readAgain } from './messages/live.js';
 import { type Acknowledgement, acknowledgementIn, inputPlaces } from './messages/order.js';
 import { render } from './messages/render.js';
 import { outcomeIn } from './messages/results.js';
@@ -115,16 +116,15 @@ export class Conversation {
 
     const acknowledgement = acknowledgementIn(record);
     const client = clientRecordOf(event);
-    if (client && isReplayed(client)) {
-      this.hasClientRecords = true;
-      this.head = { seq, event, client, progress, origin: from && 'sent', epoch: this.epoch, previous: this.head };
-    } else if (MESSAGE_TYPES.has(event.type) || event.type === 'tool_call_start' || isEdit(event)) {
-      if (event.sidechain !== true) this.push(seq, event, from && 'sent', progress);
+    if (client && this.addClientRecord(record, client, progress)) return;
+    if (MESSAGE_TYPES.has(event.type) || event.type === 'tool_call_start' || isEdit(event)) {
+      if (event.sidechain !== true && !isClientPreamble(event, client)) this.push(seq, event, from && 'sent', progress);
     } else if (isEvent(event, 'compaction')) {
       if (event.messages) [this.head, this.closed] = [undefined, true];
       for (const message of event.messages ?? []) {
         const isSystem = message.role === 'system' || message.role === 'developer';
-        this.push(seq, eventOf(message), isSystem ? 'system' : undefined);
+        const said = eventOf(message);
+        if (!isClientPreamble(said, client)) this.push(seq, said, isSystem ? 'system' : undefined);
       }
     } else if (isEvent(event, 'checkpoint')) {
       if (seq > this.contextSeq) this.checkpoints.push({ index: event.promptIndex, seq, head: this.head });
@@ -163,6 +163,24 @@ export class Conversation {
     // A compaction's messages, which have no progress, are older than the turn that wrote them.
     const turn = progress && this.calls.turn;
     this.head = { seq, event, origin, progress, turn, epoch: this.epoch, previous: this.head };
+  }
+
+  /** Says whether the record has been dealt with, by a rule of the program that wrote it. */
+  private addClientRecord(
+    { seq, event, from }: SessionRecord,
+    client: ClientRecord,
+    progress: Entry['progress'],
+  ): boolean {
+    if (isReplayed(client)) {
+      this.hasClientRecords = true;
+      this.push(seq, event, from && 'sent', progress);
+      (this.head as Link).client = client;
+      return true;
+    }
+    this.head = rollBack(this.head, turnsRolledBack(client));
+    const said = readAgain(client, seq);
+    for (const each of said ?? []) this.push(seq, each, undefined);
+    return said !== undefined;
   }
 
   private placeInput(record: SessionRecord): void {

@@ -30,7 +30,7 @@ function plain(label: string, text?: string): Note {
 
 /** Events that repeat others, or that only a program would read. The list of events has them all. */
 const QUIET =
-  /^(?:(?:baton|claude-code|claude-agent-sdk|codex|cursor|gemini-cli|langgraph|openai-agents)\.|session_start$|in_flight_start$)/;
+  /^(?:(?:baton|ai-sdk|claude-code|claude-agent-sdk|codex|cursor|gemini-cli|langgraph|openai-agents)\.|session_start$|in_flight_start$)/;
 
 function otherNote({ type, ts: _ts, imported: _imported, ...fields }: SessionEvent): Note | undefined {
   if (QUIET.test(type)) return undefined;

@@ -12,9 +12,9 @@ interface Options {
 }
 
 function describe(results: Imported[]): string {
-  const rows = results.map(({ id, outcome, format, events, skipped, file }) => [
+  const rows = results.map(({ id, outcome, format, events, skipped, warning, file }) => [
     outcome === 'imported' || outcome === 'already imported' ? id : undefined,
-    skipped ? `imported without ${count(skipped, 'record')}` : outcome,
+    `${outcome}${warning ? ' as raw events' : ''}${skipped ? ` without ${count(skipped, 'record')}` : ''}`,
     format,
     events,
     file,
@@ -27,8 +27,9 @@ export function addImport(program: Command): void {
     .command('import')
     .summary('make sessions of transcript files')
     .description(
-      'Reads Claude Code and Codex JSONL, OpenAI-style message lists and flat {type, ts} JSONL. Each session appears ' +
-        'whole or not at all. An import of a folder or of several files goes on where it stopped when run again.',
+      'Reads the files of Claude Code, Codex, Gemini CLI and Cursor, lists of chat or AI SDK messages, and flat ' +
+        '{type, ts} JSONL. Each session appears whole or not at all. An import of a folder or of several files goes ' +
+        'on where it stopped when run again.',
     )
     .argument('<path...>', 'files, or folders to search for .jsonl and .json files')
     .option('--id <id>', "the session's id, for one file (default: its name without the extension)")

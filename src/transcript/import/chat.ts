@@ -1,9 +1,11 @@
 import type { ContentBlock, SessionEvent } from '../../model/events.js';
-import { type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
+import { type Fields, fieldsOf, isFields } from '../../util/objects.js';
 import { invalid } from '../../util/validate.js';
-import { blocksOf, callBlock, contentOf, type Format } from './format.js';
+import { aiSdk, aiSdkEvents } from './ai-sdk.js';
+import { blocksOf, callBlock, contentOf, type Format, roleOf } from './format.js';
 
 const ROLES = ['system', 'developer', 'user', 'assistant', 'tool', 'function'];
+const INSTEAD_OF_CONTENT = ['tool_calls', 'function_call', 'refusal', 'audio'];
 
 function callsOf({ tool_calls: calls, function_call: single }: Fields): ContentBlock[] {
   // The form that came before tools has no ids: its result names the function.
@@ -25,11 +27,28 @@ function resultsOf(message: Fields, role: string): SessionEvent[] {
   return ids.map((id) => ({ type: 'tool_result', id, content: contentOf(message.content), isError: false }));
 }
 
-function map(message: Fields): SessionEvent[] {
+/** Other programs' messages have a role too. One whose words lie elsewhere must not be read as saying nothing. */
+function requireContent(message: Fields, role: string): void {
   const { content } = message;
-  const role = stringOf(message.role)?.trim().toLowerCase() ?? '';
-  if (!ROLES.includes(role)) throw invalid('role', `expected one of ${ROLES.join(', ')}`);
+  if (content === undefined || content === null) {
+    const saysOtherwise = role === 'assistant' && INSTEAD_OF_CONTENT.some((field) => message[field] != null);
+    const isEmpty = content === null && role === 'assistant' && !('parts' in message);
+    if (!saysOtherwise && !isEmpty) throw invalid('content', 'expected a string or a list of parts');
+    return;
+  }
+  for (const [at, part] of [content].flat().entries()) {
+    if (isFields(part) && typeof part.type !== 'string' && typeof part.text !== 'string') {
+      throw invalid(Array.isArray(content) ? `content[${at}]` : 'content', 'expected a type or a text');
+    }
+  }
+}
+
+/** A message of OpenAI's or Anthropic's as events. */
+export function chatEvents(message: Fields): SessionEvent[] {
+  const { content } = message;
+  const role = roleOf(message, ROLES);
   if (role === 'tool' || role === 'function') return resultsOf(message, role);
+  requireContent(message, role);
   if (role === 'assistant') {
     return [{ type: 'llm_response', content: [...blocksOf(content ?? message.refusal), ...callsOf(message)] }];
   }
@@ -53,5 +72,6 @@ function map(message: Fields): SessionEvent[] {
 export const chat: Format = {
   name: 'chat',
   recognises: (record) => typeof record.role === 'string' && !('type' in record),
-  createMapper: () => map,
+  // The AI SDK's plain messages look the same, and its first call may come after the records that decide.
+  createMapper: () => (message) => (aiSdk.recognises(message, []) ? aiSdkEvents(message) : chatEvents(message)),
 };

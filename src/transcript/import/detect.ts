@@ -2,15 +2,20 @@ import { HAS_NUL } from '../../util/decode.js';
 import { BatonError } from '../../util/errors.js';
 import { type Fields, isFields } from '../../util/objects.js';
 import { invalid } from '../../util/validate.js';
+import { aiSdk, hasProviderCall } from './ai-sdk.js';
 import { chat } from './chat.js';
 import { claudeCode } from './claude-code.js';
 import { codex } from './codex.js';
-import { listKeyOf, notATranscript } from './document.js';
+import { cursor } from './cursor.js';
+import { type ChatDocument, listKeyOf, notATranscript } from './document.js';
 import { flat } from './flat.js';
 import type { Format } from './format.js';
+import { geminiCli } from './gemini-cli.js';
 import { MAX_LINE_BYTES, readLines } from './lines.js';
 
-const FORMATS = [codex, claudeCode, flat, chat];
+/** `chat` is not among them, since its plain messages are also those of the AI SDK. */
+const FORMATS = [codex, claudeCode, flat, geminiCli, cursor, aiSdk];
+const DOCUMENT_FORMATS = [codex, geminiCli, cursor, aiSdk];
 const HEAD_LINES = 100;
 const HEAD_BYTES = 4 * 1024 * 1024;
 
@@ -23,12 +28,37 @@ function parseRecord(text: string): Fields | undefined {
   }
 }
 
-function formatOf(head: Fields[]): Format | undefined {
+function recognised(formats: Format[], head: Fields[]): Format | undefined {
   for (const record of head) {
-    const format = FORMATS.find((each) => each.recognises(record, head));
-    if (format) return format;
+    const format = formats.find((each) => each.recognises(record, head));
+    // `chat` also reads a list that mixes the two.
+    if (format) return format === aiSdk && head.some(hasProviderCall) ? chat : format;
   }
+  return undefined;
+}
+
+function formatOf(head: Fields[]): Format | undefined {
+  const format = recognised(FORMATS, head);
+  if (format && format !== flat) return format;
+  const first = head.find((record) => chat.recognises(record, head) || flat.recognises(record, head));
+  if (first) return chat.recognises(first, head) ? chat : flat;
   return head.some((record) => typeof record.type === 'string') ? flat : undefined;
+}
+
+/** The format of a document, and what that was told by: the fields around the list, and then the list's records. */
+export function detectDocument(path: string, { messages, header }: ChatDocument): { format: Format; head: Fields[] } {
+  const records = messages.filter(isFields);
+  const head = [header, ...records];
+  const format = recognised(DOCUMENT_FORMATS, head) ?? (records.some((record) => 'role' in record) ? chat : undefined);
+  if (format) return { format, head };
+  const [first] = records;
+  if (first && 'type' in first) {
+    throw notATranscript(
+      path,
+      "Its messages have no role. If they are events, write one a line, as `jq -c '.[]'` does",
+    );
+  }
+  throw notATranscript(path, first ? 'Its messages have no role' : 'Its list has no message');
 }
 
 /** Tells from its first lines whether a file is one JSON document, or JSONL and of which format. */
@@ -59,5 +89,5 @@ export async function detect(path: string): Promise<'document' | { format: Forma
   if (opening.includes('\0')) throw invalid(path, HAS_NUL);
   if (opening.includes('}\r{')) throw invalid(path, 'its lines end in CR alone. Save it with LF or CRLF.');
   if (head.length === 0 && opening.startsWith('{')) return 'document';
-  throw notATranscript(path);
+  throw notATranscript(path, head.length > 0 ? 'Its records have neither a type nor a role' : 'It is not JSON');
 }

@@ -1,5 +1,5 @@
 import { BatonError } from '../../util/errors.js';
-import { type Fields, fieldsOf, stringOf } from '../../util/objects.js';
+import { type Fields, fieldsOf, isFields } from '../../util/objects.js';
 import { readLines } from './lines.js';
 import type { Wrapper } from './original.js';
 
@@ -10,18 +10,21 @@ const LIST_KEYS = ['history', 'messages'];
 export interface ChatDocument {
   messages: unknown[];
   wrapper: Wrapper;
-  model?: string;
+  /** What the document says of the session. */
+  header: Fields;
 }
 
 /** The field under which an object holds a list of messages. */
 export function listKeyOf(value: Fields): string | undefined {
-  return LIST_KEYS.find((key) => Array.isArray(value[key]));
+  // Codex's first rollouts had `session` and `items`.
+  return [...LIST_KEYS, ...(isFields(value.session) ? ['items'] : [])].find((key) => Array.isArray(value[key]));
 }
 
-const FORMATS = 'Give Claude Code or Codex JSONL, a list of chat messages, or JSONL of events that each have a type';
+const KNOWN =
+  'Baton reads the files of Claude Code, Codex, Gemini CLI and Cursor, lists of chat or AI SDK messages, and JSONL of events that each have a type';
 
-export function notATranscript(path: string, remedy = FORMATS): BatonError {
-  const message = `${path} is not a transcript that Baton knows. ${remedy}.`;
+export function notATranscript(path: string, lack: string): BatonError {
+  const message = `${path} is not a transcript that Baton knows. ${lack}. ${KNOWN}.`;
   return new BatonError('INVALID_INPUT', message, { path, reason: 'not_a_transcript' });
 }
 
@@ -81,14 +84,7 @@ export async function readDocument(path: string, size: number): Promise<ChatDocu
   const fields = fieldsOf(value);
   const key = listKeyOf(fields);
   const messages = key === undefined ? value : fields[key];
-  if (!Array.isArray(messages)) throw notATranscript(path);
-  if (!messages.some((message) => 'role' in fieldsOf(message))) {
-    const isEvents = 'type' in fieldsOf(messages[0]);
-    throw notATranscript(
-      path,
-      isEvents ? "It is one JSON list: write one record a line, as `jq -c '.[]'` does" : FORMATS,
-    );
-  }
+  if (!Array.isArray(messages)) throw notATranscript(path, 'It has no list under `messages` or `history`');
   const wrapper = key === undefined ? {} : { key, fields: { ...fields, [key]: null } };
-  return { messages, wrapper, model: stringOf(fields.model) };
+  return { messages, wrapper, header: key === 'items' ? fieldsOf(fields.session) : fields };
 }

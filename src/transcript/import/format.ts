@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { ContentBlock, SessionEvent } from '../../model/events.js';
 import { defined, type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
+import { invalid } from '../../util/validate.js';
 
 export const TRANSCRIPT_FORMATS = ['claude-code', 'codex', 'gemini-cli', 'cursor', 'ai-sdk', 'chat', 'flat'] as const;
 export type TranscriptFormat = (typeof TRANSCRIPT_FORMATS)[number];
@@ -23,6 +24,12 @@ export interface Usage {
   output: number;
   cacheRead: number;
   cacheWrite: number;
+}
+
+export function roleOf(message: Fields, roles: string[]): string {
+  const role = stringOf(message.role)?.trim().toLowerCase() ?? '';
+  if (!roles.includes(role)) throw invalid('role', `expected one of ${roles.join(', ')}`);
+  return role;
 }
 
 export function countOf(value: unknown): number {

@@ -1,14 +1,13 @@
-import { EVENT_SCHEMAS, isEvent, isKnownType, textOf } from '../../model/events.js';
+import { isEvent, textOf } from '../../model/events.js';
 import { commandIn } from '../../model/title.js';
 import { type Fields, fieldsOf, stringOf } from '../../util/objects.js';
 import { isMeta, queuedPrompt, ROW_GAP, rowEvents } from '../import/claude-code.js';
 import { addTo, callsIn, isMessage, isResult, type Row } from './claude-rows.js';
 import { RowTree } from './claude-tree.js';
-import { type ClientEntry, type Grouped, groupByRecord } from './client-record.js';
+import { type ClientEntry, type Grouped, groupByRecord, isSaid, SAID } from './client-record.js';
 import type { Entry } from './turns.js';
 
 const ROW_TYPES: unknown[] = ['user', 'assistant', 'system', 'attachment', 'progress'];
-const SAID = ['user_input', 'llm_response', 'tool_result'];
 const ABOUT_A_CALL = ['tool_use', 'tool_call_start', 'tool_result'];
 /** What Claude Code writes as the user to end a turn. */
 const INTERRUPTION = /^\[(?:Request interrupted|This turn ended|Tool call |Agent call interrupted)/;
@@ -52,10 +51,7 @@ function said({ record, entries }: Row): Entry[] {
   const [first] = entries;
   if (stored.length > 0 || !first) return stored;
   return rowEvents(record)
-    .filter(
-      (event) =>
-        SAID.includes(event.type) && isKnownType(event.type) && EVENT_SCHEMAS[event.type].safeParse(event).success,
-    )
+    .filter(isSaid)
     .map((event) => ({ ...first, event }));
 }
 

@@ -1,4 +1,4 @@
-import type { SessionEvent } from '../../model/events.js';
+import { EVENT_SCHEMAS, isKnownType, type SessionEvent } from '../../model/events.js';
 import { type Fields, fieldsOf } from '../../util/objects.js';
 import { rebuild } from '../../util/rebuild.js';
 import type { TranscriptFormat } from '../import/format.js';
@@ -18,6 +18,14 @@ export interface ClientRecord {
 
 export interface ClientEntry extends Entry {
   client?: ClientRecord;
+}
+
+/** The events that a client's record is read as. */
+export const SAID = ['user_input', 'llm_response', 'tool_result'];
+
+/** For an event that is made from a record when it is read, and so was not checked on its way into the log. */
+export function isSaid(event: SessionEvent): boolean {
+  return SAID.includes(event.type) && isKnownType(event.type) && EVENT_SCHEMAS[event.type].safeParse(event).success;
 }
 
 /** For an imported event, and for an entry of the main transcript that the Claude Agent SDK stored. */
