@@ -47,6 +47,8 @@ test('damage is refused with its line unless it may be skipped, and a torn end i
   expect(await codeOf(baton.session('bad').info())).toBe('NOT_FOUND');
   expect(skipped).toMatchObject({ code: 0, stdout: expect.stringContaining('imported without 1 record') });
   expect(await eventsOf(baton.session('rest'))).toMatchObject([{ n: 1 }, { n: 3 }]);
+  expect(torn).toMatchObject({ stdout: expect.stringContaining('imported without 1 record, as raw events') });
+  expect(torn.stderr).toContain('the session has no messages');
   expect(torn).toMatchObject({ code: 0, stderr: expect.stringContaining('line 2: the last line is cut off') });
 });
 

@@ -16,7 +16,7 @@ const outline = (events) =>
 const documentFile = (value) => scratchFile(JSON.stringify(value, null, 1));
 const tokensIn = (events) => events.reduce((sum, { usage }) => sum + (usage ? usage.input + usage.output : 0), 0);
 const titleIn = (events) => events.flatMap((event) => (event.type === 'user_input' && titleOfInput(event)) || [])[0];
-const fixture = (name) => parseLines(readFileSync(join(FIXTURES, name), 'utf8'));
+const fixture = (name) => parseLines(readFileSync(join(FIXTURES, '../clients', name), 'utf8'));
 
 async function expectRoundTrip(path, events) {
   const parse = path.endsWith('.json') ? JSON.parse : parseLines;
@@ -39,7 +39,7 @@ it.each([
     0,
   ],
 ])('%s is read, counted once and given back', async (name, format, messages, tokens) => {
-  const path = join(FIXTURES, name);
+  const path = join(FIXTURES, '../clients', name);
   const events = await load(path);
   expect((await openTranscript(path)).format).toBe(format);
   expect([outline(events), titleIn(events), tokensIn(events)]).toEqual([messages, PROMPT, tokens]);

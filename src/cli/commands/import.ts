@@ -14,7 +14,7 @@ interface Options {
 function describe(results: Imported[]): string {
   const rows = results.map(({ id, outcome, format, events, skipped, warning, file }) => [
     outcome === 'imported' || outcome === 'already imported' ? id : undefined,
-    `${outcome}${warning ? ' as raw events' : ''}${skipped ? ` without ${count(skipped, 'record')}` : ''}`,
+    `${outcome}${skipped ? ` without ${count(skipped, 'record')}` : ''}${warning ? ', as raw events' : ''}`,
     format,
     events,
     file,

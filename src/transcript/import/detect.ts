@@ -55,7 +55,7 @@ export function detectDocument(path: string, { messages, header }: ChatDocument)
   if (first && 'type' in first) {
     throw notATranscript(
       path,
-      "Its messages have no role. If they are events, write one a line, as `jq -c '.[]'` does",
+      "Its messages have no role. If they are events, write one record a line, as `jq -c '.[]'` does",
     );
   }
   throw notATranscript(path, first ? 'Its messages have no role' : 'Its list has no message');
