@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { digestOf } from '../../src/util/digest.js';
 import { History, histories, saidBySdk, saidIn } from './claude-histories.js';
 import { CORPUS, checkpoint, fold, linesFile, load, parseLines, rewound, says, scratchFile, user } from './support.js';
 
@@ -59,6 +60,7 @@ describe("Claude's live rows", () => {
   it('follow each other where they have no links', async () => {
     const rows = branched().rows.map(({ parentUuid: _, ...row }) => row);
     expect(texts(await imported(rows))).toHaveLength(6);
+    expect(texts(await imported([...rows.slice(0, 4), rows[1], ...rows.slice(4)]))).toHaveLength(6);
   });
 
   it('end where their links go round', async () => {
@@ -95,6 +97,18 @@ describe("beside Claude's rows", () => {
     const [, ...rows] = await imported(branched().rows);
     const log = [sent('prompt one'), rows[0], rows[1], sent('two, reworded'), ...rows.slice(2), sent('waiting')];
     expect(texts(log)).toEqual(['prompt one', 'One.', 'prompt three', 'Three.', 'waiting']);
+  });
+
+  it("a prompt that is stored as its input's hash is that input, also after a summary", async () => {
+    const history = new History();
+    history.prompt();
+    history.compact();
+    const { message: _, ...row } = history.prompt();
+    const [, first, boundary, summary] = await imported(history.rows);
+    const prompt = { type: 'claude-code.user', by: 'claude-agent-sdk', rest: row, sent: digestOf('Go on.') };
+    expect(texts([first, sent('Go on.'), boundary, summary, prompt])).toEqual(['summary 2', 'Go on.']);
+    expect(fold([sent('Go on.'), boundary, summary, prompt], true).needsEarlierRows).toBe(false);
+    expect(fold([boundary, summary, prompt], true).needsEarlierRows).toBe(true);
   });
 
   it('the start of an abandoned call is no open call', async () => {

@@ -33,7 +33,8 @@ export class Tally {
   /** What the entry adds. */
   count(entry: SessionStoreEntry): Fields | undefined {
     const { id = entry.uuid, usage } = fieldsOf(entry.message);
-    if (entry.type !== 'assistant' || !usage) return undefined;
+    // A fork begins with its parent's entries, which the parent has paid for.
+    if (entry.type !== 'assistant' || !usage || entry.forkedFrom) return undefined;
     const gains = Object.entries(TOKEN_FIELDS).map(([name, field]) => {
       const key = `${name} ${id}`;
       const counted = this.#counted.get(key) ?? (this.#earlier ? this.#earlier.#counted.get(key) : 0) ?? 0;
@@ -47,6 +48,9 @@ export class Tally {
 
 function shownOf(entry: SessionStoreEntry, isAside: boolean, tally: Tally): SessionEvent {
   const { content, model, stop_reason: stopReason } = fieldsOf(entry.message);
+  // What is typed while a tool runs is saved only as an attachment.
+  const { type, prompt, isMeta } = fieldsOf(entry.attachment);
+  if (type === 'queued_command' && !isMeta && isContent(prompt)) return { type: 'user_input', content: prompt };
   if ((entry.type !== 'user' && entry.type !== 'assistant') || !isContent(content))
     return { type: `claude-code.${entry.type}` };
   if (entry.type === 'assistant') {

@@ -1,20 +1,13 @@
-import { createHash } from 'node:crypto';
 import type { ToolCall } from '../../index.js';
-import { sortedJson } from '../../util/json.js';
+import { digestOf } from '../../util/digest.js';
+
+export { digestOf };
 
 /** What a model is told of a call that its host's death cut off. */
 export const INTERRUPTED_RESULT =
   'This call was cut off before its result was stored, so it may have had its effect. Check before repeating it.';
 
 const NAME_CHARACTERS = 64;
-
-/** A short hash of JSON, whatever the order of its keys. */
-export function digestOf(value: unknown): string {
-  return createHash('sha256')
-    .update(sortedJson(value) ?? '')
-    .digest('base64url')
-    .slice(0, 22);
-}
 
 /**
  * Names the steps of one run of a turn's handler, alike in every run. No key has a model's call id in it, since a model

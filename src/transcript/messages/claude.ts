@@ -1,5 +1,6 @@
 import { isEvent, textOf } from '../../model/events.js';
 import { commandIn } from '../../model/title.js';
+import { digestOf } from '../../util/digest.js';
 import { type Fields, fieldsOf, stringOf } from '../../util/objects.js';
 import { isMeta, queuedPrompt, ROW_GAP, rowEvents } from '../import/claude-code.js';
 import { addTo, callsIn, isMessage, isResult, type Row } from './claude-rows.js';
@@ -20,7 +21,7 @@ const ofAnother = ({ isSidechain, teamName }: Fields): boolean => Boolean(isSide
 function rowsAmong(items: (Grouped | Entry)[]): (Row | Entry)[] {
   // A sub-agent's own file has no other rows.
   const hasMain = items.some((item) => isGrouped(item) && 'message' in item.record && !ofAnother(item.record));
-  const known = new Set<unknown>();
+  const known = new Map<unknown, string | undefined>();
   let previous: string | undefined;
   let afterGap = false;
   return items.flatMap((item): (Row | Entry)[] => {
@@ -38,10 +39,10 @@ function rowsAmong(items: (Grouped | Entry)[]): (Row | Entry)[] {
     const named = stringOf(record.parentUuid) || undefined;
     // What the program prints, as opposed to what it saves, has no links.
     const unlinked = 'parentUuid' in record ? afterGap && named && !known.has(named) : !record.isCompactSummary;
-    const row = { uuid, parent: unlinked && !known.has(uuid) ? previous : named, record, entries, aside };
-    known.add(uuid);
-    if (!aside) previous = uuid;
-    return [row];
+    const parent = !unlinked ? named : known.has(uuid) ? known.get(uuid) : previous;
+    if (!aside && !known.has(uuid)) previous = uuid;
+    known.set(uuid, parent);
+    return [{ uuid, parent, record, entries, aside }];
   });
 }
 
@@ -86,6 +87,23 @@ function deliveredPrompts({ live, trailing }: RowTree, records: Fields[]): Set<R
       return (uuid === row.uuid || !shown.has(uuid)) && shown.add(uuid);
     }),
   );
+}
+
+/** The hash of the input that has a prompt's content, which a turn stores in place of the content. */
+const sentAs = ({ entries }: Row): string | undefined => stringOf(entries[0]?.event.sent);
+
+/** Gives each such prompt its input, which then stands where the row does and nowhere else. */
+function withSentPrompts(items: (Row | Entry)[]): (Row | Entry)[] {
+  if (!items.some((item) => isRow(item) && sentAs(item))) return items;
+  const inputs = new Map<string | undefined, Entry>();
+  const taken = new Set<Row | Entry>();
+  const filled = items.map((item) => {
+    if (!isRow(item) && item.event.type === 'user_input') inputs.set(digestOf(item.event.content), item);
+    const input = isRow(item) ? inputs.get(sentAs(item)) : undefined;
+    if (input) taken.add(input);
+    return input ? { ...item, entries: [input] } : item;
+  });
+  return filled.filter((item) => !taken.has(item));
 }
 
 /** Leaves out input that was sent to the session and then given to Claude, whose row stands for it. */
@@ -136,7 +154,7 @@ function placeOthers(
 /** The entries of a log that has Claude's rows, imported or stored by the SDK, without those that are not live. */
 export function claudeEntries(all: ClientEntry[]): { entries: Entry[]; incomplete: boolean } {
   const grouped = [...groupByRecord(all, 'claude-code')];
-  const items = withoutEchoes(rowsAmong(grouped));
+  const items = withSentPrompts(withoutEchoes(rowsAmong(grouped)));
   const tree = new RowTree(items.filter(isRow));
   const prompts = deliveredPrompts(
     tree,
@@ -149,5 +167,8 @@ export function claudeEntries(all: ClientEntry[]): { entries: Entry[]; incomplet
     ...(shows(row) ? said(row) : []),
     ...(after.get(row.uuid) ?? []),
   ]);
-  return { entries: [...entries, ...(before.get(undefined) ?? [])], incomplete: tree.incomplete };
+  return {
+    entries: [...entries, ...(before.get(undefined) ?? [])],
+    incomplete: tree.incomplete || tree.live.some(sentAs),
+  };
 }

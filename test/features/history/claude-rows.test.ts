@@ -1,9 +1,11 @@
+import { forkSession } from '@anthropic-ai/claude-agent-sdk';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { BatonSessionStore } from '../../../src/adapters/claude-agent-sdk/index.js';
 import { deploy } from '../../support/deployment.js';
 import { History, histories, saidBySdk, saidIn, sessionId } from '../../transcript/claude-histories.js';
 import { linesFile } from '../../transcript/support.js';
+import { textOf } from './support.js';
 
 const saidOf = async (session) => saidIn((await session.messages({ unanswered: 'drop' })).messages);
 
@@ -51,4 +53,21 @@ it('a prompt that equals a field of its row is still a row', async () => {
   const history = new History();
   for (const text of ['user', history.prompt().uuid]) history.prompt(text);
   await expectAsSdk((await deploy()).baton, history.rows);
+});
+
+it('a live session shows a prompt typed during a tool in its export, and its fork is charged nothing', async () => {
+  const store = new BatonSessionStore((await deploy()).baton, { project: 'shop' });
+  const history = new History();
+  history.prompt('<ide_selection>a.ts</ide_selection>\nTidy the shed.');
+  history.tools(0);
+  history.queued(0, 'Leave the ladder.');
+  history.reply();
+  await store.append({ projectKey: 'shop', sessionId }, history.rows);
+  const source = store.session({ projectKey: 'shop', sessionId });
+  expect(await textOf(source.export('text'))).toContain('Leave the ladder.');
+
+  const fork = store.session({ projectKey: 'shop', ...(await forkSession(sessionId, { sessionStore: store })) });
+  expect(await saidOf(fork)).toEqual(await saidOf(source));
+  expect((await source.info()).summary).toMatchObject({ title: 'Tidy the shed.', tokenTotal: 22 });
+  expect((await fork.info()).summary).toMatchObject({ title: 'Tidy the shed.', tokenTotal: 0 });
 });
