@@ -5,9 +5,9 @@ import { Conversation } from '../../src/transcript/messages.js';
 import { slowTests } from '../support/servers.js';
 import { checkModelMessages, checkModelOrder, checkUIMessages, checkUIOrder } from './providers/ai-sdk.js';
 import { checkAnthropic } from './providers/anthropic.js';
-import { JPEG, logs } from './providers/logs.js';
+import { BLOCKS, JPEG, logs } from './providers/logs.js';
 import { checkOpenAI } from './providers/openai.js';
-import { CORPUS, corpusFacts, FIXTURES, hasCorpus, load, recordsOf } from './support.js';
+import { CORPUS, calls, corpusFacts, FIXTURES, hasCorpus, load, recordsOf, result } from './support.js';
 
 const CHECKS = { anthropic: checkAnthropic, openai: checkOpenAI, 'ai-sdk': checkModelOrder, 'ai-sdk-ui': checkUIOrder };
 /** These run both versions of the SDK, and cost a hundred times as much. */
@@ -30,6 +30,18 @@ function* cuts(events) {
 }
 
 const whole = (events) => [...cuts(events)].at(-1) ?? new Conversation({ partial: false });
+
+it.each(Object.entries(BLOCKS))('each block of %s is accepted in each place', async (_, blocks) => {
+  const inEachPlace = (content) => [
+    { type: 'user_input', content },
+    { type: 'llm_response', content },
+    calls('a', 'b'),
+    result('a', content),
+    { ...result('b', content), isError: true },
+  ];
+  for (const block of blocks) await expectAccepted(CHECKS, whole(inEachPlace([block])));
+  await expectAccepted({ ...CHECKS, ...SDK_CHECKS }, whole(inEachPlace(blocks)));
+});
 
 describe('any log', () => {
   const options = fc.record(
