@@ -299,7 +299,7 @@ describe("the AI SDK's UI messages", () => {
     expect([kinds(events), kinds(events, 'ai-sdk')]).toEqual([[], []]);
   });
 
-  const asked = { type: 'baton.asked', id: 'q', call: 'a' };
+  const asked = { type: 'baton.asked', id: 'q', call: 'a', choices: ['approve', 'deny'] };
   const answered = (answer) => ({ type: 'baton.answered', question: 'q', answer });
   const running = { type: 'tool_use', id: 'a', name: 'run' };
   const denial = { ...result('a', 'No.'), isError: true, denied: true };
@@ -307,6 +307,7 @@ describe("the AI SDK's UI messages", () => {
 
   it.each([
     [[], { state: 'input-available' }],
+    [[{ ...asked, choices: undefined }], { state: 'input-available' }],
     [[asked], { state: 'approval-requested', approval: { id: 'q' } }],
     [[asked, answered('approve'), running], { state: 'approval-responded', approval }],
     [

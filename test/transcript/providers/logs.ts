@@ -185,7 +185,7 @@ const turn = fc.integer({ min: 1, max: 3 });
 const ofTurn = fc.oneof(
   typed('baton.turn_started', { turn }),
   typed('baton.turn_ended', { turn, status: fc.constant('stopped'), ack: turn }),
-  typed('baton.asked', { id: fc.constant('q'), call: id }),
+  typed('baton.asked', { id: fc.constant('q'), call: id, choices: fc.constantFrom(['approve', 'deny'], undefined) }),
   typed('baton.answered', { question: fc.constant('q'), answer: fc.constantFrom('approve', 'deny', { edit: 1 }) }),
 );
 const single = fc.oneof(
