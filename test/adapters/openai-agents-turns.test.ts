@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
@@ -24,7 +25,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { BatonSession, turnHandler } from '../../src/adapters/openai-agents/index.js';
 import { crashAtEveryWrite } from '../../src/testing/index.js';
-import { input, POOL, QUICK, questionsOf, withAgent } from '../features/turns/support.js';
+import { gate, input, POOL, QUICK, questionsOf, withAgent } from '../features/turns/support.js';
 import { collect, eventsOf } from '../support/deployment.js';
 import { scratchFolder, slowTests, startStandalone } from '../support/servers.js';
 import { startHost } from './support.js';
@@ -391,6 +392,25 @@ describe('the history', () => {
     const expected = ['Look.', 'function_call', 'function_call_result', image, 'assistant', 'Thanks.'];
     expect(model.requests.map(typesIn)).toEqual([expected.slice(0, 4), expected]);
     expect(await collect(session.read({ types: ['openai-agents.correction'] }))).toEqual([]);
+  });
+
+  test('says of a stopped turn which call may have had its effect, and which never ran', async () => {
+    const paying = gate();
+    const pay = makeTool('pay', async (_, __, details) => {
+      paying.pass(details);
+      await once(details.signal, 'abort');
+      throw details.signal.reason;
+    });
+    const model = scripted([call('pay'), call('refund')]);
+    const tools = [pay, makeTool('refund', vi.fn(), { needsApproval: true })];
+    const { session } = await served(new Agent({ name: 'A', model, tools }));
+    await session.send(input('Go.'));
+    await paying.entered();
+    await session.turns.request(input('Stop.'), { whenBusy: 'interrupt' });
+    expect(resultsIn(model.requests[1].input)).toEqual([
+      expect.stringContaining('may have had its effect'),
+      'This call was not run.',
+    ]);
   });
 
   test('has a retried turn once, after the turns that came between', async () => {
