@@ -137,6 +137,15 @@ describe('no repeated effect', () => {
 });
 
 describe('an accepted answer is acted on', () => {
+  test('so of several that race, one is accepted', async () => {
+    const { session } = await withAgent(async (turn) => note(await turn.ask('a', 'A?')));
+    const { lastSeq } = await session.send(input('a'));
+    const [{ id }] = await questionsOf(session);
+    const answers = await Promise.allSettled([0, 1, 2].map((answer) => session.answer(id, answer)));
+    const accepted = answers.flatMap(({ status }, answer) => (status === 'fulfilled' ? [note(answer)] : []));
+    expect((await session.turns.wait(lastSeq)).reply).toEqual(accepted);
+  });
+
   test('when it comes while the turn is running for another', async () => {
     const slow = gate();
     const { session } = await withAgent(async (turn) => {
