@@ -284,6 +284,31 @@ describe('as without Baton', () => {
     expect(effects).toEqual(['shell', 'patch']);
   });
 
+  test('listeners hear of each thing once, through two approvals', async () => {
+    const { effects } = await expectSame((effects) => {
+      const model = scripted(
+        call('transfer_to_B'),
+        call('sub', { input: 'a' }),
+        call('look'),
+        say('Seen.'),
+        call('pay'),
+        call('pay', {}, 'again'),
+      );
+      const sub = new Agent({ name: 'Sub', model, tools: [makeTool('look', () => 'a heron')] });
+      const tools = [sub.asTool({ toolName: 'sub' }), makeTool('pay', () => 'paid', { needsApproval: true })];
+      const second = new Agent({ name: 'B', model, tools });
+      const [agent, runner] = [new Agent({ name: 'A', model, handoffs: [second] }), new Runner()];
+      for (const emitter of [agent, second, sub, runner]) {
+        for (const type of ['start', 'end', 'handoff', 'tool_start', 'tool_end'])
+          emitter.on(`agent_${type}`, (...args) =>
+            effects.push(`${emitter.name} ${type} ${args.at(-1).toolCall?.name}`),
+          );
+      }
+      return { model, agent, options: { runner } };
+    });
+    expect(effects.filter((each) => each === 'B tool_end pay')).toHaveLength(2);
+  });
+
   test("an MCP server's tools, and a filter of the model's input", async () => {
     const { effects } = await expectSame((effects) => {
       const model = scripted(call('remote'), call('wait'));

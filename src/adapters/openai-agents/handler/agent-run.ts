@@ -13,6 +13,7 @@ import { contentOf, storable } from '../events.js';
 import { CallIds } from './call-ids.js';
 import { applyChange, watchContext } from './context.js';
 import { type Call, callOf, responseFields, responseIn, withInput } from './items.js';
+import { Listeners } from './listeners.js';
 import { NOT_RUN } from './turn-items.js';
 
 /** What the runs of one turn's agents share. */
@@ -44,6 +45,7 @@ export const current = new AsyncLocalStorage<{ inStep?: true; subAgent?: AgentRu
 /** One `run` of the SDK, of the main agent or a sub-agent, with each thing that it does as a step of the turn. */
 export class AgentRun {
   readonly state: TurnState;
+  readonly listeners: Listeners;
   /** The stored event of the model's latest response. */
   response: SessionEvent | undefined;
   readonly #keys: StepKeys;
@@ -57,6 +59,7 @@ export class AgentRun {
   constructor(state: TurnState, history: AgentInputItem[], under?: string) {
     this.#ids = new CallIds(history);
     this.state = state;
+    this.listeners = new Listeners(state.known.has(new StepKeys(under).next('model')));
     this.#keys = new StepKeys(under);
     this.#sidechain = under === undefined ? undefined : true;
   }
@@ -66,7 +69,9 @@ export class AgentRun {
   }
 
   async model(name: string | undefined, fn: (step: StepContext) => Promise<ModelResponse>): Promise<ModelResponse> {
+    this.listeners.replaying = true;
     const event = await this.#modelStep('model', async (step) => {
+      this.listeners.replaying = false;
       const given = await fn(step);
       const fields = responseFields({ ...given, output: this.#ids.makeUnique(given.output) });
       return { ...fields, model: name, sidechain: this.#sidechain };
@@ -155,6 +160,8 @@ export class AgentRun {
     const run = async (step: StepContext): Promise<Fields> => {
       ran = true;
       const change = watchContext(context);
+      this.listeners.running(call.id);
+      this.listeners.started(call.id);
       return { ...(await current.run({ inStep: true }, fn, step)), context: change() };
     };
     const repeatable = options.repeatableTools?.includes(call.name);
@@ -163,6 +170,7 @@ export class AgentRun {
         turn.tool(call.key, { ...call, sidechain: this.#sidechain }, run, { asEvent: true, repeatable }),
       );
       if (!ran) applyChange(context, event.context);
+      this.listeners.replaying &&= !ran;
       return event;
     } catch (error) {
       if (hasCode(error, 'STEP_INTERRUPTED')) return { content: INTERRUPTED_RESULT, isError: true };
@@ -176,6 +184,8 @@ export class AgentRun {
   async subAgent(call: OpenCall, fn: () => Promise<Fields>): Promise<Fields> {
     const { id, name, input, key, edited } = call;
     await this.#append(key, { type: 'tool_use', id, name, input, edited: edited || undefined });
+    if (!this.state.known.has(key)) this.listeners.started(id);
+    if (!this.state.known.has(`${key}:result`)) this.listeners.running(id);
     const fields = await current.run({ subAgent: new AgentRun(this.state, [], key) }, fn);
     await this.#append(`${key}:result`, { ...fields, type: 'tool_result', id });
     return fields;
@@ -212,6 +222,7 @@ export class AgentRun {
   }
 
   #append(key: string, event: SessionEvent): Promise<void> {
+    this.listeners.replaying &&= this.state.known.has(key);
     return this.#own(this.state.turn.append(key, { ...event, sidechain: this.#sidechain }));
   }
 

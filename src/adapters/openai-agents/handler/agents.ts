@@ -9,11 +9,6 @@ import { durableTool, isAgentTool, requireFenced } from './tools.js';
 const viewed = new WeakMap<object, Agent>();
 const original = (value: unknown): unknown => viewed.get(value as object) ?? value;
 
-/** An `emit` that tells the listeners of the user's own agent or runner. */
-export function emitOn(emitter: Agent | Runner): (...args: unknown[]) => boolean {
-  return (...args) => Reflect.apply(emitter.emit, emitter, args.map(original));
-}
-
 /** Refuses what is known to be unfit in an agent and those that it hands off to. */
 export function checkAgents(first: unknown): void {
   if (!(first instanceof Agent))
@@ -62,6 +57,14 @@ export class DurableAgents {
     };
   }
 
+  /** An `emit` that tells the listeners of the user's own agent or runner. */
+  emitOn(emitter: Agent | Runner): (...args: unknown[]) => boolean {
+    return (...args) => {
+      this.#run.listeners.hear(args, () => Reflect.apply(emitter.emit, emitter, args.map(original)));
+      return true;
+    };
+  }
+
   #view(agent: Agent): Agent {
     checkAgents(agent);
     const run = this.#run;
@@ -72,7 +75,7 @@ export class DurableAgents {
       outputGuardrails: this.#guardrails('output', agent.outputGuardrails),
       getSystemPrompt: agent.getSystemPrompt.bind(agent),
       getPrompt: agent.getPrompt.bind(agent),
-      emit: emitOn(agent),
+      emit: this.emitOn(agent),
       getEnabledHandoffs: async (context: RunContext) =>
         (await agent.getEnabledHandoffs(context)).map((handoff) => this.#handoff(handoff)),
       getAllTools: async (...args: Parameters<Agent['getAllTools']>) => {

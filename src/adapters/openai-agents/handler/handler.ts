@@ -20,7 +20,7 @@ import { Mirrors } from '../../shared/mirror.js';
 import { finalError } from '../../shared/provider-errors.js';
 import { inputOf, messageOf } from '../events.js';
 import { AgentRun } from './agent-run.js';
-import { checkAgents, DurableAgents, emitOn } from './agents.js';
+import { checkAgents, DurableAgents } from './agents.js';
 import { Conversation } from './conversation.js';
 import { TurnHistory } from './turn-history.js';
 
@@ -127,7 +127,7 @@ export function turnHandler<Context = unknown, Output extends AgentOutputType = 
     );
     const agents = new DurableAgents(run);
     const durable = new Runner({ ...runner.config, ...agents.config(runner.config) });
-    durable.emit = emitOn(runner);
+    durable.emit = agents.emitOn(runner);
     const memory = new MemorySession({ sessionId: turn.session.id, initialItems: history });
     const given = { ...rest, context: await context?.(turn), session: wrap?.(memory) ?? memory, signal };
 
