@@ -1,7 +1,7 @@
 // Each test puts another client's move at the one point where a guard of guarantees 9 to 12 is needed.
 import { execFileSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { Baton } from '../../src/api/baton.js';
 import { BatonError } from '../../src/index.js';
 import { workOnce } from '../../workers/index.js';
@@ -187,6 +187,22 @@ describe('an accepted answer is acted on', () => {
 });
 
 describe('after a stop, a repeatable step is not admitted', () => {
+  test('by a write from before it waited, however briefly', async () => {
+    const ran = [];
+    const { baton, session } = await withAgent(async (turn) => {
+      await turn.step('first', () => 1);
+      await turn.session.turns.stop();
+      const clock = vi.spyOn(performance, 'now').mockReturnValue(0);
+      const next = turn.step('next', () => ran.push('next'), { repeatable: true });
+      clock.mockRestore();
+      await next;
+    });
+    Baton.runtimeOf(baton).store.doorbell.listen = () => () => {};
+    await session.send(input('a'));
+    await settled(session);
+    expect(ran).toEqual([]);
+  });
+
   test('by a write from before its process was blocked', async () => {
     const ran = [];
     const { session, env } = await withAgent(
