@@ -1,3 +1,3 @@
 import { contract } from './suite.js';
 
-contract({ driver: new URL('plain.mjs', import.meta.url) });
+contract({ driver: new URL('plain.mjs', import.meta.url), slow: ['killed', 'passingError'] });

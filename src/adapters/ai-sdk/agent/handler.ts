@@ -4,6 +4,7 @@ import { z } from 'zod';
 import type { AgentHandler, Turn } from '../../../index.js';
 import { type Fields, fieldsOf, isFields } from '../../../util/objects.js';
 import { invalid, validate } from '../../../util/validate.js';
+import { toolOptionsShape } from '../../shared/options.js';
 import { finalError } from '../../shared/provider-errors.js';
 import { StepKeys } from '../../shared/steps.js';
 import { DurableLoop } from './durable.js';
@@ -34,8 +35,7 @@ interface LoopAgent {
 }
 
 const optionsSchema = z.strictObject({
-  approvalTimeoutMs: z.int().positive().optional(),
-  repeatableTools: z.array(z.string()).default([]),
+  ...toolOptionsShape,
 });
 
 function check(given: unknown): Settings | LoopAgent {

@@ -3,6 +3,7 @@ import type { Actor, Baton, CreateOptions, Session, TurnError } from '../../../i
 import { isFields } from '../../../util/objects.js';
 import { validate } from '../../../util/validate.js';
 import { ifFound } from '../../shared/errors.js';
+import { callable } from '../../shared/options.js';
 import { answerQuestions } from './answers.js';
 import { chatIdOf, readSend, readStop, refusalOf } from './requests.js';
 import { replyResponse } from './stream.js';
@@ -52,7 +53,6 @@ export interface ChatHandlers {
 
 type Chat = Parameters<ChatOptions['authorize']>[1];
 
-const callable = z.custom((value) => typeof value === 'function', 'expected a function');
 const optionsSchema = z.strictObject({
   pool: z.string().min(1),
   authorize: callable,

@@ -6,6 +6,7 @@ import { BatonError, causesOf } from '../../../util/errors.js';
 import { type Fields, fieldsOf } from '../../../util/objects.js';
 import { invalid, validate } from '../../../util/validate.js';
 import { type ApprovalOptions, deniedResult } from '../../shared/approvals.js';
+import { callable, toolOptionsShape } from '../../shared/options.js';
 import { finalError, providerError } from '../../shared/provider-errors.js';
 import { messageOf, wordsOf } from '../messages.js';
 import { BatonSaver } from '../saver.js';
@@ -49,13 +50,11 @@ interface Stop {
 
 type Streaming = { stream(input: unknown, config: Fields): Promise<AsyncIterable<unknown>> };
 
-const callable = z.custom((value) => typeof value === 'function', 'expected a function');
 const optionsSchema = z.strictObject({
   input: callable.optional(),
   config: z.union([callable, z.looseObject({})]).optional(),
   reply: callable.optional(),
-  repeatableTools: z.array(z.string()).optional(),
-  approvalTimeoutMs: z.int().positive().optional(),
+  ...toolOptionsShape,
 });
 /** With these a run would skip checkpoints, leave its thread, or pass a breakpoint after a crash. */
 const REFUSED_CONFIG = ['checkpointDuring', 'interruptBefore', 'interruptAfter'];

@@ -17,6 +17,7 @@ import { type AgentHandler, isEvent, type SessionEvent, type Turn } from '../../
 import { validate } from '../../../util/validate.js';
 import { asBlocks } from '../../shared/content.js';
 import { Mirrors } from '../../shared/mirror.js';
+import { callable, toolOptionsShape } from '../../shared/options.js';
 import { finalError } from '../../shared/provider-errors.js';
 import { inputOf, messageOf } from '../events.js';
 import { AgentRun } from './agent-run.js';
@@ -44,16 +45,14 @@ export interface TurnHandlerOptions<Context = unknown>
   session?: (history: Session) => Session;
 }
 
-const callback = z.custom((value) => typeof value === 'function', 'expected a function').optional();
 const refused = (why: string) => z.never(why).optional();
 const KEPT_BY_BATON = 'the session keeps the history, so OpenAI cannot keep it too';
 const optionsSchema = z.looseObject({
-  context: callback,
-  session: callback,
+  context: callable.optional(),
+  session: callable.optional(),
   runner: z.instanceof(Runner).optional(),
   stream: z.boolean().optional(),
-  repeatableTools: z.array(z.string()).optional(),
-  approvalTimeoutMs: z.int().positive().optional(),
+  ...toolOptionsShape,
   conversationId: refused(KEPT_BY_BATON),
   previousResponseId: refused(KEPT_BY_BATON),
   signal: refused('stop a turn with session.turns.stop()'),
