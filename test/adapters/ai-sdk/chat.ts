@@ -7,9 +7,9 @@ import {
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { turnHandler } from '../../../src/adapters/ai-sdk/index.js';
-import { startTestFleet } from '../../../src/testing/index.js';
+import { crashAtEveryWrite, startTestFleet } from '../../../src/testing/index.js';
 import { collect, deploy } from '../../support/deployment.js';
-import { startStandalone } from '../../support/servers.js';
+import { slowTests, startStandalone } from '../../support/servers.js';
 import { until } from '../../support/until.js';
 import { Host, Script } from '../contract/script.js';
 import {
@@ -259,6 +259,43 @@ describe('approvals and tools in the browser', () => {
     expect(JSON.stringify(model.prompts.at(-1))).toContain('Too much.');
     expect(paid).toEqual([5]);
   });
+
+  test.runIf(slowTests)(
+    'wherever the host dies, the page and the history end with one answer, and no effect is repeated',
+    async () => {
+      const { result } = await crashAtEveryWrite(async (fleet) => {
+        const effects = [];
+        const execute = (_, { idempotencyKey }) => effects.push(idempotencyKey) && 'done';
+        const tools = {
+          look: tool({ inputSchema: z.object({}), execute: () => 'seen' }),
+          pay: tool({ inputSchema: z.object({}), needsApproval: () => true, execute }),
+        };
+        const doStream = ({ prompt }) => {
+          const id = crypto.randomUUID();
+          const responses = [calls(...says('Looking.').slice(0, -1), call('look', {}, id)), calls(call('pay', {}, id))];
+          const made = prompt.filter(({ role }) => role === 'assistant').length;
+          return scripted(responses[made] ?? says('Done.')).doStream({ prompt });
+        };
+        const handler = turnHandler(
+          { model: { ...scripted(), doStream }, tools, stopWhen },
+          { repeatableTools: ['look'] },
+        );
+        await fleet.addHost((baton) => baton.agent({ pool: 'chat' }, handler));
+        const { open, history } = site(fleet.baton);
+        const page = await open(sendsApprovals);
+        page.sendMessage({ text: 'Pay.' });
+        await expectShown(page, ['Pay.', 'Looking.|output-available|approval-requested']);
+        await page.addToolApprovalResponse({ id: page.lastCalls[1].approval.id, approved: true });
+        await until(() => page.status === 'ready' && page.shown[1].endsWith('Done.'));
+        expect(shownOf(await history())).toEqual(page.shown);
+        // A payment that was cut off is an error, whether or not it had been made.
+        expect(page.lastCalls[1].state === 'output-error' ? [0, 1] : [1]).toContain(effects.length);
+        return page.lastMessage.parts.flatMap(({ text }) => text ?? []);
+      });
+      expect(result).toEqual(['Looking.', 'Done.']);
+    },
+    600_000,
+  );
 
   test('an approval that comes again, or from a stale page, never reaches the next question', async () => {
     const { tools, paid } = payments({ needsApproval: true });
