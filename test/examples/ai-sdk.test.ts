@@ -20,8 +20,8 @@ test.runIf(browserPath && slowTests)(
     const { env, baton } = await deploy();
     const start = (name: string, more) =>
       forkFixture(join(root, 'examples/ai-sdk', name), { env: { ...env, ...more } });
-    // Its answer takes minutes, so the test always finds it in the middle.
-    const slow = start('host.mjs', { WORD_MS: '20000' });
+    // It pauses after the first word for longer than the test takes.
+    const slow = start('host.mjs', { WORD_MS: '600000' });
     const server = start('server.mjs', { PORT: '0' });
     const [url] = await until(() => /http:\S+/.exec(server.output()), WAIT);
     const browser = await launch();
