@@ -78,7 +78,7 @@ test.runIf(browserPath && slowTests)(
   180_000,
 );
 
-test("the guide's host and routes refund an order once it is approved", async () => {
+test.runIf(slowTests)("the guide's host and routes refund an order once it is approved", async () => {
   const guide = readFileSync(join(root, 'docs/adapters/ai-sdk.md'), 'utf8');
   const [cwd, { url }] = await Promise.all([scratchFolder(), startStandalone()]);
   mkdirSync(join(cwd, 'node_modules'));

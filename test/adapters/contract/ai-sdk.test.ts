@@ -5,6 +5,7 @@ import { contract } from './suite.js';
 const options = {
   guide: 'docs/adapters/ai-sdk.md',
   cannot: { subAgents: 'A sub-agent that a tool runs is part of that one step, and its tokens are not counted.' },
+  slow: ['killed', 'edited', 'nextQuestion', 'dropped', 'passingError'],
   textOfDelta: ({ type, delta }) => (type === 'text-delta' ? delta : undefined),
 };
 
