@@ -104,6 +104,7 @@ describe.runIf(inFull)('sending', () => {
     expect(other.error.message).toBe('No credit.');
     await other.regenerate();
     await expectShown(other, ['Pay.', 'Paid.']);
+    expect(textsOf(model.prompts.at(-1))).toEqual(['Pay.', 'tool-call', 'tool-result']);
     expect(paid).toEqual([1]);
   });
 
@@ -176,6 +177,23 @@ describe('resuming and stopping', () => {
     await page.sendMessage({ text: 'No, this.' });
     expect(textsOf(model.prompts.at(-1))).toEqual(['Pay.', 'Half', 'Go on.', 'Next', 'No, this.']);
     expect(paid).toEqual([]);
+  });
+
+  test("neither Stop nor a new message takes a webhook's turn away", async () => {
+    const held = gate();
+    const model = scripted([...begins('Half'), gate()], [...begins('The bank'), held, ...ends(' paid.')], says('Yes.'));
+    const { open, stop, session, history } = await begin({ model });
+    const page = await open();
+    page.sendMessage({ text: 'Hello.' });
+    await expectShown(page, ['Hello.', 'Half'], 'streaming');
+    await session.send({ type: 'user_input', content: 'Webhook.' });
+    await stop(page.lastMessage.id);
+    await until(() => model.prompts.length === 2 && page.status === 'ready');
+    const sent = page.sendMessage({ text: 'Paid?' });
+    await until(async () => (await collect(session.turns.list())).length === 3);
+    held.open();
+    await sent;
+    expect(shownOf(await history())).toEqual(['Hello.', 'Webhook.', 'The bank paid.', 'Paid?', 'Yes.']);
   });
 
   test('a message that no host has taken yet can be stopped by its id', async () => {

@@ -100,6 +100,7 @@ const STATUS_OF: Partial<Record<ErrorCode, number>> = {
   INVALID_TRANSITION: 409,
   LEASE_HELD: 409,
   SEQ_CONFLICT: 409,
+  SESSION_BUSY: 409,
   SESSION_LOCKED: 409,
   TOO_LARGE: 413,
 };

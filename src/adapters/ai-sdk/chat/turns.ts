@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Actor, Session, SessionRecord } from '../../../index.js';
-import { hasCode, ignoring } from '../../../util/errors.js';
+import { BatonError, hasCode, ignoring } from '../../../util/errors.js';
 import { invalid } from '../../../util/validate.js';
 import { digestOf } from '../../shared/steps.js';
 import { turnOfReply } from './reply.js';
@@ -54,7 +54,7 @@ async function whenFree(session: Session, write: (expectedSeq: number) => Promis
     try {
       return void (await write((await session.info()).lastSeq));
     } catch (error) {
-      if (!hasCode(error, 'LEASE_HELD', 'SEQ_CONFLICT') || performance.now() > deadline) throw error;
+      if (!hasCode(error, 'LEASE_HELD', 'SEQ_CONFLICT', 'SESSION_BUSY') || performance.now() > deadline) throw error;
     }
   }
 }
@@ -86,8 +86,8 @@ export async function stopChat(session: Session, messageId: string | undefined, 
 /** Takes a user's message and all that followed it out of the conversation, once no turn is left to add to that. */
 function retract(session: Session, messageId: string, actor: Actor | undefined): Promise<void> {
   return whenFree(session, async (expectedSeq) => {
-    const atHand = await turnAtHand(session);
-    if (atHand !== undefined) await stopTurn(session, atHand, actor);
+    if ((await turnAtHand(session)) !== undefined)
+      throw new BatonError('SESSION_BUSY', 'The agent is at work on other input. Try again when that has ended.');
     const { messages } = await session.messages({ format: 'ai-sdk-ui' });
     const ids = messages.flatMap(({ role, id }) => (role === 'user' ? id : []));
     const at = ids.indexOf(messageId);
@@ -105,7 +105,14 @@ async function failedTurnOf(session: Session, seq: number): Promise<number | und
   return failed;
 }
 
-/** Stores the user's message in place of the turn at hand, and resolves its turn. */
+/** A page's own turn gives way to a new message, and so does one that waits for an answer. That of a webhook does not. */
+async function givesWay(session: Session, turn: number): Promise<boolean> {
+  for await (const { input, waits } of session.turns.list({ after: turn - 1, limit: 1 }))
+    return input.client === 'useChat' || waits.some(({ kind, status }) => kind === 'ask' && status === 'open');
+  return false;
+}
+
+/** Stores the user's message, and resolves its turn. */
 export async function sendMessage(session: Session, request: SendRequest, sender: Sender): Promise<number> {
   const { message, content, replaces } = request;
   const { pool, actor, options } = sender;
@@ -124,11 +131,11 @@ export async function sendMessage(session: Session, request: SendRequest, sender
   // The same request may have come twice at once, and the other be ahead.
   const twin = atHand === undefined ? undefined : await findMessage(session, message.id);
   if (twin && twin.seq !== earlier?.seq) return twin.seq;
-  if (atHand !== undefined) await stopTurn(session, atHand, actor);
+  if (atHand !== undefined && (await givesWay(session, atHand))) await stopTurn(session, atHand, actor);
   if (replaces) await retract(session, message.id, actor);
 
   const { id: messageId, metadata } = message;
   const input = { type: 'user_input', content, messageId, metadata, options, client: 'useChat' };
   const idempotencyKey = digestOf([messageId, earlier?.seq]);
-  return (await session.send(input, { pool, actor, idempotencyKey, whenBusy: 'interrupt' })).lastSeq;
+  return (await session.send(input, { pool, actor, idempotencyKey })).lastSeq;
 }
