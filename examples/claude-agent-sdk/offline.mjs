@@ -3,38 +3,47 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 
-function stream(response, { model }, block) {
+async function stream(response, { model }, reply) {
   const send = (type, fields) => response.write(`event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`);
-  const isCall = block.type === 'tool_use';
-  const id = `msg_${crypto.randomUUID()}`;
+  const { content = [reply].flat(), usage = { input: 10, output: 5 } } = reply;
+  const message = { id: `msg_${crypto.randomUUID()}`, type: 'message', role: 'assistant', model, content: [] };
   response.writeHead(200, { 'content-type': 'text/event-stream' });
-  send('message_start', {
-    message: {
-      id,
-      type: 'message',
-      role: 'assistant',
-      model,
-      content: [],
-      usage: { input_tokens: 10, output_tokens: 1 },
-    },
-  });
-  send('content_block_start', { index: 0, content_block: isCall ? { ...block, input: {} } : { ...block, text: '' } });
-  const delta = isCall
-    ? { type: 'input_json_delta', partial_json: JSON.stringify(block.input) }
-    : { type: 'text_delta', text: block.text };
-  send('content_block_delta', { index: 0, delta });
-  send('content_block_stop', { index: 0 });
-  send('message_delta', { delta: { stop_reason: isCall ? 'tool_use' : 'end_turn' }, usage: { output_tokens: 5 } });
+  send('message_start', { message: { ...message, usage: { input_tokens: usage.input, output_tokens: 1 } } });
+  let [index, stopReason] = [0, 'end_turn'];
+  for await (const block of content) {
+    if (block.type === 'tool_use') {
+      stopReason = 'tool_use';
+      send('content_block_start', { index, content_block: { ...block, input: {} } });
+      const delta = { type: 'input_json_delta', partial_json: JSON.stringify(block.input) };
+      send('content_block_delta', { index, delta });
+    } else {
+      send('content_block_start', { index, content_block: { type: 'text', text: '' } });
+      for await (const text of block.chunks ?? [block.text])
+        send('content_block_delta', { index, delta: { type: 'text_delta', text } });
+    }
+    send('content_block_stop', { index: index++ });
+  }
+  send('message_delta', { delta: { stop_reason: stopReason }, usage: { output_tokens: usage.output } });
   send('message_stop');
   response.end();
 }
 
-/** `respond` turns a request into one content block. Resolves the server's URL. */
+/**
+ * `respond` turns a request into a content block, several, or `{ content, usage }`, and may throw an error with a
+ * `status`. Resolves the server's URL.
+ */
 export async function mockMessagesApi(respond) {
   const server = createServer(async (request, response) => {
     if (request.method !== 'POST' || !/^\/v1\/messages(\?|$)/.test(request.url)) return response.writeHead(404).end();
-    const body = await json(request).catch(() => undefined);
-    if (body) stream(response, body, await respond(body));
+    try {
+      const body = await json(request);
+      await stream(response, body, await respond(body));
+    } catch ({ status = 500, headers, message }) {
+      if (response.headersSent) return response.destroy();
+      const error = { type: status === 400 ? 'invalid_request_error' : 'api_error', message };
+      response.writeHead(status, { ...headers, 'content-type': 'application/json' });
+      response.end(JSON.stringify({ type: 'error', error }));
+    }
   });
   await once(server.listen(0, '127.0.0.1').unref(), 'listening');
   return `http://127.0.0.1:${server.address().port}`;

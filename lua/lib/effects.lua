@@ -3,7 +3,7 @@
 
 -- Lua never parses an event. The host sends beside each batch what it changes in the record (src/model/effects.ts).
 
-local CALL_ENDED, CALL_ANSWERED, CALL_FAILED = 8, 16, 32
+local CALL_STARTED, CALL_ENDED, CALL_ANSWERED, CALL_FAILED = 4, 8, 16, 32
 local CALL_ENTRY_BYTES, CALLS_REMEMBERED = 10, 128
 local TOOL_NAMES_KEPT = 1000
 
@@ -13,7 +13,8 @@ end
 
 -- Several kinds of event report one tool call, and ids recur. `recentCalls` has an entry for each call: '|', a hash
 -- of its id, and a character with a bit for each kind that has reported it. A kind that reports an id again means
--- another call. The name of a new call is added to `called`.
+-- another call, but a tool that is started again before it has ended is still one. The name of a new call is added to
+-- `called`.
 local function report_call(record, called, id, kind, name, failed)
   local calls = record.recentCalls or ''
   local match, seen = nil, 0
@@ -24,6 +25,8 @@ local function report_call(record, called, id, kind, name, failed)
     if bit.band(bits, kind) == 0 and (not answered or kind == CALL_ENDED) then
       match, seen = at, bits
       if not answered then break end
+    elseif kind == CALL_STARTED and bit.band(bits, CALL_ENDED + CALL_ANSWERED) == 0 then
+      match, seen = at, bits
     end
     at = string.find(calls, '|' .. id, at + CALL_ENTRY_BYTES, true)
   end

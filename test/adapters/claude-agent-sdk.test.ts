@@ -120,7 +120,7 @@ describe('across hosts', () => {
 
   it('runs the example', async () => {
     expect(await runExample('claude-agent-sdk')).toBe(
-      'host-a: This is about order 7.\nhost-b: This is about order 7.\n',
+      'May the agent call mcp__shop__refund?\nhost-b refunds order 7\nOrder 7 is refunded.\n',
     );
   });
 });

@@ -10,6 +10,10 @@ export interface EntryEvent extends SessionEvent {
   /** Set for a sub-agent's transcript. */
   subpath?: string;
   rest: unknown;
+  /** Set on a turn's prompt, and the same in a retry of that turn. */
+  promptOf?: string;
+  /** The hash of the `user_input` that has the message's content, which `rest` then lacks. */
+  sent?: string;
 }
 
 const TOKEN_FIELDS = {
@@ -63,7 +67,8 @@ function shownOf(entry: SessionStoreEntry, isAside: boolean, tally: Tally): Sess
   if (entry.isMeta === true || entry.isCompactSummary === true) return { type: 'context', content };
   const only = fieldsOf(content.length === 1 && content[0]);
   if (only.type !== 'tool_result' || typeof only.tool_use_id !== 'string') return { type: 'user_input', content };
-  return { type: 'tool_result', id: only.tool_use_id, content: only.content, isError: only.is_error === true };
+  const denied = fieldsOf(entry.permissionDecision).decision === 'reject' || undefined;
+  return { type: 'tool_result', id: only.tool_use_id, content: only.content, isError: only.is_error === true, denied };
 }
 
 export function eventOf(entry: SessionStoreEntry, subpath: string | undefined, tally: Tally): EntryEvent {

@@ -11,9 +11,10 @@ import type {
 } from '@anthropic-ai/claude-agent-sdk';
 import type { Lease } from '../../index.js';
 import { fieldsOf } from '../../util/objects.js';
-import { invalid } from '../../util/validate.js';
 import { Mirror } from '../shared/mirror.js';
-import { Transcripts } from './transcripts.js';
+import { checkOptions, checkSettingsFiles } from './options.js';
+import { QueryWriter } from './query-writer.js';
+import { isResumable, Transcripts } from './transcripts.js';
 
 const ENDS_IN_UUID = /[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 /** The SDK tries an append this often, and then drops it. */
@@ -21,13 +22,12 @@ const APPEND_ATTEMPTS = 3;
 /** Some calls never reach a transcript, so a tool waits no longer than this for its own. */
 const CALL_WAIT_MS = 5_000;
 const LOST = 'This host can no longer write to the session.';
-const TAKEN_OPTIONS = ['sessionStore', 'resume', 'sessionId', 'continue', 'forkSession'] as const;
 
 /** One query's store and guard. Every project key means the lease's session, so the working folder does not matter. */
 class LeasedStore implements SessionStore {
   readonly #lease: Lease;
   readonly #mirror: Mirror<Transcripts>;
-  readonly #sessionId: string;
+  readonly #writer: QueryWriter;
   readonly #abort: AbortController;
   readonly #appends = new EventEmitter().setMaxListeners(0);
   /** The ids of the calls that this query has stored. */
@@ -37,15 +37,13 @@ class LeasedStore implements SessionStore {
   constructor(lease: Lease, mirror: Mirror<Transcripts>, sessionId: string, abort: AbortController) {
     this.#lease = lease;
     this.#mirror = mirror;
-    this.#sessionId = sessionId;
+    this.#writer = new QueryWriter(lease, mirror, sessionId);
     this.#abort = abort;
   }
 
   async append(key: SessionKey, entries: SessionStoreEntry[]): Promise<void> {
     try {
-      if (key.sessionId !== this.#sessionId)
-        throw invalid('sessionId', 'the query has begun another session, which needs its own lease');
-      await this.#mirror.write({ lease: this.#lease }, (transcripts) => transcripts.appending(key, entries));
+      await this.#writer.append(key, entries);
       if (this.#failures < APPEND_ATTEMPTS) this.#failures = 0;
       for (const block of entries.flatMap(({ message }) => fieldsOf(message).content))
         this.#calls.add(fieldsOf(block).id);
@@ -111,16 +109,11 @@ function recheckingAfter(canUseTool: CanUseTool, lease: Lease): CanUseTool {
  * that has lost the session can neither write nor start another tool. Read the query to its end before releasing.
  */
 export async function leased(lease: Lease, options: Options = {}): Promise<Options> {
-  const taken = TAKEN_OPTIONS.find((name) => options[name]);
-  if (taken) throw invalid(`options.${taken}`, "leave it out: the lease's session is begun or resumed by itself");
+  checkOptions(options);
+  await checkSettingsFiles(options);
   const mirror = new Mirror(lease.session, () => new Transcripts());
   const [known, resumable] = await mirror.read(
-    (transcripts) =>
-      [
-        transcripts.summary?.sessionId,
-        // The SDK refuses to resume a transcript that has no message yet.
-        transcripts.load(undefined)?.some(({ type }) => type === 'user' || type === 'assistant'),
-      ] as const,
+    (transcripts) => [transcripts.sessionId, isResumable(transcripts.load(undefined))] as const,
   );
   lease.signal.throwIfAborted();
 
