@@ -94,7 +94,7 @@ describe.skipIf(!hasLfs)('Git LFS (skipped where git-lfs is not installed)', () 
     ]);
   });
 
-  test('a lease that opens a workspace without a file logs a warning', async () => {
+  test.runIf(slowTests)('a lease that opens a workspace without a file logs a warning', async () => {
     const { remote, clone } = lfsRemote();
     rmSync(join(remote, 'lfs'), { recursive: true });
     const repository = clone('a');
