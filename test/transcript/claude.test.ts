@@ -63,6 +63,13 @@ describe("Claude's live rows", () => {
     expect(texts(await imported([...rows.slice(0, 4), rows[1], ...rows.slice(4)]))).toHaveLength(6);
   });
 
+  it('need no repair for a response that opens with a line break', async () => {
+    const history = branched();
+    history.reply('\n\n');
+    history.tools(0);
+    expect(fold(await imported(history.rows)).messages().repairs).toEqual([]);
+  });
+
   it('end where their links go round', async () => {
     const history = branched();
     history.rows[0].parentUuid = history.rows[1].uuid;

@@ -285,6 +285,14 @@ describe('a file of another shape', () => {
     expect(problems).toEqual([{ line: 1, warning: true, message: expect.stringContaining(records[0].type) }]);
   });
 
+  it.each([
+    ['../transcripts/claude-code.jsonl', { type: 'human', message: { role: 'user', content: 'hi' } }],
+    ['codex-old.jsonl', { type: 'prompt', role: 'user', content: 'hi' }],
+    ['gemini-cli.jsonl', { id: 'x', type: 'human', content: 'hi' }],
+  ])('is refused for a message of an unknown type, in %s', async (name, record) => {
+    await expect(load(linesFile([...fixture(name), record]))).rejects.toThrow(/type: expected/);
+  });
+
   it('warns the process if nobody listens, and not of a flat file with messages', async () => {
     const emitWarning = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
     await load(linesFile([{ type: 'note' }, user('hi')]));

@@ -1,7 +1,7 @@
 import type { ContentBlock, SessionEvent } from '../../model/events.js';
 import { defined, type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
 import { invalid } from '../../util/validate.js';
-import { countOf, type Format, fingerprint, Recent, ResponseTally, type Usage } from './format.js';
+import { countOf, type Format, fingerprint, Recent, ResponseTally, refuseUnreadMessage, type Usage } from './format.js';
 
 /** What the program itself writes as the user, ahead of the first prompt. */
 const PREAMBLE = /^(?:Caveat: The messages below|<local-command-|<command-name>\/(?:clear|model|login)<)/;
@@ -87,6 +87,7 @@ class Mapper {
       throw invalid('message.content', 'expected a string or a list of blocks');
     }
     const events = rowEvents(row);
+    if (events.length === 0) refuseUnreadMessage(fieldsOf(message), 'user or assistant');
     if (events.length === 0 || this.isCopy(row)) return [defined({ type: `claude-code.${row.type}`, ts })];
     this.mainIsSidechain ??= row.isSidechain === true;
     const sidechain = (row.isSidechain === true && !this.mainIsSidechain) || undefined;

@@ -2,7 +2,7 @@ import { type Content, type ContentBlock, type SessionEvent, textOf } from '../.
 import { defined, type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
 import { invalid } from '../../util/validate.js';
 import { OwnUsage } from './codex-usage.js';
-import { blocksOf, callBlock, contentOf, type Format } from './format.js';
+import { blocksOf, callBlock, contentOf, type Format, refuseUnreadMessage } from './format.js';
 
 const LINE_TYPES = ['session_meta', 'response_item', 'event_msg', 'turn_context', 'compacted'];
 /** What the program itself writes as the user, ahead of a prompt. */
@@ -87,7 +87,10 @@ class Mapper {
       return this.response([callBlock(id, item.name ?? type, item.arguments ?? item.input ?? item.action)]);
     }
     if (type === 'reasoning') return this.response([{ type: 'reasoning', summary: textOf(blocksOf(item.summary)) }]);
-    if (type !== 'message') return agentMessage(item);
+    if (type !== 'message') {
+      refuseUnreadMessage(item, 'message');
+      return agentMessage(item);
+    }
     const content = blocksOf(item.content);
     if (role === 'assistant') return this.response(content);
     if (role === 'user' && !isPreamble(content)) return { type: 'user_input', content };

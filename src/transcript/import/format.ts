@@ -32,6 +32,11 @@ export function roleOf(message: Fields, roles: string[]): string {
   return role;
 }
 
+/** A record of an unknown type is kept as a raw event, unless that would hide a message. */
+export function refuseUnreadMessage({ role, content }: Fields, expected: string): void {
+  if ((role === 'user' || role === 'assistant') && content) throw invalid('type', `expected ${expected}`);
+}
+
 export function countOf(value: unknown): number {
   const count = typeof value === 'string' ? Number(value) : value;
   return typeof count === 'number' && Number.isFinite(count) && count > 0 ? count : 0;

@@ -8,6 +8,7 @@ const NOT_A_PROMPT = /^\s*(?:[/?]|<session_context>|<hook_context>|This is the G
 /** What it writes as the model, in reply to its own setup. */
 const SETUP_REPLY = 'Got it. Thanks for the context!';
 const PART_FIELDS = ['text', 'functionCall', 'functionResponse', 'inlineData', 'fileData'];
+const TYPES: unknown[] = ['user', 'gemini', 'info', 'warning', 'error'];
 const CHANGES = ['$set', '$patch', '$rewindTo'];
 
 export const listOf = (value: unknown): Fields[] => (Array.isArray(value) ? value.map(fieldsOf) : []);
@@ -113,7 +114,7 @@ class Mapper {
       return events.length > 0 ? events : [{ type: `gemini-cli.${change?.slice(1) ?? 'session'}` }];
     }
     if ('role' in record) roleOf(record, ['user', 'model']);
-    else if (typeof record.type !== 'string') throw invalid('type', 'expected a string');
+    else if (!TYPES.includes(record.type)) throw invalid('type', `expected one of ${TYPES.join(', ')}`);
     if ('role' in record && !Array.isArray(record.parts)) throw invalid('parts', 'expected a list');
     const events = this.newIn(record);
     return events.length > 0 ? events : [{ type: `gemini-cli.${record.type ?? record.role}` }];

@@ -60,6 +60,12 @@ function textIn(entries: Entry[]): string {
   return entries.map(({ event }) => (isEvent(event, 'user_input') ? textOf(event.content) : '')).join('');
 }
 
+/** A model may open with a line break, which gets a row of its own. It says nothing, and the API refuses it. */
+function saysSomething({ event }: Entry): boolean {
+  if (!isEvent(event, 'llm_response') || typeof event.content === 'string') return true;
+  return event.content.some(({ type, text }) => type !== 'text' || /\S/.test(String(text)));
+}
+
 /** The queued prompts that the model was given: a reply follows, nothing does yet, or the queue says so. */
 function deliveredPrompts({ live, trailing }: RowTree, records: Fields[]): Set<Row> {
   const absorbed = new Set(
@@ -164,7 +170,7 @@ export function claudeEntries(all: ClientEntry[]): { entries: Entry[]; incomplet
   const shows = (row: Row): boolean => !row.aside && (isMessage(row) ? !isMeta(row.record) : prompts.has(row));
   const entries = [...tree.live, ...tree.trailing].flatMap((row) => [
     ...(before.get(row.uuid) ?? []),
-    ...(shows(row) ? said(row) : []),
+    ...(shows(row) ? said(row).filter(saysSomething) : []),
     ...(after.get(row.uuid) ?? []),
   ]);
   return {
