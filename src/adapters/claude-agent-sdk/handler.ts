@@ -5,6 +5,7 @@ import type { AgentHandler, Content, NewEvent, SessionEvent, Turn } from '../../
 import { invalid, validate } from '../../util/validate.js';
 import { asBlocks, isContent } from '../shared/content.js';
 import { type Mirror, Mirrors } from '../shared/mirror.js';
+import { callable, toolOptionsShape } from '../shared/options.js';
 import { finalError } from '../shared/provider-errors.js';
 import { INTERRUPTED_RESULT } from '../shared/steps.js';
 import { Approvals } from './approvals.js';
@@ -27,9 +28,8 @@ export interface TurnHandlerOptions<Input extends NewEvent = SessionEvent> {
 }
 
 const optionsSchema = z.strictObject({
-  prompt: z.custom((value) => typeof value === 'function', 'expected a function').optional(),
-  repeatableTools: z.array(z.string()).optional(),
-  approvalTimeoutMs: z.int().positive().optional(),
+  prompt: callable.optional(),
+  ...toolOptionsShape,
 });
 
 const NOT_RUN = 'This call was not run: its turn ended first.';
