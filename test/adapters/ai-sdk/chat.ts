@@ -30,8 +30,6 @@ import {
   WAIT,
 } from './support.js';
 
-/** `npm test` leaves most of version 7 to `npm run test:all`. */
-const inFull = slowTests || !isVersion7;
 const begin = async (agent, options?) => site((await serve(agent)).baton, options);
 const sendsApprovals = { sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses };
 const sendsOutputs = { sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithToolCalls };
@@ -44,7 +42,7 @@ async function expectShown(page, shown: string[], status = 'ready') {
   expect([page.status, page.shown], page.error?.stack).toEqual([status, shown]);
 }
 
-describe.runIf(inFull)('sending', () => {
+describe('sending', () => {
   test('the page gets the reply, and the history has the same messages under the same ids', async () => {
     const reasoning = [...begins('Hm.', 'reasoning'), { type: 'reasoning-end', id: '0' }];
     const model = scripted(calls(...reasoning, call('pay', { amount: 1 })), calls(call('pay', {})), says('Paid.'));
@@ -230,7 +228,7 @@ describe('resuming and stopping', () => {
     expect(await other.stop()).toEqual({ stopped: true });
   });
 
-  test.runIf(inFull)('after kill -9 of the host, the page ends with the one whole answer', async () => {
+  test('after kill -9 of the host, the page ends with the one whole answer', async () => {
     const { baton, env } = await deploy();
     const driver = new URL(`../contract/${isVersion7 ? 'ai-sdk-7' : 'ai-sdk'}.mjs`, import.meta.url);
     const host = new Host(driver, env);
@@ -252,36 +250,33 @@ describe('resuming and stopping', () => {
 });
 
 describe('approvals and tools in the browser', () => {
-  test.runIf(inFull)(
-    'approvals wait for days with no host, and are answered from a page that is loaded then',
-    async () => {
-      const fleet = await startTestFleet({ redis: (await startStandalone()).url });
-      onTestFinished(() => fleet.close());
-      const { tools, paid } = payments({ needsApproval: true });
-      const model = scripted(calls(call('pay', { amount: 5 }, 'a'), call('pay', { amount: 9 }, 'b')), says('Partly.'));
-      const handler = turnHandler({ model, tools, stopWhen });
-      const host = fleet.baton.agent({ pool: 'chat' }, handler);
-      const { open, history, session } = site(fleet.baton);
-      const first = await open(sendsApprovals);
-      await first.sendMessage({ text: 'Pay.' });
-      await expectShown(first, ['Pay.', 'approval-requested|approval-requested']);
-      await host.close();
-      await fleet.advance(5 * 24 * 3_600_000);
-      expect(await session.info()).toMatchObject({ holder: null, questions: [{}, {}] });
+  test('approvals wait for days with no host, and are answered from a page that is loaded then', async () => {
+    const fleet = await startTestFleet({ redis: (await startStandalone()).url });
+    onTestFinished(() => fleet.close());
+    const { tools, paid } = payments({ needsApproval: true });
+    const model = scripted(calls(call('pay', { amount: 5 }, 'a'), call('pay', { amount: 9 }, 'b')), says('Partly.'));
+    const handler = turnHandler({ model, tools, stopWhen });
+    const host = fleet.baton.agent({ pool: 'chat' }, handler);
+    const { open, history, session } = site(fleet.baton);
+    const first = await open(sendsApprovals);
+    await first.sendMessage({ text: 'Pay.' });
+    await expectShown(first, ['Pay.', 'approval-requested|approval-requested']);
+    await host.close();
+    await fleet.advance(5 * 24 * 3_600_000);
+    expect(await session.info()).toMatchObject({ holder: null, questions: [{}, {}] });
 
-      fleet.baton.agent({ pool: 'chat' }, handler);
-      const page = await open(sendsApprovals);
-      await expectShown(page, first.shown);
-      await page.resumeStream();
-      const [a, b] = page.lastCalls.map(({ approval }) => approval.id);
-      await page.addToolApprovalResponse({ id: a, approved: true });
-      await page.addToolApprovalResponse({ id: b, approved: false, reason: 'Too much.' });
-      await expectShown(page, ['Pay.', 'output-available|output-denied|Partly.']);
-      expect(shownOf(await validateUIMessages({ messages: await history() }))).toEqual(page.shown);
-      expect(JSON.stringify(model.prompts.at(-1))).toContain('Too much.');
-      expect(paid).toEqual([5]);
-    },
-  );
+    fleet.baton.agent({ pool: 'chat' }, handler);
+    const page = await open(sendsApprovals);
+    await expectShown(page, first.shown);
+    await page.resumeStream();
+    const [a, b] = page.lastCalls.map(({ approval }) => approval.id);
+    await page.addToolApprovalResponse({ id: a, approved: true });
+    await page.addToolApprovalResponse({ id: b, approved: false, reason: 'Too much.' });
+    await expectShown(page, ['Pay.', 'output-available|output-denied|Partly.']);
+    expect(shownOf(await validateUIMessages({ messages: await history() }))).toEqual(page.shown);
+    expect(JSON.stringify(model.prompts.at(-1))).toContain('Too much.');
+    expect(paid).toEqual([5]);
+  });
 
   test.runIf(slowTests)(
     'wherever the host dies, the page and the history end with one answer, and no effect is repeated',
@@ -393,7 +388,7 @@ describe('approvals and tools in the browser', () => {
   });
 });
 
-describe.runIf(inFull)('who may open a chat', () => {
+describe('who may open a chat', () => {
   test('every handler asks the server, and a refusal stores and stops nothing', async () => {
     const { baton } = await serve({ model: scripted([...begins('Mine'), gate()]) });
     site(baton).post('/api/chat', { id: 'c', message: message('1', 'Hello.') });

@@ -1,10 +1,13 @@
-import { expect, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { slowTests } from '../../support/servers.js';
-import './chat.js';
-import { isVersion7 } from './support.js';
 
 vi.mock('ai', () => import('ai-7'));
 
-if (slowTests) await import('./agent.js');
+if (slowTests) {
+  await import('./agent.js');
+  await import('./chat.js');
+}
 
-test('this is version 7', () => expect(isVersion7).toBe(true));
+describe.runIf(slowTests)('the alias', () => {
+  test('is version 7', async () => expect((await import('./support.js')).isVersion7).toBe(true));
+});
