@@ -58,7 +58,7 @@ describe.runIf(slowTests)('wherever the host of a graph dies', { timeout: 600_00
       ['$5000', 0],
       ['$9000', 0],
     ]);
-    expect(result.lines).toEqual(['user: Go.', 'assistant: re $5.re $5000.re $9000.']);
+    expect(result.lines).toEqual(['user: Go.', 'assistant: re $5.\nre $5000.\nre $9000.']);
   });
 
   test('no breakpoint is passed without an answer, and the calls of one node are each made once', async () => {

@@ -61,7 +61,10 @@ it.each([
     "Anthropic's blocks",
     new ChatMessage('What?', 'user'),
     new AIMessage({
-      content: [text('Looking.'), { type: 'tool_use', id: 'c1', name: 'look', input: chunk.args }],
+      content: [
+        { ...text('Looking.'), index: 0 },
+        { type: 'tool_use', id: 'c1', name: 'look', input: chunk.args },
+      ],
       tool_calls: [call],
       usage_metadata,
     }),

@@ -12,7 +12,7 @@ const usageOf = ({ input, output } = { input: 5, output: 7 }) => ({
 export class ScriptedChat extends BaseChatModel {
   constructor(respond, tools = []) {
     super({});
-    Object.assign(this, { respond, tools });
+    Object.assign(this, { respond, tools, model: 'scripted-1' });
   }
 
   _llmType() {

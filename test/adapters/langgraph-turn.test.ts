@@ -383,6 +383,17 @@ describe('steps', () => {
     expect(paid).toEqual([1]);
   });
 
+  it('keeps the turns of a host apart from the graph in which it was started', async () => {
+    const start = toolOf('start', async () => {
+      outer.baton.agent({ pool: 'inner' }, turnHandler(graphOf({ reply: asks(speaker('Inner.')) })));
+      return 'started';
+    });
+    const outer = await serve(createReactAgent({ llm: caller(['start', 1]), tools: [start] }));
+    await outer.request();
+    const session = await outer.baton.create({ pool: 'inner' });
+    expect(replyOf(await session.turns.request(prompt('Hello.')))).toBe('Inner.');
+  });
+
   it('refuses a tool from another copy of LangChain, and leaves calls outside a turn as they are', async () => {
     const run = vi.fn(() => 'ran');
     const foreign = createRequire(import.meta.url)('@langchain/core/tools').tool(run, {
@@ -407,7 +418,22 @@ describe('the conversation', () => {
     const { session, request } = await serve(graphOf({ route, reply }));
     expect(replyOf(await request())).toBe('Copied.');
     expect(await linesOf(session)).toEqual(['user: Go.', 'assistant: Copied.']);
-    expect((await session.info()).summary.tokenTotal).toBe(24);
+    expect((await session.info()).summary).toMatchObject({ tokenTotal: 24, model: 'scripted-1' });
+  });
+
+  it('keeps a response outside the state whose call has been run', async () => {
+    const loop = async ({ messages }) => {
+      const [call] = (await caller(['pay', 1]).invoke(messages)).tool_calls;
+      return says((await payments().pay.invoke(call)).text);
+    };
+    const { session, request } = await serve(graphOf({ loop }));
+    await request();
+    expect(await linesOf(session)).toEqual([
+      'user: Go.',
+      'assistant: pay{"amount":1}',
+      'tool: paid 1',
+      'assistant: paid 1',
+    ]);
   });
 
   it.each([

@@ -18,7 +18,8 @@ export function contentOf(content: Content, calls: ContentBlock[]): Content {
   ];
 }
 
-function blockOf(block: ContentBlock): ContentBlock {
+/** `index` is left over from joining a stream's chunks. */
+function blockOf({ index: _, ...block }: ContentBlock): ContentBlock {
   const { type, url, data } = block;
   const mediaType = block.mimeType ?? block.mime_type;
   if (type === 'text-plain' && typeof block.text === 'string') return { type: 'text', text: block.text };

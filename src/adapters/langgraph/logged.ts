@@ -8,7 +8,7 @@ interface Response {
   event: SessionEvent;
   id: string | undefined;
   task: string;
-  /** It has reached the graph's state, or one of its calls has been run. */
+  /** It has reached the graph's state. */
   used: boolean;
 }
 
@@ -44,8 +44,6 @@ export class Logged {
 
   noteCall(id: string): void {
     this.#answeredCalls.delete(id);
-    const response = this.#responses.findLast(({ event }) => callIdsOf(event).includes(id));
-    if (response) response.used = true;
   }
 
   noteInState(id: string | undefined, event: SessionEvent): void {

@@ -11,7 +11,7 @@ import { finalError, providerError } from '../../shared/provider-errors.js';
 import { messageOf, wordsOf } from '../messages.js';
 import { BatonSaver } from '../saver.js';
 import { type Breakpoint, breakpointsOf, type Compiled } from './breakpoints.js';
-import { interceptCalls } from './intercept.js';
+import { interceptCalls, outsideAnyRun } from './intercept.js';
 import type { Pause } from './interrupts.js';
 import { Observer } from './observer.js';
 import { askAbout, questionOf } from './questions.js';
@@ -35,7 +35,7 @@ export interface TurnHandlerOptions<Input extends NewEvent = SessionEvent, Outpu
     | Record<string, unknown>
     | ((turn: Turn<Input>) => Record<string, unknown> | Promise<Record<string, unknown>>);
   /** The turn's reply. By default it is the last of the output's `messages`. */
-  reply?(output: Output, turn: Turn<Input>): TurnReply | Promise<TurnReply>;
+  reply?(output: Awaited<Output>, turn: Turn<Input>): TurnReply | Promise<TurnReply>;
   /** The tools, by name, that are safe to run again after a crash has cut them off. */
   repeatableTools?: readonly string[];
   /** How long a question about a tool call stays open. After that the call is denied. The default is for ever. */
@@ -251,6 +251,7 @@ export function turnHandler<Input extends NewEvent = SessionEvent, Output = unkn
     return saver;
   };
   const [agent, given] = [graph as unknown as Streaming, options as unknown as TurnHandlerOptions];
-  const handler: AgentHandler = (turn) => new GraphTurn(agent, compiled, saverOf(turn), given, turn).handle();
+  const handler: AgentHandler = (turn) =>
+    outsideAnyRun(() => new GraphTurn(agent, compiled, saverOf(turn), given, turn).handle());
   return handler as unknown as AgentHandler<Input>;
 }

@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { BaseLanguageModelInput } from '@langchain/core/language_models/base';
 import { BaseChatModel } from '@langchain/core/language_models/chat_models';
 import { type RunnableConfig, RunnableToolLike } from '@langchain/core/runnables';
+import { AsyncLocalStorageProviderSingleton } from '@langchain/core/singletons';
 import { StructuredTool } from '@langchain/core/tools';
 import { fieldsOf, stringOf } from '../../../util/objects.js';
 import { inModel, type ModelCall, modelStep, streamedModelStep } from './model-step.js';
@@ -11,9 +12,15 @@ import { toolStep } from './tool-step.js';
 type ToolMethod = (this: { name: string }, input: unknown, config?: unknown, ...more: unknown[]) => Promise<unknown>;
 
 /** Set while a tool runs as a step. */
-export const inTool = new AsyncLocalStorage<true>();
+export const inTool = new AsyncLocalStorage<boolean>();
 
 let intercepting = false;
+
+/** A host that was started from inside a graph must not take its own turns for a part of that graph's run. */
+export function outsideAnyRun<Result>(fn: () => Result): Result {
+  const cleared = (): Result => AsyncLocalStorageProviderSingleton.runWithConfig(undefined, fn, true);
+  return inModel.run(undefined, () => inTool.run(false, cleared));
+}
 
 function modelCallOf(model: object, input: BaseLanguageModelInput, given?: RunnableConfig): ModelCall | undefined {
   // One model may call another, or its own `invoke` for lack of a stream.

@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { PassThrough } from 'node:stream';
 import { AIMessageChunk, type BaseMessage } from '@langchain/core/messages';
 import type { RunnableConfig } from '@langchain/core/runnables';
-import { type Fields, fieldsOf } from '../../../util/objects.js';
+import { type Fields, fieldsOf, stringOf } from '../../../util/objects.js';
 import { messageOf } from '../messages.js';
 import type { Scope } from './scope.js';
 import { isAsWritten, jsonIn, revive, serialise, withRest } from './stored.js';
@@ -16,7 +16,7 @@ export interface ModelCall {
 }
 
 /** Inside a model's step, this takes its text as it comes. */
-export const inModel = new AsyncLocalStorage<(text: string) => void>();
+export const inModel = new AsyncLocalStorage<((text: string) => void) | undefined>();
 
 /** LangGraph leaves calls with these tags out of its own stream. */
 const UNSTREAMED_TAGS = ['nostream', 'langsmith:nostream'];
@@ -58,7 +58,9 @@ export async function modelStep(call: ModelCall, ask: () => Promise<BaseMessage>
       });
       if (!streamed) send(message.text);
       fresh = { message, json: fieldsOf(await serialise(message)) };
-      const event = { content: '', ...messageOf(fresh.json, true)?.event, type: 'llm_response' };
+      // A streamed response may not name its model.
+      const model = stringOf(fieldsOf(call.model).model);
+      const event = { content: '', model, ...messageOf(fresh.json, true)?.event, type: 'llm_response' };
       return { events: [withRest({ ...event, responseId: calls.digest(key), sidechain }, fresh.json)] };
     },
   });
