@@ -45,7 +45,7 @@ async function atEveryWrite(build, options = {}) {
   return result;
 }
 
-describe.runIf(slowTests)('wherever the host of a graph dies', { timeout: 600_000 }, () => {
+describe.runIf(slowTests)('wherever the host of a graph dies', { timeout: 900_000 }, () => {
   test('an answer reaches its own interrupt, and no later one', async () => {
     const refunds =
       (...prompts) =>

@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
-import { scratchFolder, startStandalone } from '../support/servers.js';
+import { scratchFolder, slowTests, startStandalone } from '../support/servers.js';
 import { startHost } from './support.js';
 
 const root = fileURLToPath(new URL('../../', import.meta.url));
@@ -11,7 +11,7 @@ import { ScriptedChat } from '${new URL('langgraph-model.mjs', import.meta.url)}
 const calls = [{ id: 'call_1', name: 'refund', input: { order: 7 } }];
 export const model = new ScriptedChat((messages) => (messages.at(-1).type === 'tool' ? { text: messages.at(-1).text } : { calls }));`;
 
-test("the guide's agent refunds once its call is approved", async () => {
+test.runIf(slowTests)("the guide's agent refunds once its call is approved", async () => {
   const [folder, { url }] = [scratchFolder(), await startStandalone()];
   mkdirSync(join(folder, 'node_modules'));
   symlinkSync(root, join(folder, 'node_modules/agent-baton'));

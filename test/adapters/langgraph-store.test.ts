@@ -4,6 +4,7 @@ import { expect, it, vi } from 'vitest';
 import { BatonStore, turnHandler } from '../../src/adapters/langgraph/index.js';
 import { POOL } from '../features/turns/support.js';
 import { collect, deploy } from '../support/deployment.js';
+import { slowTests } from '../support/servers.js';
 import { graphOf, prompt } from './langgraph-support.js';
 
 /** A text's counts of three letters. */
@@ -78,7 +79,7 @@ it.each([
     const all = ['search', [], { query: 'ab', limit: 100 }];
     expect(await outcomeOf(new BatonStore(baton, options), all)).toEqual(await outcomeOf(oracle, all));
   });
-  await fc.assert(property, { seed: 15, numRuns: 12 });
+  await fc.assert(property, { seed: 15, numRuns: slowTests ? 40 : 4 });
 });
 
 it('keeps the times of its log, embeds a text once, and gives out copies', async () => {

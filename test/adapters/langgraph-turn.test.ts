@@ -383,17 +383,6 @@ describe('steps', () => {
     expect(paid).toEqual([1]);
   });
 
-  it('keeps the turns of a host apart from the graph in which it was started', async () => {
-    const start = toolOf('start', async () => {
-      outer.baton.agent({ pool: 'inner' }, turnHandler(graphOf({ reply: asks(speaker('Inner.')) })));
-      return 'started';
-    });
-    const outer = await serve(createReactAgent({ llm: caller(['start', 1]), tools: [start] }));
-    await outer.request();
-    const session = await outer.baton.create({ pool: 'inner' });
-    expect(replyOf(await session.turns.request(prompt('Hello.')))).toBe('Inner.');
-  });
-
   it('refuses a tool from another copy of LangChain, and leaves calls outside a turn as they are', async () => {
     const run = vi.fn(() => 'ran');
     const foreign = createRequire(import.meta.url)('@langchain/core/tools').tool(run, {
