@@ -1,9 +1,12 @@
 #!lua flags=allow-oom
 -- A serving host takes an offer: a prepared handoff, which commits here, or a session of its pool that has work.
 --
--- Request  host, pool?, ttlMs, maxAttempts, maxCrashes, availableMs: for how long the host has known of no outage
+-- Request  entry: the offer's; host, pool?, ttlMs, maxAttempts, maxCrashes
+--          availableMs: for how long the host has known of no outage
 --          agent?: the host runs turns. Its grant says how the turn at hand stands, and brings its records
--- Answers  the grant, or when there is no such offer now { later? }: whether something is due later
+--          permit?: from permits.lua
+-- Answers  { grant?, next: some of the offers that are left in its queue, settings?: the tenant's for the pool }
+--          Without a grant, `limited` says that the offer is there and needs a permit.
 --#include clock
 --#include entry
 --#include finish
@@ -11,10 +14,13 @@
 --#include handoff
 --#include index
 --#include json
+--#include pool
 --#include session
 --#include transaction
+--#include writes
 
 local MAX_BROUGHT_BYTES = 65536
+local NEXT_AFTER_A_MISS = 8
 
 -- The batches from `seq` on, a head and its events each, if Redis has them all and they are few.
 local function batches_from(s, seq)
@@ -35,6 +41,7 @@ end
 
 local function grant_to_host(s, reason)
   local granted = grant(s, reason)
+  s.claimed = request.pool or false
   if not request.agent then return granted end
   local first = s.turnId > 0 and s.turnId or math.max(s.ackedSeq + 1, s.inboxFrom)
   -- Only a finished step or wait is progress in a turn, so its lease is not told to clear the strikes.
@@ -45,26 +52,21 @@ local function grant_to_host(s, reason)
   return granted
 end
 
-return transact(function()
-  require_ready()
-  local s = peek(request.sessions[1])
-  if not s or (s.turnId > 0 and not request.agent) then return end
+local function is_mine(s)
+  if s.turnId > 0 and not request.agent then return false end
+  if not s.lock then return s.pool == request.pool and is_offered(s) end
+  return s.lockOffer == 'host:' .. escape(request.host) or (request.pool and s.lockOffer == 'pool:' .. escape(request.pool))
+end
 
-  if s.lock then
-    local mine = s.lockOffer == 'host:' .. escape(request.host)
-      or (request.pool and s.lockOffer == 'pool:' .. escape(request.pool))
-    if not mine then return end
-    local committed = commit_handoff(s, request.host)
-    if not committed then return end
-    local granted = grant_to_host(s, 'handoff')
-    granted.fromHost, granted.note = committed.fromHost, committed.note
-    return granted
-  end
+local function take_handoff(s)
+  local committed = commit_handoff(s, request.host)
+  if not committed then return end
+  local granted = grant_to_host(s, 'handoff')
+  granted.fromHost, granted.note = committed.fromHost, committed.note
+  return granted
+end
 
-  if s.holder or s.pool ~= request.pool or not has_work(s) then
-    return { later = s.timerAt + s.waitUntil + s.questionUntil > 0 }
-  end
-  if s.notBefore > now then return { later = true } end
+local function take_work(s)
   -- A lease that was last renewed before an outage ended is no sign that its host died.
   if s.wake == 'takeover' and s.renewedAt > now - request.availableMs then
     count_attempt(s, true)
@@ -78,4 +80,39 @@ return transact(function()
   local granted = grant_to_host(s, s.wake or 'input')
   s.offeredSeq = not request.agent and s.inputSeq > s.ackedSeq and s.ackedSeq + 1 or 0
   return granted
+end
+
+-- A permit from before the settings last changed does not count.
+local function has_permit(s, name, pool)
+  if request.permit and (request.permit.version or '') >= pool.version then
+    merge_counts(pool, request.permit)
+    defer('HSET', POOLS, name, cjson.encode(pool))
+  end
+  -- A handoff within the pool passes its lease's permit on.
+  return s.claimed == request.pool or count_running(INDEX, name) < pool.received - pool.returned
+end
+
+-- After a miss only later ones, so that a host gets past offers that it cannot take.
+local function next_offers(queue, granted)
+  local low, most = granted and '[' .. queue .. ' ' or '(' .. request.entry, granted and 2 or NEXT_AFTER_A_MISS
+  local found = array({})
+  for _, entry in ipairs(redis.call('ZRANGE', INDEX, low, '(' .. queue .. '!', 'BYLEX', 'LIMIT', '0', most)) do
+    if entry ~= request.entry then found[#found + 1] = entry end
+  end
+  return found
+end
+
+return transact(function()
+  require_ready()
+  local queue, tenant = string.match(request.entry, '^(O %S+ (%S+) %d)')
+  local name = request.pool and escape(request.pool) .. ' ' .. tenant
+  local pool = name and read_pool(POOLS, name)
+  local answer = { settings = pool and raw(cjson.encode(pool)) }
+  local s = redis.call('ZSCORE', INDEX, request.entry) and peek_entry(request.sessions[1], request.entry)
+  if s and is_mine(s) then
+    answer.limited = pool and pool.maxRunning and not has_permit(s, name, pool)
+    if not answer.limited then answer.grant = (s.lock and take_handoff or take_work)(s) end
+  end
+  answer.next = next_offers(queue, answer.grant)
+  return answer
 end)

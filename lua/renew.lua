@@ -1,26 +1,42 @@
 #!lua flags=allow-oom
--- Renews a host's leases in one partition. It is safe to repeat, so it takes no receipt.
+-- Renews a host's leases. It is safe to repeat, so it takes no receipt. Held leases cost Redis nothing else, so it does
+-- without the frame of a transition, and moves the one index entry that must not be late.
 --
--- Request  leases: { fence, acked, ttlMs } for each session
--- Answers  for each { cancelSeq, stopSeq, lastWrite }, or { lost, holder? }
+-- KEYS     a record and its partition's index for each lease
+-- ARGV     "fence acked ttlMs" for each
+-- Answers  a JSON array: for each { cancelSeq, stopSeq, lastWrite, due? } or { lost, holder? }
+--            due   something else of the session is due, such as a question's deadline
 --#include clock
 --#include fence
---#include json
---#include session
---#include transaction
 
-return transact(function()
-  local answers = array({})
-  for at, lease in ipairs(request.leases) do
-    local s = load(request.sessions[at])
-    local fault = s.incarnation and lease_fault(s.fence, s.leaseUntil, s.lastWrite, lease.fence, lease.acked, 0)
-    if fault == nil then
-      s.leaseUntil, s.renewedAt = now + lease.ttlMs, now
-      expire(s)
-      answers[at] = { cancelSeq = s.cancelSeq, stopSeq = s.stopSeq, lastWrite = s.lastWrite }
-    else
-      answers[at] = { lost = fault or 'gone', holder = s.leaseUntil > now and s.holder }
-    end
+local call, format, KEYS = redis.call, string.format, KEYS
+local answers = {}
+
+local function renew(key, index, fence, acked, ttl_ms)
+  local held = call('HMGET', key, FIELD.fence, FIELD.leaseUntil, FIELD.lastWrite, FIELD.cancelSeq, FIELD.stopSeq, FIELD.entries)
+  local entries, held_until = held[6], (held[2] or 0) + 0
+  local fault = not entries and 'gone' or lease_fault(held[1], held_until, (held[3] or 0) + 0, fence, acked + 0, 0)
+  if fault then return cjson.encode({ lost = fault, holder = held_until > now and call('HGET', key, FIELD.holder) or nil }) end
+
+  local lease_until = format('%013d', now + ttl_ms)
+  local _, last, entry, time = string.find(entries, '\n(T (%d+) lease [^\n]+)')
+  -- An entry that comes early does no harm, so it stays where it is until the next renewal might be too late for it.
+  if entry and (time + 0 < now + ttl_ms / 2 or time > lease_until) then
+    local moved = 'T ' .. lease_until .. string.sub(entry, 16)
+    call('ZREM', index, entry)
+    call('ZADD', index, '0', moved)
+    entries = string.sub(entries, 1, last - #entry) .. moved .. string.sub(entries, last + 1)
+    call('HSET', key, FIELD.leaseUntil, lease_until, FIELD.renewedAt, now_text, FIELD.entries, entries)
+  else
+    call('HSET', key, FIELD.leaseUntil, lease_until, FIELD.renewedAt, now_text)
   end
-  return answers
-end)
+  local due = string.match(entries, '\nT (%d+) other ')
+  return '{"cancelSeq":' .. (held[4] or '0') .. ',"stopSeq":' .. (held[5] or '0') .. ',"lastWrite":' .. (held[3] or '0')
+    .. (due and due + 0 <= now and ',"due":true}' or '}')
+end
+
+for fence, acked, ttl_ms in string.gmatch(ARGV[1], '(%d+) (%d+) (%d+)') do
+  local at = #answers + 1
+  answers[at] = renew(KEYS[2 * at - 1], KEYS[2 * at], fence, acked, ttl_ms + 0)
+end
+return '[' .. table.concat(answers, ',') .. ']'

@@ -21,6 +21,7 @@ export type { Preparation, PrepareHandoff } from './core/ownership/handoff.js';
 export type { InboxOptions } from './core/ownership/inbox.js';
 export type { HostTotals } from './core/ownership/presence.js';
 export type { Offer, ServeOptions, Server } from './core/ownership/server.js';
+export type { PoolSettings } from './core/pools/settings.js';
 export type { Branch } from './core/upkeep/branches.js';
 export type { ArchiverLag } from './core/upkeep/lag.js';
 export type { Problem, Verified } from './core/upkeep/verify.js';
@@ -51,6 +52,7 @@ export type { Checkpoint, RewindTarget } from './features/history/timeline.js';
 export type { PlanChange, PlanWriteOptions, PlanWriter } from './features/plans/calls.js';
 export type { Plan, PlanCursor, PlanProgress, PlanState } from './features/plans/plan.js';
 export type { PlanSection } from './features/plans/sections.js';
+export type { Pool, PoolSettingsChange } from './features/pools/pool.js';
 export type { ProjectChange } from './features/projects/diff.js';
 export type { Goal, GoalAttempt, GoalChange } from './features/projects/goal.js';
 export type { ProjectGoal, ProjectMemory, ProjectPrompts } from './features/projects/handles.js';
@@ -84,6 +86,7 @@ export type { WorkspaceOptions } from './features/workspaces/open.js';
 export type { Swept } from './features/workspaces/sweep.js';
 export type { Workspace } from './features/workspaces/workspace.js';
 export type { Actor } from './model/actor.js';
+export type { Priority } from './model/events.js';
 export {
   type Content,
   type ContentBlock,

@@ -16,7 +16,7 @@ async function compactSession({ runtime, ref }: Log, entry: string, quietSince: 
   const { store, archive } = runtime;
   const [{ fields } = {}] = await store.inspect([ref], FIELDS);
   if (!fields?.incarnation) {
-    await store.run('reap', ref, { entry }, { housekeeping: true });
+    await store.run('reap', ref, { entries: [entry] }, { housekeeping: true });
     return 0;
   }
   const { incarnation, archivedSeq, chain = '', files } = fields;

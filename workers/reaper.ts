@@ -1,4 +1,5 @@
 import { purge } from '../src/core/log/delete.js';
+import { copySettings } from '../src/core/pools/settings.js';
 import { sidOf } from '../src/model/names.js';
 import type { Deletion } from '../src/store/indexes.js';
 import { groupBy } from '../src/util/concurrent.js';
@@ -7,18 +8,22 @@ import type { Pass } from './pass.js';
 
 /**
  * Acts on passed deadlines that nobody else has noticed, and finishes the deletions of clients that died.
- * Takeovers do not wait for it: serving hosts find expired leases themselves.
+ * Takeovers and timers do not wait for it: serving hosts act on those themselves.
  */
 export async function reap(pass: Pass): Promise<void> {
   const { runtime, report } = pass;
   const { store } = runtime;
   store.probeReplicas();
-  for await (const due of store.indexes.due({ index: 'deadlines' }, await store.indexes.now())) {
-    await pass.each('reaper', due, 16, async ({ ref }, { entry }) => {
-      const request = { entry, availableMs: store.availability.forMs };
-      // READ_ONLY means that a restore is due.
-      if (await store.run('reap', ref, request, { housekeeping: true }).catch(ignoring('READ_ONLY'))) report.reaped++;
-    });
+  for (const index of ['times', 'deadlines'] as const) {
+    for await (const due of store.indexes.due({ index }, await store.indexes.now())) {
+      await pass.each('reaper', due, 16, async ({ ref }, { entry }) => {
+        const request = { entries: [entry], availableMs: store.availability.forMs };
+        const acting =
+          ref.kind === 'pool' ? copySettings(store, [ref]) : store.run('reap', ref, request, { housekeeping: true });
+        // READ_ONLY means that a restore is due.
+        await acting.then(() => report.reaped++, ignoring('READ_ONLY'));
+      });
+    }
   }
   const deletions: Deletion[] = [];
   for await (const deletion of store.indexes.deletions(await store.indexes.now())) deletions.push(deletion);

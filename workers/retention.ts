@@ -60,7 +60,7 @@ async function retainProject(
           if (!hasCode(error, 'NOT_FOUND', 'INVALID_TRANSITION')) throw error;
           return { obstacle: error.code === 'NOT_FOUND' ? 'gone' : 'changed' };
         });
-        if (obstacle === 'gone' && !dryRun) await store.run('reap', ref, { entry }, { housekeeping: true });
+        if (obstacle === 'gone' && !dryRun) await store.run('reap', ref, { entries: [entry] }, { housekeeping: true });
         if (obstacle !== undefined) return;
         for (const { id } of members) deleted.add(id);
         const pendingInput = members.filter((member) => member.pendingInput).map(({ id }) => id);

@@ -55,9 +55,10 @@ local function count_calls(record, names)
   add(record, 'toolCallCount', #names)
 end
 
-local function note_input(record, seq)
-  if record.inputSeq <= record.ackedSeq then record.inboxFrom = seq end
-  record.inputSeq = seq
+-- A session has the highest priority of the input since its inbox was last empty.
+local function note_input(record, seq, priority)
+  if record.inputSeq <= record.ackedSeq then record.inboxFrom, record.priority = seq, priority or 0 end
+  record.inputSeq, record.priority = seq, math.max(record.priority, priority or 0)
 end
 
 local function acknowledge(record, seq)
@@ -80,7 +81,7 @@ local function apply(record, effects, first_seq)
     elseif verb == 'ack' then acknowledge(record, value)
     elseif verb == 'mark' then record[field] = first_seq + value
     elseif verb == 'stamp' then record[field] = now + value
-    elseif verb == 'input' then note_input(record, first_seq + value)
+    elseif verb == 'input' then note_input(record, first_seq + value, effect[4])
     elseif verb == 'list' then record[field] = record[field] and record[field] .. ' ' .. value or value
     elseif verb == 'unlist' then
       local rest = {}

@@ -1,11 +1,11 @@
+--#include clock
 --#include writes
 
 -- Every index of a partition is a range of one sorted set, and a session's entries are a function of its record.
 -- src/store/indexes.ts reads them, and docs/storage.md lists them. Each field that this file reads is declared `indexed`.
 
 -- An entry that begins otherwise is a newer Baton's, and is kept as it is. So a new kind of entry takes a new letter.
-local KNOWN_ENTRY = '^[CDFHILMOPW] '
-local ANY_TENANT = '/'
+local KNOWN_ENTRY = '^[CDFHILMOPRSTW] '
 local FILES_BEFORE_MERGE = 64
 local NOT_ARCHIVABLE = { archived = true, awaiting_merge = true, merging = true }
 
@@ -44,26 +44,30 @@ local function orphan_deadline(s)
   return patience and since + patience
 end
 
--- When a host of the session's pool should look at it, if ever.
-local function pool_due(s)
-  if not s.pool or s.failure then return nil end
-  local due
-  if s.holder then due = s.leaseUntil
-  elseif has_work(s) then due = math.max(s.notBefore, s.offeredAt)
-  elseif s.questionUntil + s.waitUntil == 0 then return nil
-  elseif s.questionUntil == 0 or s.waitUntil == 0 then due = s.questionUntil + s.waitUntil
-  else due = math.min(s.questionUntil, s.waitUntil) end
-  return math.max(due, s.lockUntil)
+-- Whether a host of the session's pool should take it now.
+local function is_offered(s)
+  return s.pool and not s.holder and s.lockUntil == 0 and has_work(s) and s.notBefore <= now
+end
+
+-- Within a tenant, work that was already under way comes first, and then input by its priority.
+local function rank_of(s)
+  return (s.lockOffer or (s.wake and s.notBefore == 0)) and 0 or 2 - s.priority
+end
+
+-- When the session next changes by itself, but for the end of its lease.
+local function next_time(s)
+  local soonest = s.pool and not s.holder and has_work(s) and s.notBefore > now and s.notBefore or math.huge
+  for _, time in ipairs({ s.timerAt, s.waitUntil, s.lockUntil, s.questionUntil }) do
+    if time > 0 and time < soonest then soonest = time end
+  end
+  return soonest < math.huge and soonest
 end
 
 local function entries_of(s, cold)
   local tenant, id = string.match(s._sid, '^([^/]*)/(.*)$')
   local entries = {}
   local function enter(...) entries[#entries + 1] = table.concat({ ... }, ' ') end
-  local function offer(target, due)
-    enter('O', target, tenant, stamp(due), s._sid)
-    enter('O', target, ANY_TENANT, stamp(due), s._sid)
-  end
+  local function offer(target, since) enter('O', target, tenant, rank_of(s), stamp(since), s._sid) end
   local function deadline(due)
     if due and due > 0 then enter('D', stamp(due), s._sid) end
   end
@@ -82,27 +86,24 @@ local function entries_of(s, cold)
     if s.settings then enter('P', s._sid) end
     return entries
   end
+  if s.kind == 'pool' then
+    enter('S', s._sid)
+    deadline(not s.copied and 1)
+    return entries
+  end
 
   local order = string.sub(s.incarnation, 1, 13)
   enter('L', tenant, order, id)
   if s.question or s.turnAsks then enter('W', tenant, order, id) end
   if s.holder then enter('H', tenant, escape(s.holder), id) end
   if s.lockOffer then offer(s.lockOffer, s.offeredAt) end
-  local due = pool_due(s)
   -- Only agents look at the offers of a session with an open turn.
-  local hosts = s.turnId > 0 and 'agent:' or 'pool:'
-  if due then offer(hosts .. escape(s.pool), due) end
-  -- The hosts that a timer is for fire it, so it needs no worker.
-  local pools = {}
-  for _, timer in ipairs(s.timerAt > 0 and cjson.decode(s.timers) or {}) do
-    local pool = timer.pool or s.pool
-    if pool and not pools[pool] then offer('timer:' .. escape(pool), timer.at) end
-    pools[pool] = true
-  end
-  deadline(s.timerAt)
-  deadline(s.waitUntil)
-  deadline(s.lockUntil)
-  deadline(s.questionUntil)
+  if is_offered(s) then offer((s.turnId > 0 and 'agent:' or 'pool:') .. escape(s.pool), math.max(s.notBefore, s.offeredAt)) end
+  if s.claimed then enter('R', escape(s.claimed), tenant, s._sid) end
+  -- renew.lua moves this one itself.
+  if s.holder and s.pool then enter('T', stamp(s.leaseUntil), 'lease', s._sid) end
+  local time = next_time(s)
+  if time then enter('T', stamp(time), 'other', s._sid) end
   deadline(orphan_deadline(s))
   if s.idleSince > 0 and not s.hold then enter(cold and 'C' or 'I', tenant, escape(s.project), stamp(s.idleSince), id) end
   if s.finishedAt > 0 and not NOT_ARCHIVABLE[s.childStatus] then
@@ -111,7 +112,7 @@ local function entries_of(s, cold)
   return entries
 end
 
--- Replaces the entries `before`, given as lines, and returns those that are new.
+-- Replaces the entries `before`, given as lines, and returns those that are new and those that have gone.
 local function reindex(index, before, after)
   local stale, added, scored, removed = {}, {}, {}, {}
   for entry in string.gmatch(before or '', '[^\n]+') do stale[entry] = true end
@@ -127,5 +128,5 @@ local function reindex(index, before, after)
   end
   defer_list('ZADD', index, scored)
   defer_list('ZREM', index, removed)
-  return added
+  return added, removed
 end

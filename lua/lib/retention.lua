@@ -11,5 +11,5 @@ local function retention_obstacle(s, idle_before)
   if s.turnId > 0 then return 'open_turn' end
   if s.timers then return 'timer' end
   if s.openChildren then return 'live_descendant' end
-  if pool_due(s) or orphan_deadline(s) then return 'offered' end
+  if (s.pool and has_work(s)) or orphan_deadline(s) then return 'offered' end
 end

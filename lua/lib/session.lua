@@ -32,7 +32,7 @@ local function exists(s)
 end
 
 local function end_lease(s)
-  s.holder, s.leaseUntil, s.lastWrite, s.offeredSeq = false, 0, 0, 0
+  s.holder, s.leaseUntil, s.lastWrite, s.offeredSeq, s.claimed = false, 0, 0, 0, false
   s.turnWrite, s.turnWriteSeq, s.waitEndSeq, s.stopSeq = 0, 0, 0, 0
   if not s.remoteTurn then return end
   s.remoteTurn, s.callCount = false, 0
@@ -84,6 +84,15 @@ local function peek(sid)
   if not s.incarnation or s.draftUntil > 0 then return nil end
   expire(s)
   return s
+end
+
+-- As `peek`, for a session that an index entry has led to. Its entries are worked out again, since they depend on the
+-- time, and one that the record does not stand behind is dropped.
+local function peek_entry(sid, entry)
+  local s = load(sid)
+  if not is_cold(s) and not string.find(s.entries or '', entry, 1, true) then defer('ZREM', INDEX, entry) end
+  if s.incarnation then s.entries = s.entries end
+  return peek(sid)
 end
 
 local function open(sid)

@@ -3,6 +3,8 @@
 --#include entry
 --#include index
 --#include json
+--#include listeners
+--#include pool
 --#include receipt
 --#include record
 --#include stream
@@ -11,21 +13,21 @@
 -- The frame of every script that changes sessions, but for append.lua. A transition changes tables in memory.
 -- `transact` turns them into commands, and runs those only if nothing was refused and nothing failed.
 --
--- KEYS   receipt, idempotency receipt, the same as format 1 named it, ready, index, cold, unarchived,
+-- KEYS   receipt, idempotency receipt, the same as format 1 named it, ready, index, cold, unarchived, listeners, pools,
 --        then a record and a stream for each session
 -- ARGV   the request as JSON: { prefix, sessions, receipt?, keyed?, dryRun?, restoring?, ... }, then its events, if any
 -- Answers JSON: the script's own, or { refused, sid, ...facts }. COLD asks for a thaw and NEEDS for more keys.
 
-local RECEIPT, KEY_RECEIPT, OLD_KEY_RECEIPT, READY, INDEX, COLD, UNARCHIVED = unpack(KEYS, 1, 7)
+local RECEIPT, KEY_RECEIPT, OLD_KEY_RECEIPT, READY, INDEX, COLD, UNARCHIVED, LISTENERS, POOLS = unpack(KEYS, 1, 9)
 local COORDINATOR = '{"host":"baton"}'
 local IDEMPOTENCY_MS = '86400000'
--- Hosts find an offer that is due later by their poll.
+-- Hosts find a later time by their poll.
 local PUBLISH_WITHIN_MS = 1000
 local PRELOADED = FIELD_LIST.preloaded
 
 local request = cjson.decode(ARGV[1])
-local key_position, loaded, load_order, after_commits = {}, {}, {}, {}
-for position, sid in ipairs(request.sessions) do key_position[sid] = 6 + 2 * position end
+local key_position, loaded, load_order, after_commits, news = {}, {}, {}, {}, {}
+for position, sid in ipairs(request.sessions) do key_position[sid] = 8 + 2 * position end
 
 local function refuse(code, s, facts)
   facts = facts or {}
@@ -107,12 +109,32 @@ local function store_batches(s)
   end
 end
 
-local function publish_offers(s, entries)
-  for _, entry in ipairs(entries) do
-    local target, due = string.match(entry, '^O (%S+) / (%d+)')
-    if target and tonumber(due) <= now + PUBLISH_WITHIN_MS and tonumber(due) ~= s.leaseUntil then
-      -- Hosts listen to their pool, whatever the kind of its offer.
-      publish(request.prefix .. 'offers:' .. string.gsub(string.gsub(target, '^agent:', 'pool:'), '^timer:', 'pool:'), s._sid)
+-- What a host must hear of: a new offer, a time that is near, and the end of a lease that may have had a permit.
+local function note_news(s, added, removed)
+  for _, entry in ipairs(added) do
+    local time = tonumber(string.match(entry, '^T (%d+)'))
+    local near = time and time <= now + PUBLISH_WITHIN_MS and time ~= s.lockUntil
+    if near or string.find(entry, '^O ') then news[#news + 1] = entry end
+  end
+  for _, entry in ipairs(removed) do
+    local name = string.match(entry, '^R (%S+ %S+) ')
+    if name and (read_pool(POOLS, name) or {}).maxRunning then news[#news + 1] = entry end
+  end
+end
+
+local function tell_hosts()
+  for _, entry in ipairs(news) do
+    local letter, target, tenant = string.match(entry, '^(%u) (%S+) (%S+)')
+    local kind, pool = string.match(target, '^(%a+):(.*)$')
+    if letter == 'T' then
+      tell_any(LISTENERS, request.prefix, entry)
+    elseif letter == 'R' then
+      tell_pool(LISTENERS, request.prefix, target, tenant, false, entry)
+    elseif kind ~= 'host' then
+      tell_pool(LISTENERS, request.prefix, pool, tenant, kind == 'agent', entry)
+    else
+      -- A gateway listens for all the hosts that it stands for on one channel.
+      for _, name in ipairs({ target, 'host:' }) do redis.pcall('SPUBLISH', request.prefix .. 'offers:' .. name, '0 ' .. entry) end
     end
   end
 end
@@ -122,7 +144,7 @@ local function commit_session(s)
   -- The archive may have other records under the next numbers.
   if orders.remove or #s._batches > 0 then require_ready() end
   if orders.remove then
-    reindex(INDEX, orders.entries, {})
+    note_news(s, reindex(INDEX, orders.entries, {}))
     defer('UNLINK', s._key, s._stream)
     defer('ZREM', UNARCHIVED, s._sid)
   elseif next(s) then
@@ -131,10 +153,9 @@ local function commit_session(s)
     local offered = s.lockOffer or (not s.holder and has_work(s))
     if offered and s.offeredAt == 0 then s.offeredAt = now elseif not offered and s.offeredAt > 0 then s.offeredAt = 0 end
     local entries = entries_of(s)
-    local added = reindex(INDEX, s.entries, entries)
+    note_news(s, reindex(INDEX, s.entries, entries))
     s.entries = table.concat(entries, '\n')
     save(s._key, s)
-    publish_offers(s, added)
   end
   if orders.remove or orders.publish or #s._batches > 0 then
     local fence = not orders.remove and s.holder and s.fence or 0
@@ -192,7 +213,9 @@ local function transact(transition, key_outlives_session)
       return type(answer) == 'table' and answer.refusal and encode(answer.refusal) or script_failure(answer, false)
     end
     local stored, problem = pcall(run_deferred)
-    return stored and answer or script_failure(problem, true)
+    if not stored then return script_failure(problem, true) end
+    if news[1] then pcall(tell_hosts) end
+    return answer
   end
   return request.receipt and once(RECEIPT, request.receipt, run) or run()
 end

@@ -43,9 +43,8 @@ return transact(function()
   if request.move then move(s, request.move.times, request.move.ms) end
   if s.holder == request.deadHost then s.leaseUntil, s.renewedAt = now, now end
   expire(s)
-  local due = pool_due(s)
   return {
     now = now, lastSeq = s.lastSeq, times = due_times(s), holder = s.holder,
-    offeredTo = s.lockOffer or (due and due <= now and 'pool:' .. escape(s.pool)),
+    offeredTo = s.lockOffer or (is_offered(s) and 'pool:' .. escape(s.pool)),
   }
 end)

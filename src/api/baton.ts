@@ -5,10 +5,12 @@ import { callable } from '../core/options.js';
 import { type ClaimOptions, claimOne } from '../core/ownership/detached.js';
 import { type HostInfo, listHosts, listOffers, type WaitingOffer } from '../core/ownership/fleet.js';
 import { type Offer, offerOf, type ServeOptions, Server, serveSchema } from '../core/ownership/server.js';
+import { poolRef } from '../core/pools/settings.js';
 import type { ArchiverLag } from '../core/upkeep/lag.js';
 import { measureLag } from '../core/upkeep/lag.js';
 import type { Verified } from '../core/upkeep/verify.js';
 import { type SearchHit, type SearchOptions, searchTenant } from '../features/history/search.js';
+import { Pool } from '../features/pools/pool.js';
 import { Project } from '../features/projects/project.js';
 import { projectLog } from '../features/projects/settings.js';
 import type { RetriedSessions } from '../features/supervision/retry.js';
@@ -90,6 +92,12 @@ export class Baton {
   /** A handle, without I/O. */
   project(name = 'default'): Project {
     return new Project(projectLog(this.#runtime, this.tenantName, validateName(name, 'project')));
+  }
+
+  /** This tenant's part in a pool. A handle, without I/O. */
+  pool(name: string): Pool {
+    const runtime = this.#runtime;
+    return new Pool({ runtime, ref: poolRef(runtime.store, this.tenantName, validateName(name, 'pool')) });
   }
 
   /** Newest first. */

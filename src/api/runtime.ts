@@ -11,6 +11,7 @@ import { Presence } from '../core/ownership/presence.js';
 import { Renewals } from '../core/ownership/renewals.js';
 import type { Server } from '../core/ownership/server.js';
 import type { Tenure } from '../core/ownership/tenure.js';
+import { SharedFinders } from '../core/pools/shared-finders.js';
 import { Telemetry } from '../core/telemetry.js';
 import { Deployment, requireSafeServers } from '../core/upkeep/deployment.js';
 import type { BatchRules } from '../model/batch.js';
@@ -28,6 +29,7 @@ export class Runtime implements Holder {
   readonly host: string;
   readonly rules: BatchRules;
   readonly telemetry: Telemetry;
+  readonly finders: SharedFinders = new SharedFinders(this);
   readonly renewals: Renewals;
   readonly presence: Presence;
   readonly deployment: Deployment;
@@ -87,6 +89,7 @@ export class Runtime implements Holder {
     this.#closed ??= (async () => {
       await Promise.all([...this.servers].map((server) => server.close({ graceMs: 0 })));
       this.#closing.abort();
+      await this.finders.close();
       // A write under way may be an acquire, whose lease must be given up too.
       do {
         await Promise.allSettled([...this.tenures].map((tenure) => tenure.end('drain')));

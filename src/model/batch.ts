@@ -85,8 +85,9 @@ export function failureText(error: unknown, { redact }: BatchRules): string {
 /** Appends `next` to `batch`, as if their events had come in one call. */
 export function extendBatch(batch: Batch, next: Batch): void {
   for (const effect of next.effects) {
-    const hasOffset = effect[0] === 'mark' || effect[0] === 'input';
-    batch.effects.push(hasOffset ? [effect[0], effect[1], effect[2] + batch.count] : effect);
+    if (effect[0] === 'mark') batch.effects.push([effect[0], effect[1], effect[2] + batch.count]);
+    else if (effect[0] === 'input') batch.effects.push([effect[0], effect[1], effect[2] + batch.count, effect[3]]);
+    else batch.effects.push(effect);
   }
   batch.events += `\n${next.events}`;
   batch.count += next.count;

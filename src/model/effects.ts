@@ -1,6 +1,6 @@
 import { defined } from '../util/objects.js';
 import { actorKey } from './actor.js';
-import type { KnownEvent, SessionEvent } from './events.js';
+import type { KnownEvent, Priority, SessionEvent } from './events.js';
 import type { Field, FieldOfType, SessionFields, ValueOf } from './fields.js';
 import { encodeField, hasRole } from './fields.js';
 import { escapeName, sidOf, truncate } from './names.js';
@@ -18,7 +18,8 @@ export type Effect =
   | [verb: 'add' | 'max', field: FieldOfType<number>, amount: number]
   | [verb: 'ack', field: 'ackedSeq', seq: number]
   | [verb: 'list' | 'unlist', field: FieldOfType<string[]>, word: string]
-  | [verb: 'mark' | 'input', field: FieldOfType<number>, offset: number]
+  | [verb: 'mark', field: FieldOfType<number>, offset: number]
+  | [verb: 'input', field: 'inputSeq', offset: number, priority: number]
   | [verb: 'stamp', field: Field, fromNowMs: number]
   | [verb: 'call', id: string, reporter: number, name: string, failed: boolean];
 
@@ -137,7 +138,7 @@ function ownEffects(event: OwnEvent, offset: number): Effect[] {
     case 'baton.held':
       return [set('hold', event.held)];
     case 'baton.settings':
-      return [set('settings', event.settings as object)];
+      return [set('settings', event.settings as object), ['clear', 'copied']];
     case 'baton.value':
       return [set(`value:${event.name}`, event.value)];
     case 'baton.value_staged':
@@ -223,6 +224,10 @@ export function setAll(fields: Partial<SessionFields>): Effect[] {
   return Object.entries(defined(fields))
     .map(([field, value]) => set(field as Field, value))
     .filter(([verb]) => verb === 'set');
+}
+
+export function inputAt(offset: number, priority: Priority = 'normal'): Effect {
+  return ['input', 'inputSeq', offset, { high: 1, normal: 0, low: -1 }[priority]];
 }
 
 export function clearAll(...fields: Field[]): Effect[] {

@@ -17,9 +17,19 @@ export interface SessionRecord<Event extends SessionEvent = SessionEvent> {
   ts: string;
   ownerVersion: number;
   /** Set on what was added by someone other than the owner: input, answers, cancellations and annotations. */
-  from?: { host: string; actor?: Actor; pool?: string /** The timer that sent it. */; timer?: string };
+  from?: {
+    host: string;
+    actor?: Actor;
+    pool?: string;
+    priority?: Priority;
+    /** The timer that sent it. */
+    timer?: string;
+  };
   event: Event;
 }
+
+/** Which of a tenant's waiting sessions its pool serves first. */
+export type Priority = 'high' | 'normal' | 'low';
 
 const count = z.number().nonnegative().nullish();
 const text = z.string().nullish();

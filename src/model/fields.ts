@@ -61,8 +61,10 @@ const FIELDS = {
   /** Set while an import or a fork is filling it. */
   draftUntil: field(number, 'preloaded', 'indexed'),
   hold: field(flag, 'info', 'preloaded', 'indexed'),
-  /** A project's. */
+  /** A project's or a pool's. */
   settings: field(json<object>(), 'indexed'),
+  /** Whether every partition has a copy of a pool's settings. */
+  copied: field(flag, 'indexed'),
 
   // Its log.
   lastSeq: field(number, 'info', 'preloaded'),
@@ -87,6 +89,8 @@ const FIELDS = {
   holder: field(text(), 'info', 'preloaded', 'indexed'),
   fence: field(number, 'preloaded'),
   leaseUntil: field(number, 'info', 'preloaded', 'indexed'),
+  /** The pool from which its lease was claimed, and whose limit it counts against. */
+  claimed: field(text(), 'preloaded', 'indexed'),
   /** When the latest lease was granted or renewed. Absent when its end is not to count as a crash. */
   renewedAt: field(number),
   /** The number of the last write under the lease. */
@@ -119,13 +123,15 @@ const FIELDS = {
   inputSeq: field(number, 'info', 'preloaded', 'indexedWhenFree'),
   ackedSeq: field(number, 'info', 'preloaded', 'indexedWhenFree'),
   inboxFrom: field(number),
+  /** 1 for high and -1 for low. */
+  priority: field(number, 'preloaded', 'indexedWhenFree'),
   /** Set when the last owner left work unfinished. */
   wake: field(text<'takeover' | 'requeue'>(), 'info', 'preloaded', 'indexed'),
   offeredAt: field(number, 'preloaded', 'indexed'),
   /** The first input that the holder was woken for. */
   offeredSeq: field(number),
   /** The end of the pause before it is offered again. */
-  notBefore: field(number, 'indexed'),
+  notBefore: field(number, 'preloaded', 'indexed'),
   /** Attempts in a row without progress: those that count towards failing it, and those that only lengthen the pause. */
   strikes: field(number),
   stalls: field(number),

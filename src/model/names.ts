@@ -35,21 +35,22 @@ export function unescapeName(escaped: string): string {
   return escaped.replace(/%([0-9A-F]{2})/g, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
 }
 
-/** Which log is meant: a session's, or the one in which a project keeps its settings and memory. */
+/** Which log is meant: a session's, or the one in which a project or a pool keeps its settings. */
 export interface LogName {
   tenant: string;
   id: string;
-  kind: 'session' | 'project';
+  kind: 'session' | 'project' | 'pool';
 }
 
 /** The one string that stands for a log in Redis. */
 export function sidOf({ tenant, id, kind }: LogName): string {
-  return `${escapeName(tenant)}/${kind === 'project' ? 'project/' : ''}${escapeName(id)}`;
+  return `${escapeName(tenant)}/${kind === 'session' ? '' : `${kind}/`}${escapeName(id)}`;
 }
 
 export function parseSid(sid: string): LogName {
-  const [tenant = '', id = '', project] = sid.split('/').map(unescapeName);
-  return project === undefined ? { tenant, id, kind: 'session' } : { tenant, id: project, kind: 'project' };
+  const [tenant = '', second = '', third] = sid.split('/').map(unescapeName);
+  if (third === undefined) return { tenant, id: second, kind: 'session' };
+  return { tenant, id: third, kind: second as LogName['kind'] };
 }
 
 /** The first `length` characters of `text`, never half of one. */

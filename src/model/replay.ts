@@ -1,5 +1,5 @@
 import { type Actor, actorKey } from './actor.js';
-import { addEffects, clearAll, type Effect, set, setAll } from './effects.js';
+import { addEffects, clearAll, type Effect, inputAt, set, setAll } from './effects.js';
 import type { SessionRecord } from './events.js';
 import { EVENT_SCHEMAS, isKnownType } from './events.js';
 import { escapeName } from './names.js';
@@ -34,7 +34,7 @@ export class Replay {
     // The inbox begins anew after a turn's acknowledgement, as after any other.
     if (isOwnEvent(event, 'baton.turn_ended') && event.ack) effects.push(['max', 'ackedSeq', event.ack]);
     this.#turns.add(record, time);
-    if (isInput(record)) effects.push(['input', 'inputSeq', record.seq]);
+    if (isInput(record)) effects.push(inputAt(record.seq, record.from?.priority));
     if (record.from?.pool !== undefined) effects.push(set('pool', record.from.pool));
     return [...effects, ...this.#scriptEffects(event as OwnEvent, record.seq, time)];
   }

@@ -2,10 +2,10 @@ import type { LogName } from '../model/names.js';
 import { escapeName, parseSid, unescapeName } from '../model/names.js';
 import type { Keys, Partition, Ref } from './keys.js';
 import type { Link } from './link.js';
+import type { OfferEntry } from './offers.js';
 
 /** See `queue_for_archiver` in lua/lib/stream.lua. */
 const URGENT = 1e13;
-const ANY_TENANT = '/';
 
 /** A session in an index that is ordered by time. */
 export interface Due {
@@ -29,9 +29,19 @@ export function deletionOf(entry: string, partition: Partition): Deletion {
 
 /** The entries of one index under one heading, such as a tenant, in order of time. */
 export type TimedIndex =
-  { index: 'deadlines' | 'merges' } | { index: 'idle' | 'cold' | 'finished'; tenant: string; project: string };
+  | { index: 'deadlines' | 'merges' | 'times' }
+  | { index: 'idle' | 'cold' | 'finished'; tenant: string; project: string };
 
-const LETTERS = { deadlines: 'D', merges: 'M', idle: 'I', cold: 'C', finished: 'F', all: 'L', waiting: 'W' };
+const LETTERS = {
+  deadlines: 'D',
+  merges: 'M',
+  times: 'T',
+  idle: 'I',
+  cold: 'C',
+  finished: 'F',
+  all: 'L',
+  waiting: 'W',
+};
 const stamp = (ms: number): string => String(Math.max(0, Math.floor(ms))).padStart(13, '0');
 /** The ends of the range of entries that begin with these words. '!' is the character after a space. */
 const under = (...words: string[]): [string, string] => [`[${words.join(' ')} `, `(${words.join(' ')}!`];
@@ -49,30 +59,32 @@ export class Indexes {
     this.#clustered = clustered;
   }
 
+  /** Takes Redis's clock from an answer that has just come. */
+  setClock(now: number): void {
+    this.#clockOffsetMs = now + 1 - performance.now();
+  }
+
   /** Redis's clock, as of the last scan. It picks what to look at; only a script decides. */
   async now(): Promise<number> {
     if (this.#clockOffsetMs === undefined) await this.#scan([this.#keys.home], 'index', 1, 'BYLEX', []);
+    return this.lastNow;
+  }
+
+  /** The same, for a caller that has had an answer before. */
+  get lastNow(): number {
     return Math.ceil(performance.now() + (this.#clockOffsetMs ?? 0));
   }
 
-  /** Up to `limit` offers of each partition, target and tenant that are due by `dueBy`, oldest first. */
-  async offers(targets: string[], tenants: string[] | 'all', dueBy: number, limit: number): Promise<Due[]> {
-    const names = tenants === 'all' ? [ANY_TENANT] : tenants.map(escapeName);
-    const ranges = targets.flatMap((target) =>
-      names.flatMap((tenant) => [`[O ${target} ${tenant} `, `(O ${target} ${tenant} ${stamp(dueBy)}!`]),
-    );
-    const found = await this.#scan(this.#keys.partitions, 'index', limit, 'BYLEX', ranges);
-    return found
-      .flat()
-      .map((entry) => this.#due(entry))
-      .sort((a, b) => a.at - b.at);
+  /** The offer behind this one in its queue, if there is any. */
+  async offersAfter(partition: Partition, { entry, queue }: OfferEntry): Promise<string[]> {
+    return (await this.#scan([partition], 'index', 1, 'BYLEX', [`(${entry}`, `(${queue}!`])).flat();
   }
 
   /** Pages through the sessions whose time is `dueBy` or earlier. Each page has some of every partition. */
-  async *due(which: TimedIndex, dueBy: number): AsyncGenerator<Due[]> {
+  async *due(which: TimedIndex, dueBy: number, partitions?: Partition[]): AsyncGenerator<Due[]> {
     const heading = 'tenant' in which ? ` ${escapeName(which.tenant)} ${escapeName(which.project)}` : '';
     const prefix = `${LETTERS[which.index]}${heading}`;
-    for await (const page of this.#pages(`[${prefix} `, `(${prefix} ${stamp(dueBy)}!`)) {
+    for await (const page of this.#pages(`[${prefix} `, `(${prefix} ${stamp(dueBy)}!`, partitions)) {
       yield page.map(([entry]) => this.#due(entry, 'tenant' in which ? which.tenant : undefined));
     }
   }
@@ -84,20 +96,29 @@ export class Indexes {
     }
   }
 
-  /** Every offer of a tenant's sessions, due or not, with its target. */
+  /** Every offer of a tenant's sessions, with its target. */
   async *allOffers(tenant: string): AsyncGenerator<Due & { target: string }> {
     for await (const page of this.#pages(...under('O'))) {
       for (const [entry] of page) {
         const [, target = '', owner] = entry.split(' ');
         if (owner === escapeName(tenant))
-          yield { ...this.#due(entry), target: unescapeName(target.replace(/^(agent|timer):/, 'pool:')) };
+          yield { ...this.#due(entry), target: unescapeName(target.replace(/^agent:/, 'pool:')) };
       }
     }
   }
 
   /** The logs of the projects that have settings, of every tenant. */
-  async *projects(): AsyncGenerator<Ref> {
-    for await (const page of this.#pages(...under('P'))) {
+  projects(): AsyncGenerator<Ref> {
+    return this.#logs('P');
+  }
+
+  /** The same of pools. */
+  pools(): AsyncGenerator<Ref> {
+    return this.#logs('S');
+  }
+
+  async *#logs(letter: string): AsyncGenerator<Ref> {
+    for await (const page of this.#pages(...under(letter))) {
       for (const [entry] of page) yield this.#keys.fromSid(entry.slice(2));
     }
   }
@@ -171,9 +192,10 @@ export class Indexes {
     return waiting.sort((a, b) => a.at - b.at);
   }
 
-  /** An entry ends in a time and a sid, or under a tenant's heading in a time and an id. */
+  /** An entry ends in a time and a sid, or under a tenant's heading in a time and an id. `T` has a word between them. */
   #due(entry: string, tenant?: string): Due {
-    const [at = '', name = ''] = entry.split(' ').slice(-2);
+    const words = entry.split(' ');
+    const [at = '', name = ''] = [words[0] === 'T' ? words[1] : words.at(-2), words.at(-1)];
     const ref = tenant === undefined ? this.#keys.fromSid(name) : this.#keys.session(tenant, unescapeName(name));
     return { ref, at: Number(at), entry };
   }
@@ -211,7 +233,7 @@ export class Indexes {
         const keys = some.map((partition) => partition[key]);
         const reply = await this.#link.script(some[0]?.slot ?? 0, 'scan', keys, [limit, order, ...ranges]);
         const [now, ...found] = reply;
-        this.#clockOffsetMs = now + 1 - performance.now();
+        this.setClock(now);
         return found.map((lines) => (lines === '' ? [] : lines.split('\n')));
       }),
     );

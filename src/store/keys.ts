@@ -18,6 +18,9 @@ export interface Partition {
   index: string;
   cold: string;
   unarchived: string;
+  /** See lua/lib/listeners.lua and lua/lib/pool.lua. */
+  listeners: string;
+  pools: string;
 }
 
 /** A log and where Redis keeps it. */
@@ -57,14 +60,19 @@ export class Keys {
       const number = Math.floor((slot * PARTITION_COUNT) / SLOT_COUNT);
       if (this.partitions[number]) continue;
       const [prefix, lasting] = [`${base}:{${tag}}{2}:`, `${base}:{${tag}}:`];
-      const [ready, position, index, cold, unarchived] = [
-        `${prefix}ready`,
-        `${prefix}position`,
-        `${prefix}index`,
-        `${prefix}cold`,
-        `${prefix}unarchived`,
-      ];
-      this.partitions[number] = { number, slot, prefix, lasting, ready, position, index, cold, unarchived };
+      this.partitions[number] = {
+        number,
+        slot,
+        prefix,
+        lasting,
+        ready: `${prefix}ready`,
+        position: `${prefix}position`,
+        index: `${prefix}index`,
+        cold: `${prefix}cold`,
+        unarchived: `${prefix}unarchived`,
+        listeners: `${prefix}listeners`,
+        pools: `${prefix}pools`,
+      };
       found++;
     }
     this.home = this.partitions[0] as Partition;
@@ -104,13 +112,14 @@ export function sessionChannel({ partition, sid }: Ref, topic: 'log' | 'state' |
   return { name: `${partition.prefix}${topic}:${sid}`, slot: partition.slot };
 }
 
-/** A pool's offers are of three kinds: `agent` for an open turn, `timer` for a timer, and `pool` for the rest. */
-export function offerTarget(kind: 'pool' | 'agent' | 'timer' | 'host', name: string): string {
+/** A pool's offers are of two kinds: `agent` for an open turn, and `pool` for the rest. */
+export function offerTarget(kind: 'pool' | 'agent' | 'host', name: string): string {
   return `${kind}:${escapeName(name)}`;
 }
 
-export function offerChannel({ prefix, slot }: Partition, target: string): Channel {
-  return { name: `${prefix}offers:${target}`, slot };
+/** Of one listener, or of a host by its name. */
+export function offerChannel({ prefix, slot }: Partition, name: string): Channel {
+  return { name: `${prefix}offers:${name}`, slot };
 }
 
 /** A name under which lua/install.lua puts a record together. No session has it, since no tenant is empty. */

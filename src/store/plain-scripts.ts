@@ -2,7 +2,11 @@
 
 interface PlainScripts {
   inspect: { args: [fields: string, ...sids: string[]]; reply: string };
+  look: { args: [request: string]; reply: string };
   open: { args: [server: string, position: number, ...receipts: string[]]; reply: 0 };
+  'pass-on': { args: [request: string]; reply: 0 };
+  permits: { args: [request: string]; reply: string };
+  pool: { args: [pools: string, evenIfOlder: 0 | 1]; reply: string };
   position: { args: [step: PositionStep]; reply: string[] };
   positions: { args: []; reply: string[] };
   presence: { args: [] | [client: string, entry: string, forMs: number]; reply: string[] };
@@ -23,6 +27,7 @@ interface PlainScripts {
       | [state: 'cold', row: string]
       | [state: 'busy' | 'absent' | 'not_ready'];
   };
+  renew: { args: [leases: string]; reply: string };
   scan: { args: [limit: number, order: string, ...ranges: string[]]; reply: [now: number, ...lines: string[]] };
   'upgrade-marker': { args: [] | [marker: string]; reply: string[] };
   'upgrade-partition': {

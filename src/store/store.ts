@@ -15,6 +15,8 @@ import type { Partition } from './keys.js';
 import { Keys, type Ref, sessionKeys } from './keys.js';
 import { Link, STALL_SHARE } from './link.js';
 import { Namespace } from './namespace.js';
+import { Offers } from './offers.js';
+import { Permits } from './permits.js';
 import { Positions } from './positions.js';
 import { keptReceipts, Receipts } from './receipts.js';
 import { closed, type Refusal, refusalError } from './refusals.js';
@@ -23,7 +25,7 @@ import { ServerCheck } from './server-check.js';
 import { describeServer, type ServerFacts } from './servers.js';
 import { parseBatches, type Tail, tailOfRow } from './tail.js';
 import { openTopology, type RedisSource, type Topology } from './topology.js';
-import type { AnswerOf, RequestOf, Transition } from './transitions.js';
+import type { AnswerOf, Renewed, RequestOf, Transition } from './transitions.js';
 
 export interface StoreOptions {
   redis: RedisSource;
@@ -73,6 +75,13 @@ export interface TailOptions {
   forMs?: number;
 }
 
+export interface Renewable {
+  ref: Ref;
+  fence: number;
+  ackedWrite: number;
+  ttlMs: number;
+}
+
 /** Fields of a session in Redis, or the row of a cold one, or neither. */
 export interface Inspected<Read = StoredFields> {
   now: number;
@@ -92,6 +101,8 @@ export class Store {
   readonly doorbell: Doorbell;
   readonly appends: GroupCommit;
   readonly indexes: Indexes;
+  readonly offers: Offers;
+  readonly permits: Permits;
   readonly namespace: Namespace;
   readonly availability = new Availability();
   archiveAccess: ArchiveAccess | undefined;
@@ -118,6 +129,8 @@ export class Store {
     this.#control = new Link(topology, timeoutMs, this.availability, { mayIdle: true });
     this.appends = new GroupCommit(this.#data, this.#receipts, topology.clustered ? undefined : this.keys.home);
     this.indexes = new Indexes(this.#data, this.keys, topology.clustered);
+    this.offers = new Offers(this.#data, this.keys, topology.clustered);
+    this.permits = new Permits(this.#control);
     this.namespace = new Namespace(this.#data, this.keys);
     this.positions = new Positions(this.#data, this.keys, topology.clustered);
     this.format1 = new Format1(this.#data, this.keys, topology);
@@ -218,6 +231,14 @@ export class Store {
     }
   }
 
+  /** Renews leases of one partition, or off Cluster of any, by the connection that large appends cannot block. */
+  async renew(leases: Renewable[]): Promise<Renewed[]> {
+    const keys = leases.flatMap(({ ref }) => [ref.record, ref.partition.index]);
+    const terms = leases.map(({ fence, ackedWrite, ttlMs }) => `${fence} ${ackedWrite} ${Math.ceil(ttlMs)}`);
+    const { slot } = (leases[0] as Renewable).ref.partition;
+    return JSON.parse(await this.#control.script(slot, 'renew', keys, [terms.join('\n')], 'write')) as Renewed[];
+  }
+
   /** Resolves undefined when there is no such session, or when another archiver has it. */
   async tail(ref: Ref, { after, maxBytes, purpose, forMs = 0 }: TailOptions): Promise<Tail | undefined> {
     const { slot, ready, cold, unarchived } = ref.partition;
@@ -300,14 +321,14 @@ export class Store {
   async #call(script: AnyScript, ref: Ref, sessions: string[], request: object, options: RunOptions): Promise<object> {
     const { batch, idempotencyKey, keyScope, housekeeping, urgent } = options;
     const { partition } = ref;
-    const { prefix, slot, ready, index, cold, unarchived } = partition;
+    const { prefix, slot, ready, index, cold, unarchived, listeners, pools } = partition;
     const receipt = this.#receipts.take(partition);
     // Hashed, so that the key has a bounded size and what Redis keeps for a day names no session.
     const keyed = idempotencyKey && sha256(`${script} ${keyScope?.kind} ${ref.sid} ${idempotencyKey}`);
     const keyReceipts = keyed
       ? [`${prefix}key:${sha256(JSON.stringify([keyed, keyScope?.detail]))}`, `${partition.lasting}key:${keyed}`]
       : [ready, ready];
-    const keys = [housekeeping ? ready : receipt.key, ...keyReceipts, ready, index, cold, unarchived];
+    const keys = [housekeeping ? ready : receipt.key, ...keyReceipts, ready, index, cold, unarchived, listeners, pools];
     for (const sid of sessions) keys.push(...Object.values(sessionKeys(partition, sid)));
     const body = JSON.stringify({
       ...request,

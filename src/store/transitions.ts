@@ -3,6 +3,7 @@ import type { Effect } from '../model/effects.js';
 import type { Expectation } from '../model/fields.js';
 import type { OfferReason } from '../model/own-events.js';
 import type { StoredWait, TurnStatus } from '../model/turn-events.js';
+import type { Permit, PoolCopy } from './permits.js';
 
 // The request and the answer of each script that stands on lua/lib/transaction.lua. Its header says what they mean.
 
@@ -54,6 +55,7 @@ export interface Renewed {
   cancelSeq?: number;
   stopSeq?: number;
   lastWrite?: number;
+  due?: true;
   lost?: string;
   holder?: string;
 }
@@ -117,6 +119,8 @@ interface Transitions {
   cancel: { request: { reason: Json; from: Json; actorKey?: string }; answer: { seq: number } };
   claim: {
     request: {
+      entry: string;
+      permit?: Permit;
       host: string;
       pool?: string;
       ttlMs: number;
@@ -125,7 +129,7 @@ interface Transitions {
       availableMs: number;
       agent?: boolean;
     };
-    answer: Grant | { later?: true };
+    answer: { grant?: Grant; limited?: true; next: string[]; settings?: PoolCopy };
   };
   commit: { request: { lock: string; prepared: boolean }; answer: HandoffState };
   compacted: {
@@ -178,7 +182,8 @@ interface Transitions {
     };
     answer: HandoffState & { lock: string; lockSeq: number };
   };
-  reap: { request: { availableMs?: number; entry?: string; children?: true }; answer: Nothing };
+  'pool-copied': { request: { seq: number }; answer: Nothing };
+  reap: { request: { availableMs?: number; entries?: string[]; children?: true }; answer: Nothing };
   recreate: {
     request: {
       incarnation: string;
@@ -193,7 +198,6 @@ interface Transitions {
     request: { fence: number; reason: 'done' | 'drain' | 'error'; error?: Json; maxAttempts?: number };
     answer: Nothing;
   };
-  renew: { request: { leases: { fence: number; acked: number; ttlMs: number }[] }; answer: Renewed[] };
   report: { request: { lease: LeaseProof; report: Json; ack: number; failed: boolean }; answer: Nothing };
   spawn: { request: { lease: LeaseProof; child: PlannedChild; limits: DelegationLimits }; answer: Nothing };
   'upgrade-sessions': { request: Nothing; answer: Nothing };

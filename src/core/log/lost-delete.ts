@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Tombstone } from '../../archive/folder.js';
 import { encodeBatch } from '../../model/batch.js';
+import { inputAt } from '../../model/effects.js';
 import { isOwnType, type SessionRecord } from '../../model/events.js';
 import { lastSeqOf } from '../../model/lines.js';
 import { isInput } from '../../model/own-events.js';
@@ -19,7 +20,7 @@ const FIELDS = ['incarnation', 'lastSeq', 'archivedSeq', 'ackedSeq', 'project', 
 function rewritten(record: SessionRecord, ackedSeq: number): RequestOf<'recreate'>['later'][number] {
   const batch = encodeBatch([record.event], AS_STORED);
   if (!isInput(record) || record.seq <= ackedSeq) return { batch };
-  batch.effects.push(['input', 'inputSeq', 0]);
+  batch.effects.push(inputAt(0, record.from?.priority));
   return { batch, from: JSON.stringify(record.from) };
 }
 

@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { type Actor, actorKey, actorSchema } from '../../model/actor.js';
 import type { BatchRules } from '../../model/batch.js';
 import { type Batch, checkEvents, encodeBatch } from '../../model/batch.js';
-import { isKnownType, isOwnType, type SessionEvent } from '../../model/events.js';
+import { inputAt } from '../../model/effects.js';
+import { isKnownType, isOwnType, type Priority, type SessionEvent } from '../../model/events.js';
 import type { Expectation } from '../../model/fields.js';
 import { nameSchema } from '../../model/names.js';
 import { isInput } from '../../model/own-events.js';
@@ -46,6 +47,8 @@ export interface SendOptions extends ActorOptions {
   pool?: string;
   /** While a turn is running, waiting or about to run: wait behind it (the default), fail with `SESSION_BUSY`, or stop it. */
   whenBusy?: 'queue' | 'reject' | 'interrupt';
+  /** Among the tenant's sessions that wait for the pool. It does not reorder the session's own input. */
+  priority?: Priority;
 }
 
 /** What Baton's own writes may ask for as well. */
@@ -57,10 +60,15 @@ const sendSchema = z.strictObject({
   ...actorShape,
   pool: nameSchema.optional(),
   whenBusy: z.enum(['queue', 'reject', 'interrupt']).default('queue'),
+  priority: z.enum(['high', 'normal', 'low']).optional(),
 });
 
-export function senderOf({ host }: Writer, actor: Actor | undefined): { from: string; actorKey?: string } {
-  return { from: JSON.stringify({ host, actor }), actorKey: actor && actorKey(actor) };
+export function senderOf(
+  { host }: Writer,
+  actor: Actor | undefined,
+  priority?: Priority,
+): { from: string; actorKey?: string } {
+  return { from: JSON.stringify({ host, actor, priority }), actorKey: actor && actorKey(actor) };
 }
 
 /** Checks what is sent as input: the types that make up an agent's own turn are the owner's alone. */
@@ -73,11 +81,16 @@ export function checkInput(input: unknown): SessionEvent[] {
 }
 
 /** Serialises a batch from someone other than the owner, and puts what is input in the inbox. */
-export function encodeFrom(runtime: Writer, events: SessionEvent[], rules: BatchRules = runtime.rules): Batch {
+export function encodeFrom(
+  runtime: Writer,
+  events: SessionEvent[],
+  rules: BatchRules = runtime.rules,
+  priority?: Priority,
+): Batch {
   const batch = encodeBatch(events, rules);
   const inputs = events.flatMap((event, offset) => (isInput({ from: runtime, event }) ? [offset] : []));
   for (const offset of new Set([...inputs.slice(0, 1), ...inputs.slice(-1)]))
-    batch.effects.push(['input', 'inputSeq', offset]);
+    batch.effects.push(inputAt(offset, priority));
   return batch;
 }
 
@@ -135,9 +148,9 @@ export function writeFrom(
   options: SendOptions & OwnOptions & { rules?: BatchRules } & Pick<RequestOf<'write'>, 'queue' | 'question'> = {},
 ): Promise<Sent> {
   const { runtime } = log;
-  const { actor, pool, whenBusy, queue, question, expect, rules, idempotencyKey, evenWhenFull } = options;
+  const { actor, pool, priority, whenBusy, queue, question, expect, rules, idempotencyKey, evenWhenFull } = options;
   const request = {
-    ...senderOf(runtime, actor),
+    ...senderOf(runtime, actor, priority),
     pool,
     whenBusy,
     queue,
@@ -146,7 +159,7 @@ export function writeFrom(
     trace: runtime.telemetry.traceparent(),
   };
   return write(log, request, {
-    batch: encodeFrom(runtime, events, rules),
+    batch: encodeFrom(runtime, events, rules, priority),
     idempotencyKey,
     evenWhenFull,
     keyScope: keyScopeOf('other', events, actor),

@@ -11,7 +11,6 @@ import type { Log } from '../log/log.js';
 import { type ActorOptions, actorShape } from '../log/write.js';
 import { durationSchema, signalSchema } from '../options.js';
 import type { Holder } from './holder.js';
-import { renewLeases } from './renewals.js';
 import { beginTenure, type Tenure } from './tenure.js';
 
 /** For `session.acquire`. */
@@ -99,7 +98,7 @@ export async function acquire(log: Log<Holder>, options: AcquireOptions): Promis
 
 /** An answer from a receipt may be old, so the lease is renewed before anyone relies on it. */
 async function resume({ runtime, ref }: Log<Holder>, grant: Grant, ttlMs: number): Promise<Grant> {
-  const [answer] = await renewLeases(runtime.store, [{ ref, fence: grant.fence, ackedWrite: 0, ttlMs }]);
+  const [answer] = await runtime.store.renew([{ ref, fence: grant.fence, ackedWrite: 0, ttlMs }]);
   if (answer?.lost) throw leaseLost(ref.id, answer.lost, answer.holder);
   return { ...grant, ...answer };
 }

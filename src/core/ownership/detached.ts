@@ -4,16 +4,15 @@ import { Bell } from '../../util/bell.js';
 import { invalid, validate } from '../../util/validate.js';
 import type { Log } from '../log/log.js';
 import { durationSchema, seqSchema, signalSchema } from '../options.js';
+import { type AttemptLimits, attemptLimits, type Claimant } from '../pools/claim.js';
 import type { Holder } from './holder.js';
-import { type ClaimTerms, OfferFinder } from './offers.js';
-import { renewLeases } from './renewals.js';
 import { claimTermsShape, type ServeOptions } from './server.js';
 import { beginTenure, Tenure } from './tenure.js';
 
 // A lease taken on behalf of another program lives in a token, so any process can serve that program's next call.
 
 /** For `baton.claim`. */
-export interface ClaimOptions extends Pick<ServeOptions, 'pool' | 'ttlMs' | 'maxAttempts'> {
+export interface ClaimOptions extends Pick<ServeOptions, 'pool' | 'ttlMs' | 'maxAttempts' | 'tenants'> {
   /** The host name of the program. Handoffs to that name are taken too. */
   onBehalfOf: string;
   /** The default is 0: only what is already waiting. */
@@ -21,6 +20,9 @@ export interface ClaimOptions extends Pick<ServeOptions, 'pool' | 'ttlMs' | 'max
   /** Ends the wait early. */
   signal?: AbortSignal;
 }
+
+/** A longer wait does without a look of its own, since it outlasts the next poll. */
+const SHORT_WAIT_MS = 1_000;
 
 const claimSchema = z.strictObject({
   ...claimTermsShape,
@@ -57,7 +59,7 @@ export function tenureOf(log: Log<Holder>, token: string): Tenure {
 
 export async function renewNow(tenure: Tenure): Promise<{ cancelSeq: number }> {
   tenure.signal.throwIfAborted();
-  tenure.heard((await renewLeases(tenure.runtime.store, [tenure]))[0] ?? {});
+  tenure.heard((await tenure.runtime.store.renew([tenure]))[0] ?? {});
   tenure.signal.throwIfAborted();
   return { cancelSeq: tenure.cancelSeq };
 }
@@ -66,27 +68,39 @@ export async function claimOne(
   runtime: Holder,
   tenant: string,
   options: ClaimOptions,
-  agent?: ClaimTerms['agent'],
+  agent?: AttemptLimits,
 ): Promise<Tenure | undefined> {
-  const { onBehalfOf, waitMs, signal, ...terms } = validate(claimSchema, options, 'options');
+  const {
+    onBehalfOf,
+    waitMs,
+    signal,
+    pool,
+    tenants = [tenant],
+    ttlMs,
+    maxAttempts,
+  } = validate(claimSchema, options, 'options');
+  runtime.requireOpen();
   const bell = new Bell();
   let tenure: Tenure | undefined;
-  const finder = new OfferFinder(
-    runtime,
-    { ...terms, agent, tenants: [tenant] },
-    {
-      room: () => (tenure ? 0 : 1),
-      take(ref, grant): void {
-        tenure = beginTenure({ runtime, ref }, grant, terms.ttlMs, undefined);
-        bell.ring();
-      },
+  const claimant: Claimant = {
+    host: onBehalfOf,
+    terms: { ttlMs, ...(agent ?? attemptLimits(maxAttempts)) },
+    room: () => (tenure ? 0 : 1),
+    take(ref, grant): void {
+      tenure = beginTenure({ runtime, ref }, grant, ttlMs, undefined);
+      bell.ring();
     },
-    onBehalfOf,
-  );
-  try {
-    await Promise.all([finder.firstLook, bell.wait(waitMs, signal, runtime.closing)]);
-  } finally {
-    await finder.stop();
-  }
+  };
+  await runtime.finders.use({ pool, agent: agent !== undefined, tenants }, async (finder) => {
+    finder.add(claimant);
+    try {
+      await Promise.all([
+        waitMs < SHORT_WAIT_MS && finder.refresh(claimant),
+        bell.wait(waitMs, signal, runtime.closing),
+      ]);
+    } finally {
+      await finder.remove(claimant);
+    }
+  });
   return tenure;
 }

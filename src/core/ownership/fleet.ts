@@ -1,5 +1,6 @@
 import { isoOf } from '../../util/time.js';
 import type { Reader } from '../log/log.js';
+import { actOnDue } from '../pools/due.js';
 import type { Announcement, HostTotals } from './presence.js';
 
 /** A live host, as one tenant sees it. */
@@ -58,8 +59,9 @@ export async function listHosts({ store }: Reader, tenant: string): Promise<Host
 
 export async function listOffers({ store }: Reader, tenant: string): Promise<WaitingOffer[]> {
   const offers: WaitingOffer[] = [];
-  for await (const { ref, at, target } of store.indexes.allOffers(tenant)) {
-    if (at <= (await store.indexes.now())) offers.push({ session: ref.id, target, since: isoOf(at) });
-  }
+  // With no host or worker, nothing else has made offers of what is due.
+  await actOnDue(store, store.keys.partitions, await store.indexes.now(), () => undefined);
+  for await (const { ref, at, target } of store.indexes.allOffers(tenant))
+    offers.push({ session: ref.id, target, since: isoOf(at) });
   return offers.sort((a, b) => (a.since < b.since ? -1 : 1));
 }

@@ -4,8 +4,9 @@ import type { Tenure } from './tenure.js';
 
 /** A lease that is over by then never costs a subscription. */
 const WATCH_AFTER_MS = 100;
-/** Renewals fall on a grid, so that those of many leases share a call. */
-const GRID_MS = 100;
+const RETRY_MS = 100;
+/** How early a timer may fire. */
+const EARLY_MS = 2;
 
 /** Renews a lease three times in its life, and gives it up by this process's own clock when that fails. */
 export class Heartbeat {
@@ -44,10 +45,11 @@ export class Heartbeat {
       clearTimeout(this.#expiryTimer);
       this.#expiryTimer = after(this.#validUntil, () => tenure.lapsed());
     }
-    const grid = Math.min(GRID_MS, tenure.ttlMs / 10);
+    // All of a host's leases are renewed at the same moments, so that they share calls.
+    const period = tenure.ttlMs / 3;
     const due = answer
-      ? Math.floor((this.#validUntil - (2 * tenure.ttlMs) / 3) / grid) * grid
-      : performance.now() + grid;
+      ? Math.floor((this.#validUntil - 2 * period + EARLY_MS) / period) * period
+      : performance.now() + Math.min(RETRY_MS, tenure.ttlMs / 10);
     clearTimeout(this.#renewTimer);
     this.#renewTimer = after(due, () => tenure.runtime.renewals.request(this));
   }

@@ -1,4 +1,5 @@
 import type { Writer } from '../log/log.js';
+import type { SharedFinders } from '../pools/shared-finders.js';
 import type { Presence } from './presence.js';
 import type { Renewals } from './renewals.js';
 import type { Server } from './server.js';
@@ -6,6 +7,7 @@ import type { Tenure } from './tenure.js';
 
 /** What holding leases takes. */
 export interface Holder extends Writer {
+  readonly finders: SharedFinders;
   readonly renewals: Renewals;
   readonly presence: Presence;
   /** The leases that this process renews. */

@@ -8,11 +8,11 @@ import { Bell } from '../../util/bell.js';
 import { hasCode } from '../../util/errors.js';
 import { validate } from '../../util/validate.js';
 import { durationSchema } from '../options.js';
+import { type AttemptLimits, attemptLimits } from '../pools/claim.js';
+import { OfferFinder } from '../pools/finder.js';
 import { describeFailure } from '../telemetry.js';
 import { ttlSchema } from './acquire.js';
 import type { Holder } from './holder.js';
-import type { ClaimTerms } from './offers.js';
-import { attemptLimits, OfferFinder } from './offers.js';
 import { isOutage } from './outage.js';
 import type { Announcement } from './presence.js';
 import type { Failure } from './tenure.js';
@@ -45,11 +45,11 @@ export const claimTermsShape = {
   pool: nameSchema.optional(),
   ttlMs: ttlSchema,
   maxAttempts: z.int().min(1).optional(),
+  tenants: z.union([z.literal('all'), z.array(nameSchema).min(1)]).optional(),
 };
 export const serveSchema = z.strictObject({
   ...claimTermsShape,
   concurrency: z.int().min(1).default(8),
-  tenants: z.union([z.literal('all'), z.array(nameSchema).min(1)]).optional(),
 });
 const closeSchema = z.strictObject({ graceMs: durationSchema.default(20_000) });
 
@@ -74,7 +74,8 @@ export function failureOf(tenure: Tenure, error: unknown, began: number, maxAtte
   };
 }
 
-export type ServerTerms = z.output<typeof serveSchema> & Pick<ClaimTerms, 'agent'>;
+/** `agent` is set for a host that runs turns: its limits stand in place of `maxAttempts`. */
+export type ServerTerms = z.output<typeof serveSchema> & { agent?: AttemptLimits };
 
 /** What a server does with each session that it is granted. `draining` aborts when the server begins to close. */
 type Work = (tenure: Tenure, draining: AbortSignal) => unknown;
@@ -101,15 +102,16 @@ export class Server {
     this.role = { pool: terms.pool, concurrency, tenants };
     this.#runtime = runtime;
     setMaxListeners(0, this.#draining.signal);
-    this.#finder = new OfferFinder(
-      runtime,
-      { ...terms, tenants },
-      {
-        room: () => concurrency - this.#serving.size,
-        take: (ref, grant, sentAt) =>
-          void this.#serve(beginTenure({ runtime, ref }, grant, terms.ttlMs, sentAt), handle, terms.maxAttempts),
-      },
-    );
+    runtime.requireOpen();
+    const { pool, agent, ttlMs, maxAttempts } = terms;
+    this.#finder = new OfferFinder(runtime, { pool, agent: agent !== undefined, tenants, host: runtime.host });
+    this.#finder.add({
+      host: runtime.host,
+      terms: { ttlMs, ...(agent ?? attemptLimits(maxAttempts)) },
+      room: () => concurrency - this.#serving.size,
+      take: (ref, grant, sentAt) =>
+        void this.#serve(beginTenure({ runtime, ref }, grant, ttlMs, sentAt), handle, maxAttempts),
+    });
     runtime.servers.add(this);
     runtime.presence.beat();
   }

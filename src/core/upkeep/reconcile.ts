@@ -17,6 +17,7 @@ import { incarnationsOf, snapshotOf, thaw } from '../log/cold.js';
 import { fence, purge } from '../log/delete.js';
 import { type Log, type Reader, sibling } from '../log/log.js';
 import { install, replayed } from '../log/rebuild.js';
+import { copyAllSettings } from '../pools/settings.js';
 import { freeze } from './freeze.js';
 
 /** What has been put into Redis. */
@@ -116,6 +117,9 @@ export class Reconciliation {
       await forEachConcurrently(children, AT_ONCE, (child) => this.#link(child));
     }
     await forEachConcurrently(this.#parents.values(), AT_ONCE, (ref) => store.run('reap', ref, { children: true }));
+
+    // Another shard may be away, and this one must not stay closed for that.
+    await copyAllSettings(store).catch(ignoring('UNAVAILABLE', 'OUTCOME_UNKNOWN'));
 
     const noted = this.#ahead.entries.filter(({ folder }) => this.#unbranched.has(folder));
     const byPartition = groupBy(noted, ({ partition }) => partition);

@@ -47,17 +47,15 @@ export async function readSettings(log: Log): Promise<ProjectSettings> {
   return settingsOf(await storedSettings(log));
 }
 
-/** By compare-and-set, so that changes to different settings from two hosts both stand. */
-export async function configure(
+/** Changes a project's or a pool's settings by compare-and-set, so that changes to different ones from two hosts both stand. */
+export async function writeSettings<Settings extends object>(
   log: Log<Writer>,
-  given: SettingsChange,
-  options: WriteOptions = {},
-): Promise<ProjectSettings> {
-  const change = validate(settingsChangeSchema, given, 'settings');
-  const { idempotencyKey } = validate(writeSchema, options, 'options');
+  change: (stored: object | undefined) => Settings,
+  { idempotencyKey }: WriteOptions,
+): Promise<Settings> {
   for (;;) {
     const stored = await storedSettings(log);
-    const settings = changeSettings(settingsOf(stored), change);
+    const settings = change(stored);
     try {
       await writeProject(log, [{ type: 'baton.settings', settings }], {
         expect: [fieldIs('settings', stored)],
@@ -65,10 +63,21 @@ export async function configure(
         // A retention policy is how a full Redis gets room again.
         evenWhenFull: true,
       });
-      // A repeated key has changed nothing.
-      return idempotencyKey === undefined ? settings : await readSettings(log);
+      return settings;
     } catch (error) {
       if (!hasCode(error, 'INVALID_TRANSITION')) throw error;
     }
   }
+}
+
+export async function configure(
+  log: Log<Writer>,
+  given: SettingsChange,
+  options: WriteOptions = {},
+): Promise<ProjectSettings> {
+  const change = validate(settingsChangeSchema, given, 'settings');
+  const checked = validate(writeSchema, options, 'options');
+  const settings = await writeSettings(log, (stored) => changeSettings(settingsOf(stored), change), checked);
+  // A repeated key has changed nothing.
+  return checked.idempotencyKey === undefined ? settings : readSettings(log);
 }

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { delaySchema } from '../../core/options.js';
-import { attemptLimits } from '../../core/ownership/offers.js';
 import type { ServeOptions, ServerTerms } from '../../core/ownership/server.js';
 import { serveSchema } from '../../core/ownership/server.js';
+import { attemptLimits } from '../../core/pools/claim.js';
 import { causesOf } from '../../util/errors.js';
 import { defined } from '../../util/objects.js';
 import { validate } from '../../util/validate.js';

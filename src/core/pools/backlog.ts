@@ -1,0 +1,171 @@
+import type { Partition } from '../../store/keys.js';
+import type { OfferEntry } from '../../store/offers.js';
+import type { PoolCopy } from '../../store/permits.js';
+
+/** One queue of one partition, by the oldest offer that a host knows it to have. */
+export interface Queue {
+  readonly partition: Partition;
+  readonly tenant: Tenant;
+  first: OfferEntry;
+  /** The backlog's `version` when a script last told of an offer in it. */
+  toldAt: number;
+  claiming: boolean;
+}
+
+export interface Tenant {
+  readonly name: string;
+  readonly queues: Set<Queue>;
+  settings?: PoolCopy;
+  /** How much it has been served, by its weight. Of the tenants with work, the one with the least is next. */
+  served: number;
+  /** How many of its sessions have been taken by their rank since its oldest was. */
+  byRank: number;
+  /** Until when it is taken to be at its limit, by the monotonic clock. */
+  limitedUntil: number;
+  /** The backlog's `version` when it last may have had room again. */
+  freedAt: number;
+}
+
+/** An offer to claim. If another host was first, any of its queue up to `notAfter` will do. */
+export interface Choice {
+  queue: Queue;
+  notAfter: number;
+}
+
+/** One in this many of a tenant's sessions is its oldest, whatever its priority, so that none waits for ever. */
+const OLDEST_EVERY = 20;
+const LEAST_SLACK_MS = 100;
+
+const byAge = (a: Queue, b: Queue): number => a.first.since - b.first.since;
+const weightOf = ({ settings }: Tenant): number => settings?.weight ?? 1;
+
+/** What one host knows of the offers that wait, and the order in which it takes them. It may be out of date. */
+export class Backlog {
+  /** Rises with each offer that a script tells of, so that an older answer cannot undo that. */
+  version = 0;
+  /** How many hosts take the same offers. */
+  hosts = 1;
+  readonly #queues = new Map<Partition, Map<string, Queue>>();
+  readonly #tenants = new Map<string, Tenant>();
+  readonly #withWork = new Set<Tenant>();
+  /** What the tenant that was last chosen had been served. One that had no work gets no credit for that time. */
+  #level = 0;
+
+  tenant(name: string): Tenant {
+    const tenant = this.#tenants.get(name) ?? {
+      name,
+      queues: new Set(),
+      served: 0,
+      byRank: 0,
+      limitedUntil: 0,
+      freedAt: 0,
+    };
+    this.#tenants.set(name, tenant);
+    return tenant;
+  }
+
+  tenants(): Iterable<Tenant> {
+    return this.#withWork;
+  }
+
+  /** A script has just made this offer. */
+  told(partition: Partition, offer: OfferEntry): Queue {
+    const queue = this.#queueOf(partition, offer);
+    if (offer.since < queue.first.since) queue.first = offer;
+    queue.toldAt = ++this.version;
+    return queue;
+  }
+
+  /** A look that began at `version` has found these first offers, and no other queue that passes `covered`. */
+  found(partition: Partition, offers: OfferEntry[], covered: (queue: string) => boolean, version: number): void {
+    const seen = new Set(offers.map((offer) => Object.assign(this.#queueOf(partition, offer), { first: offer })));
+    for (const [name, queue] of this.#queues.get(partition) ?? []) {
+      if (covered(name) && !seen.has(queue) && !queue.claiming && queue.toldAt <= version) this.#remove(queue);
+    }
+  }
+
+  /** A claim that began at `version` has left this offer first in its queue, or none. */
+  advance(queue: Queue, first: OfferEntry | undefined, version: number): void {
+    if (first) queue.first = first;
+    else if (queue.toldAt <= version) this.#remove(queue);
+  }
+
+  /** The next offer of those that pass `wanted`. It counts as served unless it is `refund`ed. */
+  choose(now: number, wanted: (offer: OfferEntry) => boolean): Choice | undefined {
+    const moment = performance.now();
+    const isOpen = (queue: Queue): boolean => !queue.claiming && wanted(queue.first);
+    let tenant: Tenant | undefined;
+    for (const each of this.#withWork) {
+      if (each.limitedUntil > moment || (tenant && each.served >= tenant.served)) continue;
+      const queues = [...each.queues];
+      // One at a time, so that a tenant at its limit is refused once and not for each free place.
+      if (each.settings?.maxRunning !== undefined && queues.some(({ claiming }) => claiming)) continue;
+      if (queues.some(isOpen)) tenant = each;
+    }
+    if (!tenant) return undefined;
+    this.#level = Math.max(this.#level, tenant.served);
+    tenant.served += 1 / weightOf(tenant);
+
+    const open = [...tenant.queues].filter(isOpen).sort(byAge);
+    const [oldest] = open as [Queue];
+    const best = Math.min(...open.map(({ first }) => first.rank));
+    tenant.byRank = oldest.first.rank === best ? 0 : (tenant.byRank + 1) % OLDEST_EVERY;
+    const ranked = open.filter(({ first }) => first.rank === (tenant.byRank === 0 ? oldest.first.rank : best));
+    // Hosts that all chose the oldest would race for it. Any will do that has waited nine tenths as long.
+    const { since } = (ranked[0] as Queue).first;
+    const notAfter = since + Math.max(LEAST_SLACK_MS, (now - since) / 10);
+    return { queue: this.anyOf(ranked.filter(({ first }) => first.since <= notAfter)) as Queue, notAfter };
+  }
+
+  /** The first, or with several hosts one of the first few. */
+  anyOf<Item>(items: Item[]): Item | undefined {
+    return items[Math.floor(Math.random() * Math.min(items.length, this.hosts))];
+  }
+
+  mayHaveRoom(tenant: Tenant): void {
+    [tenant.limitedUntil, tenant.freedAt] = [0, ++this.version];
+  }
+
+  /** Drops all that it knows to be waiting, and gives the partitions that had any. */
+  forget(): Partition[] {
+    const queues = [...this.#withWork].flatMap((tenant) => [...tenant.queues]).filter(({ claiming }) => !claiming);
+    for (const queue of queues) this.#remove(queue);
+    return queues.map(({ partition }) => partition);
+  }
+
+  refund(tenant: Tenant): void {
+    tenant.served -= 1 / weightOf(tenant);
+  }
+
+  /** Forgets the tenants of which there is nothing to remember. */
+  prune(): void {
+    if (this.#withWork.size === 0) this.#level += 1;
+    for (const tenant of this.#tenants.values()) {
+      if (tenant.queues.size === 0 && !tenant.settings && tenant.served <= this.#level)
+        this.#tenants.delete(tenant.name);
+    }
+  }
+
+  #queueOf(partition: Partition, offer: OfferEntry): Queue {
+    const queues = this.#queues.get(partition) ?? new Map<string, Queue>();
+    const known = queues.get(offer.queue);
+    if (known) return known;
+    const tenant = this.tenant(offer.tenant);
+    const queue = { partition, tenant, first: offer, toldAt: 0, claiming: false };
+    this.#queues.set(partition, queues.set(offer.queue, queue));
+    if (tenant.queues.size === 0) {
+      // Hosts break ties each in their own way, so that they do not all turn to the same tenant.
+      tenant.served = Math.max(tenant.served, this.#level + (this.hosts > 1 ? Math.random() / 1e3 : 0));
+      this.#withWork.add(tenant);
+    }
+    tenant.queues.add(queue);
+    return queue;
+  }
+
+  #remove(queue: Queue): void {
+    const { partition, tenant, first } = queue;
+    this.#queues.get(partition)?.delete(first.queue);
+    tenant.queues.delete(queue);
+    if (tenant.queues.size === 0) this.#withWork.delete(tenant);
+  }
+}

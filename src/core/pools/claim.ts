@@ -1,0 +1,106 @@
+import type { Ref } from '../../store/keys.js';
+import { type OfferEntry, type OfferScope, parseOffer } from '../../store/offers.js';
+import type { Permit } from '../../store/permits.js';
+import type { Grant } from '../../store/transitions.js';
+import { hasCode } from '../../util/errors.js';
+import type { Writer } from '../log/log.js';
+import { describeFailure } from '../telemetry.js';
+import type { Backlog, Choice } from './backlog.js';
+import { returnPermits, takePermit } from './permits.js';
+import { poolRef } from './settings.js';
+
+export interface AttemptLimits {
+  maxAttempts: number;
+  maxCrashes: number;
+}
+
+/** Whoever wants sessions. */
+export interface Claimant {
+  readonly host: string;
+  readonly terms: AttemptLimits & { ttlMs: number };
+  /** How many more it can take now. */
+  room(): number;
+  /** `sentAt` is when the claim left, by the monotonic clock. */
+  take(ref: Ref, grant: Grant, sentAt: number): void;
+}
+
+/** `gone` means that other hosts were first, and `limited` that the tenant is at its `maxRunning`. */
+export type ClaimResult = 'granted' | 'gone' | 'limited' | 'failed';
+
+const MOST_TRIES = 4;
+
+/** With the growing pauses between them, the default number of throws takes over ten minutes. */
+export function attemptLimits(maxAttempts: number | undefined): AttemptLimits {
+  return { maxAttempts: maxAttempts ?? 35, maxCrashes: maxAttempts ?? 5 };
+}
+
+/** Claims one offer of a queue, and brings the backlog up to date with what it learns. */
+export async function claimFrom(
+  { store, telemetry }: Writer,
+  { pool, agent }: OfferScope,
+  backlog: Backlog,
+  { queue, notAfter }: Choice,
+  claimant: Claimant,
+  audit: boolean,
+): Promise<ClaimResult> {
+  const { tenant, partition } = queue;
+  const limit = (): Ref => poolRef(store, tenant.name, pool ?? '');
+  let offer: OfferEntry = queue.first;
+  let permit: Permit | undefined;
+  // A handoff may bring its own permit.
+  let needsPermit = tenant.settings?.maxRunning !== undefined && offer.rank > 0;
+  let version = backlog.version;
+  try {
+    for (let tries = 1; ; tries++) {
+      if (needsPermit) {
+        permit = await takePermit(store, limit(), partition, audit);
+        if (!permit) return 'limited';
+      }
+      const ref = store.keys.fromSid(offer.sid);
+      const sentAt = performance.now();
+      version = backlog.version;
+      const { host, terms } = claimant;
+      const request = {
+        ...terms,
+        entry: offer.entry,
+        permit,
+        host,
+        pool,
+        agent,
+        availableMs: store.availability.forMs,
+      };
+      const answer = await store.run('claim', ref, request, { urgent: true }).catch((error: unknown) => {
+        telemetry.log('warn', ref, 'could not claim an offer', describeFailure(error));
+        if (hasCode(error, 'READ_ONLY', 'OUTCOME_UNKNOWN')) throw error;
+        // A session that cannot be opened must not hold up those behind it.
+        return store.indexes.offersAfter(partition, offer).then((next) => ({ next, failed: true }));
+      });
+      const next = answer.next.map(parseOffer);
+      if ('failed' in answer) {
+        backlog.advance(queue, next[0], version);
+        return 'gone';
+      }
+      tenant.settings = answer.settings;
+      if (answer.grant) {
+        permit = undefined;
+        backlog.advance(queue, next[0], version);
+        claimant.take(ref, answer.grant, sentAt);
+        return 'granted';
+      }
+      needsPermit = answer.limited === true;
+      const other = needsPermit ? offer : backlog.anyOf(next.filter(({ since }) => since <= notAfter));
+      if (!other || tries === MOST_TRIES) {
+        if (needsPermit) return 'limited';
+        backlog.advance(queue, next[0], version);
+        return 'gone';
+      }
+      offer = other;
+    }
+  } catch {
+    // The next poll finds the queue again.
+    backlog.advance(queue, undefined, Infinity);
+    return 'failed';
+  } finally {
+    if (permit) await returnPermits(store, limit(), partition, permit).catch(() => undefined);
+  }
+}

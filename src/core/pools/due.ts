@@ -1,0 +1,87 @@
+import type { Due } from '../../store/indexes.js';
+import type { Partition } from '../../store/keys.js';
+import type { Store } from '../../store/store.js';
+import { groupBy } from '../../util/concurrent.js';
+import { hasCode } from '../../util/errors.js';
+
+const SESSIONS_A_CALL = 20;
+
+async function reap(store: Store, due: Due[], onError: (error: unknown) => void): Promise<void> {
+  // A session may have two entries.
+  const distinct = [...new Map(due.map((each) => [each.ref.sid, each])).values()];
+  const request = { entries: distinct.map(({ entry }) => entry) };
+  const options = { sids: distinct.map(({ ref }) => ref.sid), housekeeping: true };
+  try {
+    await store.run('reap', (distinct[0] as Due).ref, request, options);
+  } catch (error) {
+    if (distinct.length === 1 || hasCode(error, 'READ_ONLY')) return onError(error);
+    // One session that cannot be opened must not hold up the others.
+    await Promise.all(distinct.map((each) => reap(store, [each], onError)));
+  }
+}
+
+/**
+ * Acts on the timers, waits, pauses, locks and leases whose time has come, which makes offers of them.
+ * Resolves the next time in each partition that has one by `until`.
+ */
+export async function actOnDue(
+  store: Store,
+  partitions: Partition[],
+  until: number,
+  onError: (error: unknown) => void,
+): Promise<Map<Partition, number>> {
+  const next = new Map<Partition, number>();
+  for await (const page of store.indexes.due({ index: 'times' }, until, partitions)) {
+    const now = await store.indexes.now();
+    const acting = [...groupBy(page, ({ ref }) => ref.partition)].map(async ([partition, entries]) => {
+      const later = entries.find(({ at }) => at >= now);
+      if (later && !next.has(partition)) next.set(partition, later.at);
+      const due = entries.filter(({ at }) => at < now);
+      while (due.length > 0) await reap(store, due.splice(0, SESSIONS_A_CALL), onError);
+    });
+    await Promise.all(acting);
+    if (page.every(({ at }) => at >= now)) break;
+  }
+  return next;
+}
+
+/** The times that one host has taken on, so that nothing that is due needs a worker. */
+export class DueTimes {
+  readonly #store: Store;
+  readonly #onError: (error: unknown) => void;
+  /** By time: the partitions to act on then, each with the time until which this host goes on to the next. */
+  readonly #planned = new Map<number, { timer: NodeJS.Timeout; until: Map<Partition, number> }>();
+  #stopped = false;
+
+  constructor(store: Store, onError: (error: unknown) => void) {
+    this.#store = store;
+    this.#onError = onError;
+  }
+
+  async add(partition: Partition, at: number, until: number = at): Promise<void> {
+    const now = await this.#store.indexes.now().catch(() => at);
+    if (this.#stopped) return;
+    const time = Math.max(at + 2, now);
+    const planned = this.#planned.get(time) ?? {
+      timer: setTimeout(() => this.#act(time).catch(this.#onError), time - now),
+      until: new Map(),
+    };
+    this.#planned.set(time, planned);
+    planned.until.set(partition, Math.max(until, planned.until.get(partition) ?? 0));
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    for (const { timer } of this.#planned.values()) clearTimeout(timer);
+  }
+
+  async #act(time: number): Promise<void> {
+    const until = this.#planned.get(time)?.until ?? new Map<Partition, number>();
+    this.#planned.delete(time);
+    const next = await actOnDue(this.#store, [...until.keys()], Math.max(time, ...until.values()), this.#onError);
+    for (const [partition, at] of next) {
+      const last = until.get(partition) ?? 0;
+      if (at <= last) await this.add(partition, at, last);
+    }
+  }
+}

@@ -1,0 +1,113 @@
+// What Redis is asked to do, by counts.
+import { setMaxListeners } from 'node:events';
+import { expect, test } from 'vitest';
+import { SCRIPTS } from '../../../src/store/scripts.generated.js';
+import { range } from '../../core/shorthand.js';
+import { callOf, useRig } from '../../guarantees/rig.js';
+import { until } from '../../support/until.js';
+import { flood, gate, noting, POOL } from './support.js';
+
+const rig = useRig();
+const NAMES = new Map(Object.keys(SCRIPTS).map((name) => [callOf(name), name]));
+
+/** How often each script is called, and each command from a script, while `work` runs. */
+async function counted(node, work: (counts: Record<string, number>) => Promise<unknown>) {
+  const counts = new Proxy<Record<string, number>>({}, { get: (known, name: string) => known[name] ?? 0 });
+  const monitor = await node.client().monitor();
+  monitor.on('monitor', (_, [command, hash]) => counts[NAMES.get(hash) ?? command]++);
+  await work(counts);
+  await node.client().echo('end');
+  await until(() => counts.echo);
+  monitor.disconnect();
+  return counts;
+}
+
+const listening = (node, namespace: string, hosts: number) =>
+  until(async () => {
+    const keys = await node.client().keys(`${namespace}:*:listeners`);
+    const sizes = await Promise.all(keys.map((key) => node.client().zcard(key)));
+    return sizes.length === 64 && sizes.every((size) => size === hosts);
+  });
+
+test('a message wakes one of twenty hosts', async () => {
+  const { baton, node, namespace } = await rig();
+  const served: string[] = [];
+  for (const _ of range(20)) baton.serve({ pool: POOL }, noting(served));
+  await listening(node, namespace, 20);
+  const counts = await counted(node, async () => {
+    for (const n of range(20)) {
+      await flood(baton, `s${n}-`, 1);
+      await until(() => served.length > n, { intervalMs: 1 });
+    }
+  });
+  // A poll may come between an offer and its claim.
+  expect(counts.claim).toBeLessThan(40);
+});
+
+test('a hundred waiting claims poll as one, and a message costs one claim', async () => {
+  const { baton, node, namespace } = await rig();
+  const ended = new AbortController();
+  setMaxListeners(0, ended.signal);
+  const claims = range(100).map((n) =>
+    baton.claim({ pool: POOL, onBehalfOf: `py${n}`, waitMs: 60_000, signal: ended.signal }),
+  );
+  await listening(node, namespace, 1);
+  const counts = await counted(node, async () => {
+    await flood(baton, 's', 1);
+    await Promise.race(claims);
+  });
+  expect(counts.claim).toBe(1);
+
+  const lease = await (await baton.create()).acquire();
+  await lease.handoff({ to: { host: 'py77' } });
+  expect((await claims[77])?.offer.reason).toBe('handoff');
+  ended.abort();
+  expect((await Promise.all(claims)).filter(Boolean)).toHaveLength(2);
+});
+
+test('an idle host of 1,000 tenants reads a few ranges of each partition, and writes nothing', async () => {
+  const { baton, node, namespace } = await rig();
+  baton.serve({ pool: POOL, tenants: range(1_000).map((n) => `t${n}`) }, () => undefined);
+  await listening(node, namespace, 1);
+  const counts = await counted(node, (sofar) => until(() => sofar.look >= 2));
+  expect(counts.ZRANGE).toBeLessThanOrEqual(2 * 64 * (counts.look + 1));
+  expect(counts.ZADD + counts.ZREM).toBe(0);
+});
+
+test('a host without room passes its offer on to one that has some', async () => {
+  const { baton, node, namespace } = await rig();
+  const [served, held]: [string[], ReturnType<typeof gate>] = [[], gate()];
+  for (const _ of range(8)) baton.serve({ pool: POOL, concurrency: 1 }, noting(served, held.work));
+  await listening(node, namespace, 8);
+  const counts = await counted(node, async () => {
+    for (const n of range(8)) {
+      await flood(baton, `s${n}-`, 1);
+      await until(() => served.length > n, { intervalMs: 1 });
+    }
+  });
+  held.finishAll();
+  expect(counts['pass-on']).toBeGreaterThan(0);
+});
+
+test('a tenant at its limit is asked about once a poll at most, and nothing is claimed', async () => {
+  const { baton, node } = await rig();
+  await baton.pool(POOL).configure({ maxRunning: 1 });
+  await flood(baton, 's', 30);
+  const [served, held]: [string[], ReturnType<typeof gate>] = [[], gate()];
+  baton.serve({ pool: POOL }, noting(served, held.work));
+  await counted(node, (sofar) => until(() => served.length === 1 && sofar.look >= 3));
+  const counts = await counted(node, (sofar) => until(() => sofar.look >= 4));
+  held.finishAll();
+  expect(counts.claim).toBe(0);
+  expect(counts.permits).toBeLessThanOrEqual(2 * counts.look);
+});
+
+test('the leases of a host are renewed in shared calls', async () => {
+  const { baton, node } = await rig();
+  const leases = await Promise.all(
+    range(50).map(async () => (await baton.create({ pool: POOL })).acquire({ ttlMs: 3_000 })),
+  );
+  const counts = await counted(node, (sofar) => until(() => sofar.HMGET >= 100));
+  expect(counts.renew).toBeLessThan(20);
+  expect(leases.filter(({ signal }) => signal.aborted)).toEqual([]);
+});
