@@ -21,7 +21,7 @@ end
 local function reap(sid, entry)
   local s = load(sid)
   if s.draftUntil > 0 and s.draftUntil <= now then return discard(s) end
-  if not (entry and peek_entry or peek)(sid, entry) then return end
+  if not peek_entry(sid, entry) then return end
   if request.children then open_children(s) end
   if request.availableMs and s.wake == 'takeover' then reap_orphan(s) end
 end

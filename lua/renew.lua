@@ -5,7 +5,7 @@
 -- KEYS     a record and its partition's index for each lease
 -- ARGV     "fence acked ttlMs" for each
 -- Answers  a JSON array: for each { cancelSeq, stopSeq, lastWrite, due? } or { lost, holder? }
---            due   something else of the session is due, such as a question's deadline
+--            due   the session needs reap.lua: a deadline has passed, or the lease has been made shorter
 --#include clock
 --#include fence
 
@@ -21,7 +21,7 @@ local function renew(key, index, fence, acked, ttl_ms)
   local lease_until = format('%013d', now + ttl_ms)
   local _, last, entry, time = string.find(entries, '\n(T (%d+) lease [^\n]+)')
   -- An entry that comes early does no harm, so it stays where it is until the next renewal might be too late for it.
-  if entry and (time + 0 < now + ttl_ms / 2 or time > lease_until) then
+  if entry and time + 0 < now + ttl_ms / 2 then
     local moved = 'T ' .. lease_until .. string.sub(entry, 16)
     call('ZREM', index, entry)
     call('ZADD', index, '0', moved)
@@ -30,9 +30,10 @@ local function renew(key, index, fence, acked, ttl_ms)
   else
     call('HSET', key, FIELD.leaseUntil, lease_until, FIELD.renewedAt, now_text)
   end
-  local due = string.match(entries, '\nT (%d+) other ')
+  local other = string.match(entries, '\nT (%d+) other ')
+  local due = (other and other + 0 <= now) or now + ttl_ms < held_until
   return '{"cancelSeq":' .. (held[4] or '0') .. ',"stopSeq":' .. (held[5] or '0') .. ',"lastWrite":' .. (held[3] or '0')
-    .. (due and due + 0 <= now and ',"due":true}' or '}')
+    .. (due and ',"due":true}' or '}')
 end
 
 for fence, acked, ttl_ms in string.gmatch(ARGV[1], '(%d+) (%d+) (%d+)') do

@@ -86,11 +86,11 @@ local function peek(sid)
   return s
 end
 
--- As `peek`, for a session that an index entry has led to. Its entries are worked out again, since they depend on the
--- time, and one that the record does not stand behind is dropped.
+-- As `peek`, and its index entries are worked out again, since they depend on the time. `entry` is the one that has
+-- led to the session, and is dropped if the record does not stand behind it.
 local function peek_entry(sid, entry)
   local s = load(sid)
-  if not is_cold(s) and not string.find(s.entries or '', entry, 1, true) then defer('ZREM', INDEX, entry) end
+  if entry and not is_cold(s) and not string.find(s.entries or '', entry, 1, true) then defer('ZREM', INDEX, entry) end
   if s.incarnation then s.entries = s.entries end
   return peek(sid)
 end

@@ -236,7 +236,12 @@ export class Store {
     const keys = leases.flatMap(({ ref }) => [ref.record, ref.partition.index]);
     const terms = leases.map(({ fence, ackedWrite, ttlMs }) => `${fence} ${ackedWrite} ${Math.ceil(ttlMs)}`);
     const { slot } = (leases[0] as Renewable).ref.partition;
-    return JSON.parse(await this.#control.script(slot, 'renew', keys, [terms.join('\n')], 'write')) as Renewed[];
+    const reply = await this.#control.script(slot, 'renew', keys, [terms.join('\n')], 'write');
+    const answers = JSON.parse(reply) as Renewed[];
+    // So a holder's deadlines need neither a worker nor a pool.
+    for (const { ref } of leases.filter((_, at) => answers[at]?.due))
+      this.run('reap', ref, {}, { housekeeping: true }).catch(() => undefined);
+    return answers;
   }
 
   /** Resolves undefined when there is no such session, or when another archiver has it. */

@@ -41,8 +41,11 @@ export const BUGS = {
   'idle-renewal': {
     patch: {
       script: 'renew',
-      wraps: 'commit_session',
-      body: `local s = ... if (rawget(s, 'leaseUntil') or 0) > 0 then FIRED s.leaseUntil = nil end return original(...)`,
+      wraps: 'renew',
+      body: `local key, index, fence, acked = ...
+        local left = (redis.call('HGET', key, 'leaseUntil') or 0) - now
+        if left > 0 then FIRED end
+        return original(key, index, fence, acked, left)`,
     },
     symptom: /while it was valid/,
   },
@@ -173,6 +176,19 @@ export const BUGS = {
       body: `local ended = original(...) if not ended or request.finish then return ended end FIRED`,
     },
     symptom: /is a step of turn \d+ after its end/,
+  },
+  'no-limit': {
+    patch: {
+      file: 'src/store/permits.js',
+      wraps: 'Permits.exchange',
+      body: `return original(...args).then((answer) => {
+          if (answer.permit || args[1].wants === undefined) return answer;
+          FIRED;
+          const counts = { partition: args[1].wants, received: Date.now() + 1, returned: Date.now(), version: '9' };
+          return { permit: counts };
+        });`,
+    },
+    symptom: /past the maxRunning/,
   },
 } satisfies Record<string, PlantedBug>;
 

@@ -148,9 +148,7 @@ export class Tenure implements Log<Holder> {
   }
 
   /** Takes what Redis said to a renewal. */
-  heard({ lost, holder, due, cancelSeq = this.cancelSeq, stopSeq = this.stopSeq }: Renewed): void {
-    // It needs neither a worker nor a pool's host.
-    if (due) this.runtime.store.run('reap', this.ref, {}, { housekeeping: true }).catch(() => undefined);
+  heard({ lost, holder, cancelSeq = this.cancelSeq, stopSeq = this.stopSeq }: Renewed): void {
     if (lost && this.leaving) this.left(this.leaving);
     else if (lost) this.#lose(leaseLost(this.ref.id, lost, holder));
     // It is lower than before when a failover has lost a cancellation.

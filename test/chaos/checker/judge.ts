@@ -7,6 +7,7 @@ import { checkFailures } from './failures.js';
 import { readLogs } from './files.js';
 import { checkFork } from './forks.js';
 import { checkLeases } from './leases.js';
+import { checkLimits } from './limits.js';
 import { checkOwnership } from './ownership.js';
 import { checkReads } from './reads.js';
 import { WorkingState } from './state.js';
@@ -70,6 +71,7 @@ export function judge(evidence: Evidence) {
     };
     checkSession(subject, audit.before.sessions[id]);
   }
+  checkLimits(evidence, logs, report);
   checkErrors(evidence, report);
   checkAudit(evidence, unlisted, report);
   for (const crash of run.crashes) report(6, 'the fleet', `a process crashed or hung: ${crash}`);

@@ -3,15 +3,17 @@ import { serve } from './agent.mjs';
 import { runConversations } from './conversations.mjs';
 import { joinCrowd } from './crowd.mjs';
 import { runErrands } from './errands.mjs';
-import { join, POOL, seat, TURN_POOL } from './seat.mjs';
+import { runLimited } from './limited.mjs';
+import { join, LIMITED_POOL, POOL, seat, TURN_POOL } from './seat.mjs';
 import { runTurn } from './turn-agent.mjs';
 
 const baton = await join();
-const server = baton.serve({ pool: POOL, tenants: 'all', ttlMs: seat.ttlMs, maxAttempts: seat.maxAttempts }, serve);
+const terms = { tenants: 'all', ttlMs: seat.ttlMs, maxAttempts: seat.maxAttempts };
+const servers = [POOL, LIMITED_POOL].map((pool) => baton.serve({ pool, ...terms }, serve));
 const retry = seat.maxAttempts && { attempts: seat.maxAttempts, initialMs: 50 };
 const agent = baton.agent({ pool: TURN_POOL, tenants: 'all', ttlMs: seat.ttlMs, retry }, runTurn);
 process.once('SIGTERM', async () => {
-  await Promise.all([server, agent].map((each) => each.close({ graceMs: 100 })));
+  await Promise.all([...servers, agent].map((each) => each.close({ graceMs: 100 })));
   await baton.close();
   process.exit(0);
 });
@@ -20,5 +22,5 @@ process.on('message', (clock) => Object.assign(seat, clock));
 const started = once(process, 'message');
 process.send('ready');
 await started;
-await Promise.all([joinCrowd(baton), joinCrowd(baton), runErrands(baton), runConversations(baton)]);
+await Promise.all([joinCrowd(baton), joinCrowd(baton), runErrands(baton), runConversations(baton), runLimited(baton)]);
 process.send('quiet');
