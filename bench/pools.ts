@@ -45,8 +45,20 @@ async function idle({ baton, redis }: Rig): Promise<Figure[]> {
   const claims = await inTurns(ROUNDS, { one: polls(1), many: polls(500) });
   const unit = 'µs of Redis a second';
   return [
-    { name: 'An idle host of 1,000 tenants', unit, samples: hosts.many, baseline: { name: 'of one', samples: hosts.one }, atMost: 2 },
-    { name: '500 waiting claims', unit, samples: claims.many, baseline: { name: 'one', samples: claims.one }, atMost: 2 },
+    {
+      name: 'An idle host of 1,000 tenants',
+      unit,
+      samples: hosts.many,
+      baseline: { name: 'of one', samples: hosts.one },
+      atMost: 2,
+    },
+    {
+      name: '500 waiting claims',
+      unit,
+      samples: claims.many,
+      baseline: { name: 'one', samples: claims.one },
+      atMost: 2,
+    },
   ];
 }
 
@@ -93,7 +105,13 @@ async function fleets({ baton, redis, join }: Rig): Promise<Figure[]> {
     ['A message in a backlog of 1,000 tenants, with 50 hosts', backlog(1, 1_000), backlog(50, 1_000)],
   ] as const) {
     const scripts = await inTurns(ROUNDS, { one, fifty });
-    figures.push({ name, unit: 'scripts', samples: scripts.fifty, baseline: { name: 'one host', samples: scripts.one }, atMost: 1.5 });
+    figures.push({
+      name,
+      unit: 'scripts',
+      samples: scripts.fifty,
+      baseline: { name: 'one host', samples: scripts.one },
+      atMost: 1.5,
+    });
   }
   return figures;
 }
@@ -114,5 +132,9 @@ async function longestScript({ baton, redis }: Rig): Promise<Figure> {
 
 export default async function (): Promise<Figure[]> {
   const rig = await startRig(PERSISTENT);
-  return [...(await idle(rig)), ...(await fleets(await startRig(PERSISTENT))), await longestScript(await startRig(PERSISTENT))];
+  return [
+    ...(await idle(rig)),
+    ...(await fleets(await startRig(PERSISTENT))),
+    await longestScript(await startRig(PERSISTENT)),
+  ];
 }

@@ -60,7 +60,7 @@ const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: tr
   [`POST ${S}/timers/clear`]: { needs: 'write', body: { name: 't' } },
   [`POST ${S}/children`]: { needs: 'write', leased: true, body: { name: 'kid', input: [note(4)] } },
   [`POST ${S}/report`]: { needs: 'write', of: 'mine~kid', leased: true, body: { report: { narrative: 'Done.' } } },
-  'POST /v1/attempts': { needs: 'write', body: { host: 'py', pool: 'turns' } },
+  'POST /v1/attempts': { needs: 'write', body: { host: 'py', pool: 'turns', ttlMs: 600_000 } },
   [`POST ${S}/attempt/calls`]: { ...ATTEMPT, body: { kind: 'model', key: 'a' } },
   [`POST ${S}/attempt/calls/deltas`]: { ...ATTEMPT, body: () => ({ ticket: tickets.run, deltas: ['x'] }) },
   [`POST ${S}/attempt/calls/fail`]: {

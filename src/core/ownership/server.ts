@@ -13,7 +13,7 @@ import { OfferFinder } from '../pools/finder.js';
 import { describeFailure } from '../telemetry.js';
 import { ttlSchema } from './acquire.js';
 import type { Holder } from './holder.js';
-import { isOutage } from './outage.js';
+import { isOutage, withArchiveOutage } from './outage.js';
 import type { Announcement } from './presence.js';
 import type { Failure } from './tenure.js';
 import { beginTenure, type Tenure } from './tenure.js';
@@ -67,7 +67,7 @@ export function failureOf(tenure: Tenure, error: unknown, began: number, maxAtte
   const { store, telemetry, rules } = tenure.runtime;
   telemetry.count('handler_failures');
   telemetry.log('error', tenure.ref, 'the handler threw', describeFailure(error));
-  const outage = isOutage(error) || store.availability.interruptedSince(began);
+  const outage = isOutage(withArchiveOutage(tenure, error, began)) || store.availability.interruptedSince(began);
   return {
     error: JSON.stringify(failureText(error, rules)),
     maxAttempts: outage ? undefined : attemptLimits(maxAttempts).maxAttempts,
