@@ -70,6 +70,28 @@ describe("Claude's live rows", () => {
     expect(fold(await imported(history.rows)).messages().repairs).toEqual([]);
   });
 
+  it('go on from a result that a compaction copied, which names its call from before', async () => {
+    const history = new History();
+    history.prompt();
+    history.tools(0);
+    const [, call, result] = history.rows;
+    history.compact();
+    history.add({ type: 'assistant', message: call.message, timestamp: call.timestamp });
+    history.add({ ...history.result(call), timestamp: result.timestamp }, call);
+    history.reply();
+    expect(await saidBySdk(history.rows)).toContain('user: summary 4');
+    expect(saidOf(await imported(history.rows))).toEqual(await saidBySdk(history.rows));
+  });
+
+  it('have a queued prompt once, if it was also given a row of its own', async () => {
+    const history = branched();
+    history.queued(0, 'Hurry.');
+    const { source_uuid: uuid } = history.rows.at(-1).attachment;
+    history.reply();
+    history.add(history.user('Hurry.', { uuid }));
+    expect(saidOf(await imported(history.rows))).toEqual(await saidBySdk(history.rows));
+  });
+
   it('end where their links go round', async () => {
     const history = branched();
     history.rows[0].parentUuid = history.rows[1].uuid;

@@ -109,6 +109,10 @@ describe('Codex', () => {
     expect(tokensIn(await load(linesFile(lines)))).toBe(130);
   });
 
+  it('refuses a role that it would have to guess', async () => {
+    await expect(rollout(says('human', 'a'))).rejects.toThrow(/line 2: role: expected/);
+  });
+
   it('reads the first rollouts, which were one document', async () => {
     const path = documentFile({
       session: { id: 'r', timestamp: at(0) },

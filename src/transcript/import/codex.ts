@@ -2,7 +2,7 @@ import { type Content, type ContentBlock, type SessionEvent, textOf } from '../.
 import { defined, type Fields, fieldsOf, isFields, stringOf } from '../../util/objects.js';
 import { invalid } from '../../util/validate.js';
 import { OwnUsage } from './codex-usage.js';
-import { blocksOf, callBlock, contentOf, type Format, refuseUnreadMessage } from './format.js';
+import { blocksOf, callBlock, contentOf, type Format, refuseUnreadMessage, roleOf } from './format.js';
 
 const LINE_TYPES = ['session_meta', 'response_item', 'event_msg', 'turn_context', 'compacted'];
 /** What the program itself writes as the user, ahead of a prompt. */
@@ -77,7 +77,7 @@ class Mapper {
   }
 
   private item(item: Fields): SessionEvent | undefined {
-    const { type, call_id: id, role } = item;
+    const { type, call_id: id } = item;
     if (typeof id === 'string') {
       if (String(type).endsWith('_output')) {
         // Some old versions wrapped the output.
@@ -91,6 +91,7 @@ class Mapper {
       refuseUnreadMessage(item, 'message');
       return agentMessage(item);
     }
+    const role = roleOf(item, ['system', 'developer', 'user', 'assistant']);
     const content = blocksOf(item.content);
     if (role === 'assistant') return this.response(content);
     if (role === 'user' && !isPreamble(content)) return { type: 'user_input', content };
