@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Baton, Turn } from 'agent-baton';
-import { startWorkers } from 'agent-baton/workers';
+import { startWorkers, workOnce } from 'agent-baton/workers';
 import { type Figure, median, redisTime, repeat, startRig, timed } from './harness.js';
 
 /** As docs/operations.md advises. */
@@ -40,6 +40,8 @@ async function idleWaits(): Promise<Figure[]> {
     await repeat(WAITING, async () => (await baton.create(POOL)).send(INPUT));
     while (waiting < WAITING) await sleep(100);
     await drained(baton);
+    // Redis is not idle before the files are merged.
+    await workOnce(baton);
     const samples: number[] = [];
     while (samples.length < 5) {
       const before = await redisTime(redis);

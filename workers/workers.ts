@@ -30,7 +30,7 @@ export interface Workers {
 }
 
 const ARCHIVER_POLL_MS = 100;
-const REAPER_POLL_MS = 500;
+const REAPER_POLL_MS = 1_000;
 const PAUSE_AFTER_FAILURE_MS = 1_000;
 
 const workerSchema = z.strictObject({

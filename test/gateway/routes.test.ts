@@ -24,7 +24,7 @@ const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: tr
   'GET /metrics': { needs: 'admin' },
   'POST /v1/sessions': { needs: 'write', body: { id: 'new', actor: { kind: 'agent', id: 'a', startedBy: 'ann' } } },
   'POST /v1/claims': { needs: 'write', body: { host: 'py', pool: 'idle' } },
-  [`POST ${S}/lease`]: { needs: 'write', body: { host: 'py' } },
+  [`POST ${S}/lease`]: { needs: 'write', body: { host: 'py', ttlMs: 600_000 } },
   [`POST ${S}/lease/renew`]: { needs: 'write', leased: true },
   [`POST ${S}/events`]: { needs: 'write', leased: true, body: { events: [{ type: 'checkpoint', promptIndex: 0 }] } },
   [`POST ${S}/input/ack`]: { needs: 'write', leased: true, body: { seq: 1 } },
