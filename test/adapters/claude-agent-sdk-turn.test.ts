@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { createSdkMcpServer, query, tool } from '@anthropic-ai/claude-agent-sdk';
@@ -15,7 +15,7 @@ import { hold } from './contract/script.js';
 import { startHost } from './support.js';
 
 const WAIT = { timeoutMs: 60_000 };
-const slow = it.skipIf(!slowTests);
+const slow = (name, run) => it.skipIf(!slowTests)(name, run, 120_000);
 
 const say = (text) => ({ type: 'text', text });
 const use = (name, input) => ({ type: 'tool_use', id: `toolu_${randomUUID()}`, name, input });
@@ -157,7 +157,8 @@ describe('options', () => {
 describe('/clear', () => {
   const PROMPTS = ['My parrot is called Biscuit.', '/clear', 'New topic: bicycles.', 'More.'];
   async function expectCleared(session, requests) {
-    for (const seen of [requests.at(-1).messages, (await session.messages()).messages]) {
+    const { sessionStore } = await leased(await session.acquire({ waitMs: 30_000 }), { settingSources: [] });
+    for (const seen of [requests.at(-1).messages, (await session.messages()).messages, await sessionStore.load({})]) {
       expect(JSON.stringify(seen)).toContain('bicycles');
       expect(JSON.stringify(seen)).not.toContain('Biscuit');
     }
@@ -354,10 +355,13 @@ describe('faults', () => {
     async function* cutOff() {
       yield say('Half of it.');
       yield bash('echo two >> ledger');
-      yield use('Bash', { command: 'true' });
+      // The SDK hands an entry over once it is in its own file, so it has by the time the next delta is stored.
+      const files = () => readdirSync(folder, { recursive: true }).filter((name) => name.endsWith('.jsonl'));
+      await until(() => files().some((name) => readFileSync(join(folder, name), 'utf8').includes('echo two')), WAIT);
+      yield say('And then');
       await halfway.enter();
     }
-    const { session, serve, send, doomed, ledger } = await setUp(
+    const { session, folder, serve, send, doomed, ledger } = await setUp(
       inOrder(
         () => bash('echo one >> ledger'),
         () => (times++ === 0 ? { content: cutOff() } : bash('echo two >> ledger')),
@@ -366,7 +370,8 @@ describe('faults', () => {
     const options = { tools: ['Bash'], allowedTools: ['Bash'] };
     const host = doomed(options);
     const turn = await send('Count.');
-    await host.next('second call', 60_000);
+    for await (const { delta } of session.turns.stream(turn)) if (delta === 'And then') break;
+    expect(ledger()).toEqual(['one']);
     await host.stop();
     halfway.open();
     serve(options);

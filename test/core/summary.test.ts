@@ -93,6 +93,14 @@ describe('summary', () => {
     });
   });
 
+  test('a tool that is started again is one call, unless it had ended', async () => {
+    const { baton } = await deploy();
+    const [start, end] = ['tool_call_start', 'tool_call_end'].map((type) => ({ type, id: 'a', name: 'bash' }));
+    expect(await summaryOf(baton, [start, start, result('a')])).toMatchObject({ toolCallCount: 1 });
+    for (const ending of [end, result('a')])
+      expect(await summaryOf(baton, [start, ending, start])).toMatchObject({ toolCallCount: 2 });
+  });
+
   test('the outcome tells an error and an abort from completion', async () => {
     const { baton } = await deploy();
     const outcomeOf = async (...events) => (await summaryOf(baton, events)).outcome;

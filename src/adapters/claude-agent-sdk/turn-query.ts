@@ -76,8 +76,9 @@ function isAbout(rule: string, tool: string): boolean {
 }
 
 /** Given both, the SDK warns in every query that `canUseTool` is not asked about `allowedTools`, which is as intended. */
-function allowedAsFlag({ allowedTools = [], canUseTool, extraArgs }: Options): Options {
-  if (canUseTool || allowedTools.length === 0) return {};
+function allowedAsFlag({ allowedTools = [], canUseTool, skills, extraArgs }: Options): Options {
+  // For `skills` the SDK sets this flag itself.
+  if (canUseTool || skills || allowedTools.length === 0) return {};
   return { allowedTools: undefined, extraArgs: { allowedTools: allowedTools.join(','), ...extraArgs } };
 }
 
