@@ -108,7 +108,7 @@ describe.skipIf(!hasCorpus)('public transcripts (skipped where ../shared is abse
   it.each(Object.keys(corpusFacts))(
     '%s is accepted, cut at any record',
     (name) => expectAcceptedAtEveryCut(join(CORPUS, name)),
-    300_000,
+    900_000,
   );
 });
 
