@@ -2,7 +2,8 @@
 -- Appends one batch for each of many leases: the group commit. A refusal of one does not touch the others.
 -- It updates no index, so a batch whose effects touch an indexed field goes by write.lua.
 --
--- KEYS     receipt, then a record, a stream and the archiver's queue for each batch
+-- KEYS     receipt, then a record, a stream and the archiver's queue for each batch, then the `trees` of each partition
+--          in which a batch has usage
 -- ARGV     the request's number; a line for each batch: "fence acked number count effects", the last as JSON or empty;
 --          then the events of each batch
 -- Answers  a JSON array: the time, then for each batch its first seq or a refusal
@@ -19,9 +20,17 @@
 local function defer_effects(...)
 --#include effects
 --#include record
-  function defer_effects(key, effects, first_seq)
+  local function defer_tree(key, record)
+--#include usage
+    local prefix, sid = string.match(key, '^(.-}:)s:(.*)$')
+    local trees = open_trees(prefix .. 'trees')
+    trees.note(sid, record)
+    trees.save()
+  end
+  function defer_effects(key, effects, first_seq, in_tree)
     local record = record_at(key, {})
     apply(record, cjson.decode(effects), first_seq)
+    if in_tree and rawget(record, FIELD.usage) then defer_tree(key, record) end
     save(key, record)
   end
   defer_effects(...)
@@ -35,11 +44,12 @@ local function defer_announcements(key, queue, bytes, followed, head, events)
 end
 
 local call, format, match, KEYS, ARGV = redis.call, string.format, string.match, KEYS, ARGV
+local USAGE_FIELDS = { FIELD.parent, FIELD.budget, FIELD.tokenTotal, FIELD.usage }
 local writing
 
 local function append(key, stream, queue, events, fence, acked, number, count, effects)
   local held = call('HMGET', key, FIELD.fence, FIELD.leaseUntil, FIELD.lastWrite, FIELD.lockUntil, FIELD.lastSeq,
-    FIELD.ownerVersion, FIELD.unarchivedBytes, FIELD.followedUntil)
+    FIELD.ownerVersion, FIELD.unarchivedBytes, FIELD.followedUntil, unpack(USAGE_FIELDS, 1, effects == '' and 0 or 4))
   local last_write = (held[3] or 0) + 0
   local fault = not held[5] and 'gone' or lease_fault(held[1], (held[2] or 0) + 0, last_write, fence, acked + 0, number + 0)
   if fault then return '{"refused":"LEASE_LOST","reason":"' .. fault .. '"}' end
@@ -51,20 +61,32 @@ local function append(key, stream, queue, events, fence, acked, number, count, e
   local head = batch_head(first, count, held[6] or '0')
   local before = (held[7] or 0) + 0
   local bytes = before + #events
-  local counter, amount
+  local total, usage
   if effects ~= '' then
-    -- A model's response, the commonest event with an effect, only adds to one count.
-    counter, amount = match(effects, '^%[%["add","(%a+)",(%d+)%]%]$')
-    if not counter then defer_effects(key, effects, first_seq) end
+    -- A model's response, the commonest event with an effect, only adds to the counts of its own record.
+    local input, output, read, written = match(effects, '^%[%["use","usage",(%d+),(%d+),(%d+),(%d+)%]%]$')
+    local in_tree = held[9] or held[10]
+    if input and not in_tree then
+      local inputs, outputs, reads, writes = match(held[12] or '0 0 0 0', '(%d+) (%d+) (%d+) (%d+)')
+      input, output = input + 0, output + 0
+      total = format('%d', (held[11] or 0) + input + output)
+      usage = format('%d %d %d %d', inputs + input, outputs + output, reads + read, writes + written)
+    else
+      defer_effects(key, effects, first_seq, in_tree)
+    end
   end
   local followed, due = held[8] and held[8] + 0 > now, needs_archiver(before, bytes)
   if followed or due then defer_announcements(key, queue, due and bytes, followed, head, events) end
 
   writing = true
   call('XADD', stream, last .. '-0', 'head', head, 'events', events)
-  call('HSET', key, FIELD.lastSeq, last, FIELD.updatedAt, now_text, FIELD.unarchivedBytes, format('%d', bytes),
-    FIELD.lastWrite, number == '0' and format('%d', last_write + 1) or number)
-  if counter then call('HINCRBY', key, counter, amount) end
+  bytes, number = format('%d', bytes), number == '0' and format('%d', last_write + 1) or number
+  if usage then
+    call('HSET', key, FIELD.lastSeq, last, FIELD.updatedAt, now_text, FIELD.unarchivedBytes, bytes, FIELD.lastWrite, number,
+      FIELD.tokenTotal, total, FIELD.usage, usage)
+  else
+    call('HSET', key, FIELD.lastSeq, last, FIELD.updatedAt, now_text, FIELD.unarchivedBytes, bytes, FIELD.lastWrite, number)
+  end
   if deferred[1] then run_deferred() end
   return first
 end

@@ -7,6 +7,7 @@
 --          permit?: from permits.lua
 -- Answers  { grant?, next: some of the offers that are left in its queue, settings?: the tenant's for the pool }
 --          Without a grant, `limited` says that the offer is there and needs a permit.
+--#include budget
 --#include clock
 --#include entry
 --#include finish
@@ -48,6 +49,7 @@ local function grant_to_host(s, reason)
   granted.strikes, granted.turn = 0, {
     open = s.turnId > 0 and s.turnId, from = s.turnFrom, first = first, inputSeq = s.inputSeq, settled = s.settledInput,
     failures = s.turnFailures, strikes = s.strikes, spent = is_spent(s), batches = batches_from(s, first),
+    overBudget = spent_budget(s) and true,
   }
   return granted
 end

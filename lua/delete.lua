@@ -22,20 +22,12 @@ local function collect(generation, tree)
   return #children > 0 and collect(children, tree) or tree
 end
 
--- A restore may have found a child in the archive and not its parent, whose id a later session may have taken.
-local function is_linked(s)
-  local parent = s.parent and load(s.parent)
-  if not parent then return false end
-  if is_cold(parent) then return cjson.decode(redis.call('HGET', COLD, parent._sid))[1] < s.incarnation end
-  return parent['child:' .. string.sub(s._sid, #parent._sid + 2)]
-end
-
 return transact(function()
   local root = load(request.sessions[1])
   if request.incarnation and root.incarnation == request.incarnation then return { deleted = array({ discard(root) }) } end
   root = open()
   if request.incarnation then refuse('NOT_FOUND', root) end
-  local linked = is_linked(root)
+  local linked = root.parent and is_child_of(load(root.parent), root._sid, root.incarnation)
   if linked and request.idleBefore then return { obstacle = 'sub_session' } end
   if linked then refuse('INVALID_TRANSITION', root, { reason = 'linked' }) end
 

@@ -46,6 +46,7 @@ return transact(function()
   defer_list('HSET', s._key, request.unknown or {})
   -- What the index holds now, for the commit to replace.
   s.parts, s.entries = 0, request.row and table.concat(entries_of(s, true), '\n') or false
+  s._orders.rebuilt = true
   track(s)
   after_commit(function() publish(request.prefix .. 'log:' .. s._sid, '') end)
   return { installed = true }

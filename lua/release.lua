@@ -5,6 +5,8 @@
 --            done      the holder has finished
 --            drain     it is shutting down; the pool is offered the session at once
 --            error     its handler threw `error`; the pool is offered it after a pause, `maxAttempts` times if given
+--                      With `overBudget` the session waits instead, while a budget over it is spent
+--#include budget
 --#include clock
 --#include fence
 --#include finish
@@ -21,7 +23,8 @@ return transact(function()
   if not s.incarnation or lease_fault(s.fence, s.leaseUntil, 0, request.fence, 0, 0) then return end
   expire(s)
   local ignored_input = s.ackedSeq < s.offeredSeq
-  log(s, 'baton.released', { host = s.holder, reason = request.reason, error = raw(request.error) })
+  s.budgetWait = request.overBudget and s.turnId == 0 and spent_budget(s) or false
+  log(s, 'baton.released', { host = s.holder, reason = request.reason, error = raw(request.error), budgetOf = s.budgetWait })
   end_lease(s)
   s._orders.flush = true
 
@@ -32,6 +35,7 @@ return transact(function()
     return
   end
   s.wake = 'requeue'
+  if s.budgetWait then return end
   if request.reason == 'error' and not request.maxAttempts then
     s.stalls = s.stalls + 1
     s.notBefore = now + math.min(pause(s.stalls), 2000)

@@ -4,16 +4,18 @@
 -- Request  lease, turn, batch?
 --          write?: the host's number for this write, so that one with an unknown outcome can be made again
 --          progress?: a step has finished        received?: input that the handler has been given
+--          starts?: the batch starts a step, which the budget must allow
 --          for a host behind the gateway, until its lease ends:
 --            index { turn, calls }: what its claim found
 --            call { name, by, after, known }: this write is a key's, and must be the next `after` so many
 --          and at most one of these, which also release the lease:
---            suspend { open, close, reserve, children?, limits?, since, inputSeq? }: see `suspend`
+--            suspend { open, close, reserve, children?, limits?, since, inputSeq?, overBudget? }: see `suspend`
 --            retry { afterMs }: the attempt has failed
 --            finish { status, reply?, error?, ack?, report? }: `reply` has seqs, and for the batch's events offsets
 --          With turn 0, `finish` only acknowledges what was no turn's.
--- Answers  { firstSeq, at }
--- Refuses  LEASE_LOST, SESSION_LOCKED, TURN_ENDED, UNEXPECTED, and what a spawn does
+-- Answers  { firstSeq, at, overBudget?: this write admits no step }
+-- Refuses  LEASE_LOST, SESSION_LOCKED, TURN_ENDED, UNEXPECTED, BUDGET_SPENT, and what a spawn does
+--#include budget
 --#include clock
 --#include delegate
 --#include effects
@@ -26,13 +28,14 @@
 --#include turn
 --#include waits
 
-local function release(s, reason)
-  log(s, 'baton.released', { host = s.holder, reason = reason })
+local function release(s, reason, over_budget)
+  log(s, 'baton.released', { host = s.holder, reason = reason, overBudget = over_budget, budgetOf = s.budgetWait })
   end_lease(s)
 end
 
 -- Opens and closes waits, and reserves queued input for others. `inputSeq` is how far the host has looked for such
 -- input, and `since` how far it has read: a wait that ended after that is news, so the turn is offered again at once.
+-- So is a budget that has been raised since it kept a step from starting, which `overBudget` says.
 local function suspend(s, plan)
   if plan.inputSeq and s.inputSeq > plan.inputSeq then refuse('UNEXPECTED', s, { reason = 'inputSeq' }) end
   local news, closed, abandoned = s.waitEndSeq > plan.since or plan.reserve[1], {}, {}
@@ -52,8 +55,12 @@ local function suspend(s, plan)
     apply(s, { { 'list', FIELD.reservedInput, digits(seq) } })
     s.strikes = 0
   end
+  if plan.overBudget then
+    s.budgetWait = not news and spent_budget(s) or false
+    news = not s.budgetWait
+  end
   s.turnWaiting, s.stalls = not news and '1', 0
-  release(s, 'waiting')
+  release(s, 'waiting', plan.overBudget)
   for _, planned in ipairs(plan.children or {}) do spawn_once(s, planned, plan.limits) end
   run_due(s)
 end
@@ -83,7 +90,9 @@ end
 
 return transact(function()
   local s, turn = open_as_holder(), request.turn
-  if request.write and request.write == s.turnWrite then return { firstSeq = s.turnWriteSeq, at = now } end
+  if request.write and request.write == s.turnWrite then
+    return { firstSeq = s.turnWriteSeq, at = now, overBudget = spent_budget(s) and true }
+  end
   if turn == 0 then
     if request.finish.ack > s.ackedSeq then
       log(s, 'baton.acked', { seq = request.finish.ack })
@@ -107,6 +116,7 @@ return transact(function()
     return release(s, 'done')
   end
 
+  if request.starts then require_budget(s) end
   local first_seq = request.batch and write(s, request.batch) or s.lastSeq + 1
   s.turnWrite, s.turnWriteSeq, s.turnWaiting = request.write or 0, first_seq, false
   if request.index then index_turn(s, request.index) end
@@ -123,5 +133,5 @@ return transact(function()
     finish_turn(s, turn, request.finish, first_seq)
     release(s, 'done')
   end
-  return { firstSeq = first_seq, at = now }
+  return { firstSeq = first_seq, at = now, overBudget = not releases and spent_budget(s) and true }
 end)

@@ -1,6 +1,8 @@
 #!lua flags=allow-oom
 -- Makes records of format 1, which have their new names, into records of format 2. It does nothing once the
 -- partition is open.
+--#include index
+--#include session
 --#include transaction
 --#include writes
 
@@ -14,6 +16,15 @@ local function fill_in(s)
   end
 end
 
+-- A cold session's row has what its tree and retention's schedule need to know of it.
+local function note_cold(s)
+  local row, above = cjson.decode(redis.call('HGET', COLD, s._sid)), string.match(s._sid, '^(.*/.*)~')
+  tell_retention(string.match(s._sid, '^[^/]*') .. ' ' .. escape(row[4]))
+  if above and is_child_of(load(above), s._sid, row[1]) then
+    trees().note(s._sid, { parent = above, tokenTotal = row[6] })
+  end
+end
+
 return transact(function()
   if redis.call('EXISTS', READY) == 1 then return end
   for _, sid in ipairs(request.sessions) do
@@ -22,7 +33,9 @@ return transact(function()
     if s.incarnation and redis.call('PTTL', s._key) < 0 then
       fill_in(s)
       -- Any assignment has the entries computed again.
-      s.entries = s.entries
+      s.entries, s._orders.rebuilt = s.entries, true
+    elseif is_cold(s) then
+      note_cold(s)
     end
   end
 end)

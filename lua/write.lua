@@ -9,8 +9,12 @@
 --          seenAt?: the time of the record that the writer knows as `expectedSeq`
 --          whenBusy?, queue?: the batch is input, and this says what becomes of it while there is a turn
 --          question?: the batch answers this question of the open turn
+--          starts?: the batch starts a step, which the budget must allow
 -- Answers  { firstSeq, lastSeq, at, failure? }, without the acknowledgement that begins a batch with `ack`
--- Refuses  LEASE_LOST, LEASE_HELD, SESSION_LOCKED, READ_ONLY, SEQ_CONFLICT, ACK_AHEAD, UNEXPECTED, SESSION_BUSY, TURN_OPEN
+-- Refuses  LEASE_LOST, LEASE_HELD, SESSION_LOCKED, READ_ONLY, SEQ_CONFLICT, ACK_AHEAD, UNEXPECTED, SESSION_BUSY, TURN_OPEN,
+--          BUDGET_SPENT
+--#include budget
+--#include budget-waits
 --#include clock
 --#include finish
 --#include input
@@ -52,6 +56,7 @@ return transact(function()
   for _, expected in ipairs(request.expect or {}) do
     if s[expected[1]] ~= expected[2] then refuse('UNEXPECTED', s, { reason = expected[1] }) end
   end
+  if request.starts then require_budget(s) end
 
   local waits = request.from and waits_of(s) or {}
   local answered = request.question and (find_wait(waits, 'ask', request.question) or refuse('UNEXPECTED', s, { reason = 'question' }))
@@ -62,6 +67,7 @@ return transact(function()
   if request.trace and not s.holder then s.trace = request.trace end
   local first_seq = write(s, request.batch, from) + (request.ack and 1 or 0)
   local last_seq = s.lastSeq
+  if rawget(s, FIELD.budget) ~= nil then recheck_tree(s) end
   if answered then
     wake_turn(s, answered)
     set_waits(s, waits)

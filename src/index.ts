@@ -11,6 +11,7 @@ export type { ArchivedOptions } from './core/log/archived.js';
 export type { CreateOptions } from './core/log/create.js';
 export type { ListOptions, SessionFilter, SessionPage } from './core/log/list.js';
 export type { ReadOptions } from './core/log/read.js';
+export type { SessionUpdate } from './core/log/update.js';
 export type { ActorOptions, Appended, AppendOptions, SendOptions, Sent } from './core/log/write.js';
 export type { WriteOptions } from './core/options.js';
 export type { AcquireOptions } from './core/ownership/acquire.js';
@@ -99,6 +100,7 @@ export {
   type SessionRecord,
 } from './model/events.js';
 export type {
+  Budget,
   DeliverableRef,
   Lineage,
   Question,
@@ -107,6 +109,7 @@ export type {
   SubSessionKind,
   SubSessionStatus,
   Summary,
+  Usage,
 } from './model/info.js';
 export type { Lifecycle } from './model/lifecycle.js';
 export { isOwnEvent, type OfferReason, type OwnEvent, type OwnEventType } from './model/own-events.js';

@@ -60,7 +60,7 @@ export class Pass {
   }
 
   /** Leaves out what is in a partition that awaits a restore, where Redis may be behind the archive. */
-  async withoutUnready<Item extends { ref: Ref }>(items: Item[]): Promise<Item[]> {
+  async withoutUnready<Item extends { ref: Pick<Ref, 'partition'> }>(items: Item[]): Promise<Item[]> {
     this.#unready ??= this.runtime.store.namespace.unready();
     const unready = await this.#unready;
     return items.filter(({ ref }) => !unready.includes(ref.partition));

@@ -3,11 +3,14 @@ import { deleteLog } from '../src/core/log/delete.js';
 import { type Log, sibling, type Writer } from '../src/core/log/log.js';
 import { freeze, obstacleTo } from '../src/core/upkeep/freeze.js';
 import { archiveSubSession, readTree, type SessionTree } from '../src/features/delegation/tree.js';
-import { readSettings } from '../src/features/projects/settings.js';
+import { projectLog, readSettings } from '../src/features/projects/settings.js';
 import type { RetentionPolicy } from '../src/features/projects/settings-schema.js';
 import type { SessionInfo } from '../src/model/info.js';
 import type { Due } from '../src/store/indexes.js';
+import type { Partition } from '../src/store/keys.js';
+import type { Scheduled } from '../src/store/retention-schedule.js';
 import type { Obstacle } from '../src/store/transitions.js';
+import { groupBy } from '../src/util/concurrent.js';
 import { hasCode } from '../src/util/errors.js';
 import type { Pass, RetentionAction } from './pass.js';
 
@@ -19,23 +22,68 @@ interface Outcome {
   deleted?: SessionInfo[];
 }
 
-/** Applies every project's policy. The scripts check each session again, so the indexes only say where to look. */
+type Heading = { tenant: string; project: string };
+
+/** Applies the policies that are due. The scripts check each session again, so the indexes only say where to look. */
 export async function retain(pass: Pass, dryRun: boolean): Promise<void> {
-  for await (const ref of pass.runtime.store.indexes.projects()) {
+  if (dryRun) return previewAll(pass);
+  const { retention: schedule, keys } = pass.runtime.store;
+  const findDue = async (): Promise<Scheduled[]> => {
+    const all = (await schedule.due()).map((seen) => ({ ...seen, ref: seen }));
+    return all.length > 0 ? pass.withoutUnready(all) : [];
+  };
+  let due = await findDue();
+  const policies = due.filter(({ isPolicy }) => isPolicy);
+  if (policies.length > 0) {
+    const ready = (await pass.withoutUnready(keys.partitions.map((partition) => ({ ref: { partition } })))).map(
+      ({ ref }) => ref.partition,
+    );
+    await schedule.spread(policies, ready);
+    if (ready.length === keys.partitions.length) await schedule.forget(policies);
+    due = (await findDue()).filter(({ isPolicy }) => !isPolicy);
+  }
+  for (const seen of groupBy(due, ({ member }) => member).values()) {
     if (pass.stopped) return;
-    // A policy that awaits a restore may have been lifted since, so it applies in no partition.
-    if ((await pass.withoutUnready([{ ref }])).length === 0) continue;
-    const { retention } = await readSettings({ runtime: pass.runtime, ref });
-    await retainProject(pass, { tenant: ref.tenant, project: ref.id }, retention, dryRun);
+    await retainDue(pass, seen);
   }
 }
 
+/** A policy that awaits a restore may have been lifted since, so it applies in no partition. */
+async function policyOf(pass: Pass, { tenant, project }: Heading): Promise<RetentionPolicy | undefined> {
+  const [log] = await pass.withoutUnready([projectLog(pass.runtime, tenant, project)]);
+  return log && (await readSettings(log)).retention;
+}
+
+/** A dry run may not write the schedule, and so cannot go by it after a policy has changed. */
+async function previewAll(pass: Pass): Promise<void> {
+  for await (const { tenant, id: project } of pass.runtime.store.indexes.projects()) {
+    if (pass.stopped) return;
+    const policy = await policyOf(pass, { tenant, project });
+    if (policy) await retainProject(pass, { tenant, project }, policy, true);
+  }
+}
+
+/** Of one project, in the partitions where it is due. */
+async function retainDue(pass: Pass, seen: Scheduled[]): Promise<void> {
+  const { tenant, project } = seen[0] as Scheduled;
+  const policy = await policyOf(pass, { tenant, project });
+  if (!policy) return;
+  const partitions = seen.map(({ partition }) => partition);
+  const { surplusLeft } = await retainProject(pass, { tenant, project }, policy, false, partitions);
+  const { coldAfterMs, deleteAfterMs, archiveSubSessionsAfterMs } = policy;
+  const idle = coldAfterMs === undefined ? deleteAfterMs : Math.min(coldAfterMs, deleteAfterMs ?? Infinity);
+  const ages = { idle, cold: deleteAfterMs, finished: archiveSubSessionsAfterMs };
+  await pass.runtime.store.retention.postpone(seen, ages, surplusLeft);
+}
+
+/** Resolves whether more finished sub-sessions are left than the policy allows, which no session's age would show. */
 async function retainProject(
   pass: Pass,
-  heading: { tenant: string; project: string },
+  heading: Heading,
   policy: RetentionPolicy,
   dryRun: boolean,
-): Promise<void> {
+  partitions?: Partition[],
+): Promise<{ surplusLeft: boolean }> {
   const { store } = pass.runtime;
   const {
     coldAfterMs,
@@ -45,6 +93,7 @@ async function retainProject(
   } = policy;
   const now = await store.indexes.now();
   const deleted = new Set<string>();
+  let surplusLeft = false;
 
   const apply = async (
     action: RetentionAction['action'],
@@ -76,27 +125,34 @@ async function retainProject(
   if (deleteAfterMs !== undefined) {
     const idleBefore = now - deleteAfterMs;
     for (const index of ['cold', 'idle'] as const) {
-      for await (const due of store.indexes.due({ index, ...heading }, idleBefore)) {
+      for await (const due of store.indexes.due({ index, ...heading }, idleBefore, partitions)) {
         await apply('delete', due, (log) => deleteTree(log, idleBefore, dryRun));
       }
     }
   }
   if (Number.isFinite(Math.min(archiveSubSessionsAfterMs, maxFinishedSubSessions))) {
     const finished: Due[] = [];
-    for await (const due of store.indexes.due({ index: 'finished', ...heading }, now)) {
+    // A number is of the whole project.
+    const [dueBy, where] = Number.isFinite(maxFinishedSubSessions)
+      ? [now]
+      : [now - archiveSubSessionsAfterMs, partitions];
+    for await (const due of store.indexes.due({ index: 'finished', ...heading }, dueBy, where)) {
       finished.push(...due.filter(({ ref }) => !deleted.has(ref.id)));
     }
     const surplus = finished.length - maxFinishedSubSessions;
     const due = finished
       .sort((a, b) => a.at - b.at)
       .filter(({ at }, position) => position < surplus || at <= now - archiveSubSessionsAfterMs);
+    const before = pass.report.retention.length;
     await apply('archive', due, (log) => archiveFinished(log, dryRun));
+    surplusLeft = pass.report.retention.length - before < surplus;
   }
   if (coldAfterMs !== undefined) {
-    for await (const due of store.indexes.due({ index: 'idle', ...heading }, now - coldAfterMs)) {
+    for await (const due of store.indexes.due({ index: 'idle', ...heading }, now - coldAfterMs, partitions)) {
       await apply('cold', due, async (log) => ({ obstacle: await freeze(log, now - coldAfterMs, { dryRun }) }));
     }
   }
+  return { surplusLeft };
 }
 
 /** Checks every member first, since the script would thaw a whole cold tree only to find that one must stay. */

@@ -56,6 +56,13 @@ local function count_calls(record, names)
 end
 
 -- A session has the highest priority of the input since its inbox was last empty.
+-- `counts` has input, output, cache reads and cache writes, from its third item on.
+local function add_usage(record, counts)
+  local usage = words(record.usage)
+  for at = 1, 4 do usage[at] = digits((usage[at] or 0) + counts[at + 2]) end
+  record.usage, record.tokenTotal = table.concat(usage, ' '), record.tokenTotal + counts[3] + counts[4]
+end
+
 local function note_input(record, seq, priority)
   if record.inputSeq <= record.ackedSeq then record.inboxFrom, record.priority = seq, priority or 0 end
   record.inputSeq, record.priority = seq, math.max(record.priority, priority or 0)
@@ -72,6 +79,7 @@ local function apply(record, effects, first_seq)
   for _, effect in ipairs(effects) do
     local verb, field, value = effect[1], effect[2], effect[3]
     if verb == 'add' then add(record, field, value)
+    elseif verb == 'use' then add_usage(record, effect)
     elseif verb == 'call' then report_call(record, called, field, value, effect[4], effect[5])
     elseif verb == 'set' then record[field] = value
     elseif verb == 'default' then record[field] = record[field] or value

@@ -120,6 +120,7 @@ end
 cancel = function(s, reason, from)
   if s.turnId > 0 then stop_turn(s, s.turnId, reason, from) end
   clear_timers(s, nil, from)
+  end_budget_wait(s)
   s.cancelSeq = deliver(s, 'baton.cancelled', { reason = raw(reason), question = s.question }, from)
   close_question(s)
   if not s.holder then interrupt_run(s) end

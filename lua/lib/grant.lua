@@ -12,6 +12,7 @@ local function grant(s, reason)
   s.holder, s.leaseUntil, s.lastWrite = request.host, now + request.ttlMs, 0
   s.pool, s.renewedAt, s.restored = request.pool or s.pool, now, false
   s.wake, s.lostHolder, s.orphanedAt, s.notBefore, s.failure = false, false, 0, 0, false
+  end_budget_wait(s)
   if s.childStatus == 'pending' then s.childStatus = 'active' end
   log(s, 'baton.acquired', {
     host = s.holder, fence = s.fence, reason = reason, pool = s.pool, fromHost = from_host, actor = raw(request.actor),

@@ -5,7 +5,7 @@
 -- src/store/indexes.ts reads them, and docs/storage.md lists them. Each field that this file reads is declared `indexed`.
 
 -- An entry that begins otherwise is a newer Baton's, and is kept as it is. So a new kind of entry takes a new letter.
-local KNOWN_ENTRY = '^[CDFHILMOPRSTW] '
+local KNOWN_ENTRY = '^[BCDFHILMOPRSTW] '
 local FILES_BEFORE_MERGE = 64
 local NOT_ARCHIVABLE = { archived = true, awaiting_merge = true, merging = true }
 
@@ -24,7 +24,7 @@ end
 local function has_work(s)
   if s.failure then return false end
   if s.turnId > 0 then return (s.wake or not s.turnWaiting) and true end
-  return (s.wake or s.inputSeq > s.ackedSeq) and true
+  return not s.budgetWait and (s.wake or s.inputSeq > s.ackedSeq) and true
 end
 
 -- How long the session's lifecycle lets it go without an owner in its present state, if there is a limit.
@@ -94,7 +94,8 @@ local function entries_of(s, cold)
 
   local order = string.sub(s.incarnation, 1, 13)
   enter('L', tenant, order, id)
-  if s.question or s.turnAsks then enter('W', tenant, order, id) end
+  if s.question or s.turnAsks or s.budgetWait then enter('W', tenant, order, id) end
+  if s.budgetWait then enter('B', s._sid) end
   if s.holder then enter('H', tenant, escape(s.holder), id) end
   if s.lockOffer then offer(s.lockOffer, s.offeredAt) end
   -- Only agents look at the offers of a session with an open turn.

@@ -9,6 +9,7 @@ local function retention_obstacle(s, idle_before)
   if s.lock then return 'locked' end
   if s.question then return 'open_question' end
   if s.turnId > 0 then return 'open_turn' end
+  if s.budgetWait then return 'budget' end
   if s.timers then return 'timer' end
   if s.openChildren then return 'live_descendant' end
   if (s.pool and has_work(s)) or orphan_deadline(s) then return 'offered' end

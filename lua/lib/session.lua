@@ -31,6 +31,17 @@ local function exists(s)
   return s.incarnation or is_cold(s)
 end
 
+-- A restore may have found a child in the archive and not its parent, whose id a later session may have taken.
+local function is_child_of(parent, sid, incarnation)
+  if is_cold(parent) then return cjson.decode(redis.call('HGET', COLD, parent._sid))[1] < incarnation end
+  return parent['child:' .. string.sub(sid, #parent._sid + 2)]
+end
+
+-- Its work is offered again, and the next step checks the budget anew.
+local function end_budget_wait(s)
+  if s.budgetWait then s.budgetWait, s.turnWaiting = false, false end
+end
+
 local function end_lease(s)
   s.holder, s.leaseUntil, s.lastWrite, s.offeredSeq, s.claimed = false, 0, 0, 0, false
   s.turnWrite, s.turnWriteSeq, s.waitEndSeq, s.stopSeq = 0, 0, 0, 0
@@ -146,6 +157,7 @@ local function discard(s)
   local entry = table.concat({ 'X', stamp(0), s._sid, s.incarnation }, ' ')
   s._orders.remove, s._orders.entries = true, s.entries
   defer('ZADD', INDEX, '0', entry)
+  trees().note(s._sid, {})
   after_commit(function() publish(request.prefix .. 'log:' .. s._sid, '') end)
   return entry
 end

@@ -8,17 +8,18 @@
 --#include receipt
 --#include record
 --#include stream
+--#include usage
 --#include writes
 
 -- The frame of every script that changes sessions, but for append.lua. A transition changes tables in memory.
 -- `transact` turns them into commands, and runs those only if nothing was refused and nothing failed.
 --
 -- KEYS   receipt, idempotency receipt, the same as format 1 named it, ready, index, cold, unarchived, listeners, pools,
---        then a record and a stream for each session
+--        trees, retention's schedule, then a record and a stream for each session
 -- ARGV   the request as JSON: { prefix, sessions, receipt?, keyed?, dryRun?, restoring?, ... }, then its events, if any
 -- Answers JSON: the script's own, or { refused, sid, ...facts }. COLD asks for a thaw and NEEDS for more keys.
 
-local RECEIPT, KEY_RECEIPT, OLD_KEY_RECEIPT, READY, INDEX, COLD, UNARCHIVED, LISTENERS, POOLS = unpack(KEYS, 1, 9)
+local RECEIPT, KEY_RECEIPT, OLD_KEY_RECEIPT, READY, INDEX, COLD, UNARCHIVED, LISTENERS, POOLS, TREES, SCHEDULE = unpack(KEYS, 1, 11)
 local COORDINATOR = '{"host":"baton"}'
 local IDEMPOTENCY_MS = '86400000'
 -- Hosts find a later time by their poll.
@@ -27,7 +28,13 @@ local PRELOADED = FIELD_LIST.preloaded
 
 local request = cjson.decode(ARGV[1])
 local key_position, loaded, load_order, after_commits, news = {}, {}, {}, {}, {}
-for position, sid in ipairs(request.sessions) do key_position[sid] = 8 + 2 * position end
+for position, sid in ipairs(request.sessions) do key_position[sid] = 10 + 2 * position end
+
+local opened_trees
+local function trees()
+  opened_trees = opened_trees or open_trees(TREES)
+  return opened_trees
+end
 
 local function refuse(code, s, facts)
   facts = facts or {}
@@ -139,6 +146,22 @@ local function tell_hosts()
   end
 end
 
+-- Has the next pass of retention look at a project in this partition, or at its policy. See plan-retention.lua.
+local function tell_retention(member)
+  defer('ZADD', SCHEDULE, digits(-now_us), member)
+end
+
+-- What is kept outside a record and follows from it. A record that is `rebuilt` may differ in any field.
+local function note_elsewhere(s, new_entries, rebuilt)
+  local in_tree = rawget(s, FIELD.parent) or (rawget(s, FIELD.usage) and (s.parent or s.budget))
+  if rebuilt or in_tree or rawget(s, FIELD.budget) ~= nil then trees().note(s._sid, s) end
+  if s.kind == 'project' and (rebuilt or rawget(s, FIELD.settings)) then tell_retention(s._sid) end
+  for _, entry in ipairs(new_entries) do
+    local project = string.match(entry, '^[IF] (%S+ %S+)')
+    if project then tell_retention(project) end
+  end
+end
+
 local function commit_session(s)
   local orders = s._orders
   -- The archive may have other records under the next numbers.
@@ -153,7 +176,9 @@ local function commit_session(s)
     local offered = s.lockOffer or (not s.holder and has_work(s))
     if offered and s.offeredAt == 0 then s.offeredAt = now elseif not offered and s.offeredAt > 0 then s.offeredAt = 0 end
     local entries = entries_of(s)
-    note_news(s, reindex(INDEX, s.entries, entries))
+    local added, removed = reindex(INDEX, s.entries, entries)
+    note_news(s, added, removed)
+    note_elsewhere(s, orders.rebuilt and entries or added, orders.rebuilt)
     s.entries = table.concat(entries, '\n')
     save(s._key, s)
   end
@@ -201,6 +226,7 @@ local function prepare(transition, key_outlives_session)
     attach_receipt(RECEIPT, RECEIPT_MS, request.receipt .. ' {"refused":"ANSWER_LOST"}')
   end
   for _, s in ipairs(load_order) do commit_session(s) end
+  if opened_trees then opened_trees.save() end
   for _, step in ipairs(after_commits) do step() end
   return answer
 end

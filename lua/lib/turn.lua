@@ -39,6 +39,7 @@ local function close_turn(s, turn, outcome, from)
     for _, seq in ipairs(words(s.reservedInput)) do
       if outcome.ack and not is_listed(shared, seq) then outcome.ack = math.min(outcome.ack, seq - 1) end
     end
+    s.budgetWait = false
     s.turnReport = outcome.report and outcome.report[1] or false
     s.turnId, s.turnFrom, s.turnWaiting, s.waitEndSeq, s.reservedInput, s.sharedInput = 0, 0, false, 0, false, false
   end

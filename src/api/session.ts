@@ -5,6 +5,7 @@ import type { Log } from '../core/log/log.js';
 import { parsePage } from '../core/log/pages.js';
 import { pendingInput } from '../core/log/pending.js';
 import { type ReadOptions, readRecords } from '../core/log/read.js';
+import { type SessionUpdate, update } from '../core/log/update.js';
 import { readAllValues, readValues } from '../core/log/values.js';
 import type { Sent } from '../core/log/write.js';
 import {
@@ -142,6 +143,11 @@ export class Session {
   /** Waits until the archive has the records up to `seq`, by default all that there are now. It needs a worker. */
   archived(seq?: number, options: ArchivedOptions = {}): Promise<void> {
     return waitUntilArchived(this.#log, seq, options);
+  }
+
+  /** Changes the title, the metadata or the budget. It needs no lease, and work that waited for the budget goes on. */
+  update(change: SessionUpdate, options: ActorOptions = {}): Promise<void> {
+    return update(this.#log, change, options);
   }
 
   /** Keeps the session from retention and deletion, or with `false` lifts that. */

@@ -34,6 +34,7 @@ import { addToken } from './commands/token.js';
 import { addTree } from './commands/tree.js';
 import { addTurns } from './commands/turns.js';
 import { addUp } from './commands/up.js';
+import { addUpdate } from './commands/update.js';
 import { addUpgrade } from './commands/upgrade.js';
 import { addVerify } from './commands/verify.js';
 import { addWorker } from './commands/worker.js';
@@ -63,6 +64,7 @@ const COMMANDS: Record<string, ((program: Command) => void)[]> = {
     addRetry,
     addTimers,
     addHandoff,
+    addUpdate,
     addAnnotate,
     addFork,
     addRewind,

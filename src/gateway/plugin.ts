@@ -105,7 +105,7 @@ export async function gateway(app: FastifyInstance, options: GatewayOptions): Pr
   if (origins.length > 0) {
     await app.register(cors, {
       origin: origins,
-      methods: ['GET', 'HEAD', 'POST', 'DELETE'],
+      methods: ['GET', 'HEAD', 'POST', 'PATCH', 'DELETE'],
       exposedHeaders: [
         'Stream-Next-Offset',
         'Stream-Up-To-Date',

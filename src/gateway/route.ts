@@ -31,7 +31,7 @@ export interface Call<Query = unknown, Body = unknown> {
 export interface Route<Query extends z.ZodRawShape = z.ZodRawShape, Body = unknown, Answer = unknown> {
   name: string;
   summary: string;
-  method: 'GET' | 'HEAD' | 'POST' | 'DELETE';
+  method: 'GET' | 'HEAD' | 'POST' | 'PATCH' | 'DELETE';
   path: string;
   /** The weakest token that may call it. */
   scope: Level;

@@ -9,7 +9,16 @@ const isObject = (value: unknown): boolean => typeof value === 'object' && value
 export const name = z.string().min(1).describe('Any text of up to 512 bytes.');
 export const seq = z.int().nonnegative();
 export const time = z.iso.datetime();
-export const status = z.enum(['idle', 'active', 'locked', 'awaiting_hitl', 'awaiting_merge', 'failed', 'archived']);
+export const status = z.enum([
+  'idle',
+  'active',
+  'locked',
+  'awaiting_hitl',
+  'awaiting_budget',
+  'awaiting_merge',
+  'failed',
+  'archived',
+]);
 
 /** Passed on as it is, where a zod object would be copied with its keys in another order. */
 export const anyObject = z.custom<Record<string, unknown>>(isObject, 'expected an object').meta({ type: 'object' });
@@ -70,16 +79,26 @@ export const turnError = z.object({
   key: z.string().optional().describe('The step that threw it.'),
 });
 
+export const budget = z
+  .strictObject({ tokens: z.int().nonnegative() })
+  .describe('Input plus output tokens, of the session and its descendants. Once they are spent, no step starts.');
+
 export const child = z.strictObject({
   pool: name.optional(),
   input: z.array(event).optional(),
   actor: actor.optional(),
   metadata: anyObject.optional(),
+  budget: budget.optional(),
   failureMode: z.enum(['delegate', 'fail_fast']).optional(),
   completion: z.enum(['summary_ref', 'merge_back']).optional(),
 });
 
 export const appended = z.object({ firstSeq: seq, lastSeq: seq });
+
+const usage = z
+  .object({ input: z.number(), output: z.number(), cacheRead: z.number(), cacheWrite: z.number() })
+  .optional()
+  .describe('Absent when some of the total was counted before the upgrade from format 1.');
 
 const summary = z.object({
   title: z.string(),
@@ -88,6 +107,9 @@ const summary = z.object({
   startedAt: time,
   endedAt: time.optional(),
   tokenTotal: z.number(),
+  usage,
+  treeTokenTotal: z.number().describe('Of the session and all its descendants.'),
+  treeUsage: usage,
   iterationCount: seq,
   toolCallCount: seq,
   toolErrorCount: seq,
@@ -133,6 +155,8 @@ export const sessionInfo: z.ZodType<SessionInfo> = z.object({
   cold: z.boolean(),
   held: z.boolean(),
   summary,
+  budget: budget.optional(),
+  awaitsBudgetOf: name.optional().describe('The session whose spent budget its work waits for.'),
   failure: z.string().optional().describe('Why it was given up.'),
   question: question.optional(),
   questions: z.array(question).describe('Every open question.'),

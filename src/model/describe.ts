@@ -2,12 +2,14 @@ import { isoOf } from '../util/time.js';
 import type { FieldWith, SessionFields } from './fields.js';
 import { fieldsWith } from './fields.js';
 import type { Question, SessionInfo, Status, Summary } from './info.js';
+import { usageOf } from './usage.js';
+
 export const INFO_FIELDS: readonly FieldWith<'info'>[] = fieldsWith('info');
 type InfoFields = SessionFields<FieldWith<'info'>>;
 
 /** The session as of `now`, by Redis's clock. Deadlines that have passed count, whether or not a script has run. */
 export function infoOf(fields: InfoFields, now: number, cold: boolean): SessionInfo {
-  const { lineage, childStatus = 'pending', state, failure } = fields;
+  const { lineage, childStatus = 'pending', state, failure, budget, budgetWait } = fields;
   const holder = fields.leaseUntil > now ? (fields.holder ?? null) : null;
   const questions = questionsOf(fields, now);
   const [question] = questions;
@@ -35,6 +37,8 @@ export function infoOf(fields: InfoFields, now: number, cold: boolean): SessionI
     cold,
     held: fields.hold,
     summary: summaryOf(fields),
+    ...(budget !== undefined && { budget: { tokens: budget } }),
+    ...(budgetWait !== undefined && { awaitsBudgetOf: budgetWait }),
     ...(failure !== undefined && { failure }),
     ...(question && { question }),
     questions,
@@ -65,6 +69,7 @@ function statusOf(fields: InfoFields, now: number, holder: string | null, questi
   const ownerLeft = fields.wake !== undefined || (fields.holder !== undefined && holder === null);
   if ((fields.run && !ownerLeft) || fields.openChildren.length > 0) return 'active';
   if (question) return 'awaiting_hitl';
+  if (fields.budgetWait !== undefined) return 'awaiting_budget';
   if (fields.turnId > 0 && !fields.turnWaiting && fields.failure === undefined) return 'active';
   const everyRunFailed = fields.runsFailed > 0 && fields.runsFailed === fields.runsEnded;
   const failed = fields.failure !== undefined || childStatus === 'failed' || fields.state === 'failed';
@@ -80,7 +85,7 @@ function summaryOf(fields: InfoFields): Summary {
     ...(provider !== undefined && { provider }),
     startedAt: fields.startedAt ?? isoOf(fields.createdAt),
     ...(endedAt !== undefined && { endedAt: typeof endedAt === 'number' ? isoOf(endedAt) : endedAt }),
-    tokenTotal: fields.tokenTotal,
+    ...usageOf(fields),
     iterationCount: fields.iterationCount,
     toolCallCount: fields.toolCallCount,
     toolErrorCount: fields.toolErrorCount,

@@ -16,6 +16,7 @@ export type Effect =
   | [verb: 'clear', field: Field]
   | [verb: 'move', field: Field, from: Field]
   | [verb: 'add' | 'max', field: FieldOfType<number>, amount: number]
+  | [verb: 'use', field: 'usage', input: number, output: number, cacheRead: number, cacheWrite: number]
   | [verb: 'ack', field: 'ackedSeq', seq: number]
   | [verb: 'list' | 'unlist', field: FieldOfType<string[]>, word: string]
   | [verb: 'mark', field: FieldOfType<number>, offset: number]
@@ -56,8 +57,7 @@ function addSummaryEffects(effects: Effect[], event: KnownEvent, offset: number)
       return;
     }
     case 'llm_response': {
-      const tokens = Math.round((event.usage?.input ?? 0) + (event.usage?.output ?? 0));
-      if (tokens > 0) effects.push(['add', 'tokenTotal', Math.min(tokens, MAX_TOKENS_PER_EVENT)]);
+      if (event.usage) addUsage(effects, event.usage);
       addModel(effects, event);
       if (typeof event.content === 'string') return;
       for (const { type, id, name } of event.content) {
@@ -106,6 +106,20 @@ function addSummaryEffects(effects: Effect[], event: KnownEvent, offset: number)
   }
 }
 
+const wholeTokens = (count: number | null | undefined): number =>
+  Math.min(Math.round(count ?? 0), MAX_TOKENS_PER_EVENT);
+
+/** Input and output are rounded together, so that they add up to `tokenTotal`. */
+function addUsage(effects: Effect[], usage: NonNullable<KnownEvent<'llm_response'>['usage']>): void {
+  const total = wholeTokens((usage.input ?? 0) + (usage.output ?? 0));
+  const [input, cacheRead, cacheWrite] = [
+    wholeTokens(usage.input),
+    wholeTokens(usage.cacheRead),
+    wholeTokens(usage.cacheWrite),
+  ];
+  if (total + cacheRead + cacheWrite > 0) effects.push(['use', 'usage', input, total - input, cacheRead, cacheWrite]);
+}
+
 function ownTime({ ts }: SessionEvent): string | undefined {
   if (typeof ts === 'string') return Number.isNaN(Date.parse(ts)) ? undefined : json(truncate(ts, LABEL_CHARACTERS));
   return typeof ts === 'number' && Math.abs(ts) <= 8e15 ? json(new Date(ts).toISOString()) : undefined;
@@ -129,6 +143,10 @@ function ownEffects(event: OwnEvent, offset: number): Effect[] {
   switch (event.type) {
     case 'baton.created':
       return setAll(createdFields(event));
+    case 'baton.updated': {
+      const { title, metadata, budget } = event;
+      return [...setAll({ title, metadata }), ...(budget === undefined ? [] : [set('budget', budget?.tokens)])];
+    }
     case 'baton.acked':
       return [['ack', 'ackedSeq', event.seq]];
     case 'baton.retried':
@@ -190,7 +208,7 @@ function ownEffects(event: OwnEvent, offset: number): Effect[] {
 }
 
 function createdFields(event: OwnEvent<'baton.created'>): Partial<SessionFields> {
-  const { tenant, id, kind, project, pool, actor, metadata, lifecycle, lineage } = event;
+  const { tenant, id, kind, project, pool, actor, metadata, budget, lifecycle, lineage } = event;
   return {
     tenant,
     id,
@@ -200,6 +218,7 @@ function createdFields(event: OwnEvent<'baton.created'>): Partial<SessionFields>
     actor,
     actorKey: actor && actorKey(actor),
     metadata,
+    budget: budget?.tokens,
     lifecycle,
     state: lifecycle?.initial,
     ...(lineage && {

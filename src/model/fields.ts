@@ -56,6 +56,8 @@ const FIELDS = {
   project: field(text(), 'info', 'preloaded', 'indexed'),
   /** Tells this session from any earlier one of its id. */
   incarnation: field(text(), 'preloaded', 'indexed'),
+  /** In tokens. It is text, since 0 is a budget too. */
+  budget: field(json<number>(), 'info', 'preloaded'),
   metadata: field(json<Record<string, unknown>>(), 'info'),
   createdAt: field(number, 'info'),
   /** Set while an import or a fork is filling it. */
@@ -137,6 +139,8 @@ const FIELDS = {
   stalls: field(number),
   /** How many of the strikes were crashes. */
   crashes: field(number),
+  /** The id of the session whose spent budget its work waits for. See lua/lib/budget.lua. */
+  budgetWait: field(text(), 'info', 'preloaded', 'indexed'),
   /** Why it was given up. */
   failure: field(json<string>(), 'info', 'preloaded', 'indexed'),
 
@@ -207,7 +211,7 @@ const FIELDS = {
   // As a sub-session. Lua reads no lineage, so what it needs of one is repeated.
   lineage: field(json<Omit<Lineage, 'status'>>(), 'info'),
   /** The parent's sid. */
-  parent: field(text()),
+  parent: field(text(), 'preloaded'),
   depth: field(number),
   failFast: field(flag),
   mergeBack: field(flag),
@@ -227,6 +231,10 @@ const FIELDS = {
   /** An event's own time is a string, and Redis's a number. */
   endedAt: field(json<string | number>(), 'info', 'indexed'),
   tokenTotal: field(number, 'info'),
+  /** Input, output, cache reads and cache writes. It lacks what was counted in format 1. */
+  usage: field(words, 'info'),
+  /** Read with the record, and never stored in it. See lua/lib/usage.lua. */
+  treeEntry: field(words, 'info', 'transient'),
   iterationCount: field(number, 'info'),
   toolCallCount: field(number, 'info'),
   toolErrorCount: field(number, 'info'),

@@ -1,12 +1,35 @@
 import type { Actor } from './actor.js';
 
-export const STATUSES = ['idle', 'active', 'locked', 'awaiting_hitl', 'awaiting_merge', 'failed', 'archived'] as const;
+export const STATUSES = [
+  'idle',
+  'active',
+  'locked',
+  'awaiting_hitl',
+  'awaiting_budget',
+  'awaiting_merge',
+  'failed',
+  'archived',
+] as const;
 /** What a session is doing. It is derived from the record, and never set. */
 export type Status = (typeof STATUSES)[number];
 
+/** The tokens of models' responses, by kind. */
+export interface Usage {
+  input: number;
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
+}
+
+/** A limit on a session and its descendants together. Once it is spent, none of them starts a step. */
+export interface Budget {
+  /** Input plus output tokens, as `summary.treeTokenTotal` counts them. */
+  tokens: number;
+}
+
 /** What a session's events add up to. It is right as soon as `append` resolves. */
 export interface Summary {
-  /** The first 60 characters of the first input; empty until there is one. */
+  /** The one that `update` gave, or else the first 60 characters of the first input; empty until there is one. */
   title: string;
   model?: string;
   provider?: string;
@@ -14,6 +37,11 @@ export interface Summary {
   endedAt?: string;
   /** Input plus output tokens. */
   tokenTotal: number;
+  /** Absent when some of `tokenTotal` was counted before the upgrade from format 1, which kept only the total. */
+  usage?: Usage;
+  /** The same two, of the session and all its descendants. */
+  treeTokenTotal: number;
+  treeUsage?: Usage;
   /** Runs begun. */
   iterationCount: number;
   toolCallCount: number;
@@ -100,6 +128,10 @@ export interface SessionInfo {
   /** Whether it is held back from retention and deletion. */
   held: boolean;
   summary: Summary;
+  /** Its own. Those of its ancestors hold for it too. */
+  budget?: Budget;
+  /** Set while its work waits for a budget to be raised, to the session that has it: this one, or an ancestor. */
+  awaitsBudgetOf?: string;
   /** Why the session was given up. No host is offered it until it is retried, acquired or handed off. */
   failure?: string;
   /** The first of `questions`. */

@@ -1,6 +1,6 @@
 import type { Actor } from './actor.js';
 import type { SessionEvent, SessionRecord } from './events.js';
-import type { Lineage, Question, SubSessionKind, SubSessionStatus } from './info.js';
+import type { Budget, Lineage, Question, SubSessionKind, SubSessionStatus } from './info.js';
 import type { LifecycleTable } from './lifecycle.js';
 import type { LogName } from './names.js';
 import type { Report } from './report.js';
@@ -15,6 +15,7 @@ interface OwnFields extends TurnFields {
     project: string;
     actor?: Actor;
     metadata?: Record<string, unknown>;
+    budget?: Budget;
     pool?: string;
     lifecycle?: LifecycleTable;
     lineage?: Omit<Lineage, 'status'>;
@@ -23,6 +24,8 @@ interface OwnFields extends TurnFields {
     forkedFrom?: { session: string; seq: number };
   };
   'baton.published': object;
+  /** What it leaves out stays as it was. */
+  'baton.updated': { title?: string; metadata?: Record<string, unknown>; budget?: Budget | null };
   'baton.acquired': {
     host: string;
     fence: number;
@@ -31,7 +34,15 @@ interface OwnFields extends TurnFields {
     fromHost?: string;
     actor?: Actor;
   };
-  'baton.released': { host: string; reason: 'done' | 'drain' | 'error' | 'waiting'; error?: string };
+  'baton.released': {
+    host: string;
+    reason: 'done' | 'drain' | 'error' | 'waiting';
+    error?: string;
+    /** A step of its turn was kept from starting. */
+    overBudget?: true;
+    /** The session whose spent budget it now waits for. */
+    budgetOf?: string;
+  };
   'baton.failed': { reason: string };
   'baton.retried': object;
   'baton.handoff_locked': { lock: string; host: string; to: unknown };

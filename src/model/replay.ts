@@ -19,6 +19,7 @@ export class Replay {
   #lock: string | undefined;
   #requeued = false;
   #pendingChild = false;
+  #budgetWait: string | undefined;
   readonly #turns = new TurnReplay();
 
   effectsOf(record: SessionRecord): Effect[] {
@@ -44,6 +45,7 @@ export class Replay {
     const time = Date.parse(last.ts);
     return setAll({
       ...this.#turns.fields(),
+      budgetWait: this.#budgetWait,
       lastSeq: last.seq,
       archivedSeq: last.seq,
       ownerVersion: last.ownerVersion,
@@ -72,12 +74,18 @@ export class Replay {
         const childStatus = this.#pendingChild ? 'active' : undefined;
         this.#pendingChild = this.#requeued = false;
         this.#holder = event.host;
+        this.#budgetWait = undefined;
         this.#actor ??= event.actor;
         return [...setAll({ fence: event.fence, pool: event.pool, childStatus }), ['clear', 'failure']];
       }
       case 'baton.released':
         this.#holder = undefined;
         this.#requeued = event.reason === 'drain' || event.reason === 'error';
+        this.#budgetWait = event.budgetOf;
+        return [];
+      case 'baton.turn_ended':
+        // Only a turn that is stopped in the queue acknowledges nothing.
+        if (event.ack !== undefined) this.#budgetWait = undefined;
         return [];
       case 'baton.failed':
         return [set('failure', event.reason)];
@@ -95,6 +103,7 @@ export class Replay {
         this.#handTo(event.toActor);
         return [['clear', 'failure']];
       case 'baton.cancelled':
+        this.#budgetWait = undefined;
         return [set('cancelSeq', seq), ...clearAll('question', 'questionText', 'questionUntil')];
       case 'baton.finished':
         this.#pendingChild = false;

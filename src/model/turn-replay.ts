@@ -10,6 +10,7 @@ export class TurnReplay {
   #failures = 0;
   /** Whether a wait has ended since the lease began. */
   #woken = false;
+  #waitsForBudget = false;
   #waits = new Map<string, StoredWait>();
   #reserved: number[] = [];
   #shared: number[] = [];
@@ -29,10 +30,12 @@ export class TurnReplay {
         this.#failures++;
         return;
       case 'baton.acquired':
-        this.#woken = false;
+        if (this.#waitsForBudget) this.#turn.turnWaiting = false;
+        this.#woken = this.#waitsForBudget = false;
         return;
       case 'baton.released':
-        if (event.reason === 'waiting') this.#turn.turnWaiting = !this.#woken;
+        this.#waitsForBudget = event.budgetOf !== undefined;
+        if (event.reason === 'waiting') this.#turn.turnWaiting = event.overBudget ? this.#waitsForBudget : !this.#woken;
         return;
       case 'baton.asked':
       case 'baton.wait_opened': {

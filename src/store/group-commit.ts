@@ -87,15 +87,19 @@ export class GroupCommit {
     let keys = bulk(receipt.key);
     let items = '';
     let events = '';
+    let [trees, keyCount] = ['', 1 + 3 * requests.length];
     for (const request of requests) {
       const { lease, batch } = request;
       const effects = batch.effects.length > 0 ? JSON.stringify(batch.effects) : '';
       keys += request.keys;
+      if (effects.includes('["use"') && !trees.includes(request.ref.partition.trees)) {
+        trees += bulk(request.ref.partition.trees);
+        keyCount++;
+      }
       items += `${lease.fence} ${lease.acked} ${lease.number} ${batch.count} ${effects}\n`;
       events += bulk(batch.events);
     }
-    const keyCount = 1 + 3 * requests.length;
-    const encoded = keys + bulk(receipt.number) + bulk(items) + events;
+    const encoded = keys + trees + bulk(receipt.number) + bulk(items) + events;
     this.#link
       .call(partition.slot, 'write', {
         script: 'append',

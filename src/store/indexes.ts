@@ -117,8 +117,13 @@ export class Indexes {
     return this.#logs('S');
   }
 
-  async *#logs(letter: string): AsyncGenerator<Ref> {
-    for await (const page of this.#pages(...under(letter))) {
+  /** The sessions that wait for a budget. */
+  awaitingBudget(partitions: Partition[]): AsyncGenerator<Ref> {
+    return this.#logs('B', partitions);
+  }
+
+  async *#logs(letter: string, partitions?: Partition[]): AsyncGenerator<Ref> {
+    for await (const page of this.#pages(...under(letter), partitions)) {
       for (const [entry] of page) yield this.#keys.fromSid(entry.slice(2));
     }
   }
@@ -192,6 +197,20 @@ export class Indexes {
     return waiting.sort((a, b) => a.at - b.at);
   }
 
+  /** All that is due by now in each partition's schedule of retention, as members and scores. */
+  async scheduled(): Promise<[Partition, string[]][]> {
+    const [limit, range] = [100, ['-inf', String(await this.now())]];
+    const first = await this.#scan(this.#keys.partitions, 'schedule', limit, 'BYSCORE', range);
+    const found: [Partition, string[]][] = [];
+    for (const [at, partition] of this.#keys.partitions.entries()) {
+      const lines = first[at] ?? [];
+      const [all = []] =
+        lines.length < 2 * limit ? [lines] : await this.#scan([partition], 'schedule', -1, 'BYSCORE', range);
+      found.push([partition, all]);
+    }
+    return found;
+  }
+
   /** An entry ends in a time and a sid, or under a tenant's heading in a time and an id. `T` has a word between them. */
   #due(entry: string, tenant?: string): Due {
     const words = entry.split(' ');
@@ -222,7 +241,7 @@ export class Indexes {
 
   async #scan(
     partitions: Partition[],
-    key: 'index' | 'unarchived',
+    key: 'index' | 'unarchived' | 'schedule',
     limit: number,
     order: string,
     ranges: string[],

@@ -21,6 +21,9 @@ export interface Partition {
   /** See lua/lib/listeners.lua and lua/lib/pool.lua. */
   listeners: string;
   pools: string;
+  /** See lua/lib/usage.lua and lua/plan-retention.lua. */
+  trees: string;
+  schedule: string;
 }
 
 /** A log and where Redis keeps it. */
@@ -72,6 +75,8 @@ export class Keys {
         unarchived: `${prefix}unarchived`,
         listeners: `${prefix}listeners`,
         pools: `${prefix}pools`,
+        trees: `${prefix}trees`,
+        schedule: `${prefix}schedule`,
       };
       found++;
     }

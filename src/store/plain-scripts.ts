@@ -6,6 +6,7 @@ interface PlainScripts {
   open: { args: [server: string, position: number, ...receipts: string[]]; reply: 0 };
   'pass-on': { args: [request: string]; reply: 0 };
   permits: { args: [request: string]; reply: string };
+  'plan-retention': { args: [request: string]; reply: 0 };
   pool: { args: [pools: string, evenIfOlder: 0 | 1]; reply: string };
   position: { args: [step: PositionStep]; reply: string[] };
   positions: { args: []; reply: string[] };

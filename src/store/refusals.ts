@@ -16,6 +16,7 @@ export interface Refusal {
   value?: number;
   limit?: number;
   turn?: number;
+  budgetOf?: string;
   problem?: string;
   wrote?: boolean;
 }
@@ -115,6 +116,11 @@ function describe(refusal: Refusal, subject: string, until?: string): [ErrorCode
       return [
         refused,
         `${subject} would reach a delegation ${dimension} of ${value}, over the limit of ${limit}. Delegate less, or raise the project's limit.`,
+      ];
+    case 'BUDGET_SPENT':
+      return [
+        refused,
+        `${subject} can start no step: ${value} tokens are used of the ${limit} in the budget of ${quote(refusal.budgetOf)}. Raise that budget.`,
       ];
     case 'READ_ONLY':
       return [

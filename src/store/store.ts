@@ -20,6 +20,7 @@ import { Permits } from './permits.js';
 import { Positions } from './positions.js';
 import { keptReceipts, Receipts } from './receipts.js';
 import { closed, type Refusal, refusalError } from './refusals.js';
+import { RetentionSchedule } from './retention-schedule.js';
 import { type Script as AnyScript, scriptCall } from './script-call.js';
 import { ServerCheck } from './server-check.js';
 import { describeServer, type ServerFacts } from './servers.js';
@@ -87,6 +88,7 @@ export interface Inspected<Read = StoredFields> {
   now: number;
   fields?: Read;
   row?: string;
+  treeEntry?: string;
 }
 
 const MAX_SESSIONS_A_CALL = 200;
@@ -101,6 +103,7 @@ export class Store {
   readonly doorbell: Doorbell;
   readonly appends: GroupCommit;
   readonly indexes: Indexes;
+  readonly retention: RetentionSchedule;
   readonly offers: Offers;
   readonly permits: Permits;
   readonly namespace: Namespace;
@@ -129,6 +132,7 @@ export class Store {
     this.#control = new Link(topology, timeoutMs, this.availability, { mayIdle: true });
     this.appends = new GroupCommit(this.#data, this.#receipts, topology.clustered ? undefined : this.keys.home);
     this.indexes = new Indexes(this.#data, this.keys, topology.clustered);
+    this.retention = new RetentionSchedule(this.#data, this.indexes);
     this.offers = new Offers(this.#data, this.keys, topology.clustered);
     this.permits = new Permits(this.#control);
     this.namespace = new Namespace(this.#data, this.keys);
@@ -278,10 +282,10 @@ export class Store {
   async inspectStored(refs: Ref[], fields: readonly Field[], { whileUnready = false } = {}): Promise<Inspected[]> {
     const found = new Map<Ref, Inspected>();
     const names = JSON.stringify(fields);
-    const calls = [...groupBy(refs, (ref) => ref.partition)].flatMap(([{ slot, ready, cold }, all]) =>
+    const calls = [...groupBy(refs, (ref) => ref.partition)].flatMap(([{ slot, ready, cold, trees }, all]) =>
       Array.from({ length: Math.ceil(all.length / MAX_SESSIONS_A_CALL) }, async (_, call) => {
         const some = all.slice(call * MAX_SESSIONS_A_CALL, (call + 1) * MAX_SESSIONS_A_CALL);
-        const keys = [ready, cold, ...some.map((ref) => ref.record)];
+        const keys = [ready, cold, trees, ...some.map((ref) => ref.record)];
         const reply = await this.#data.script(slot, 'inspect', keys, [names, ...some.map((ref) => ref.sid)]);
         const answer = JSON.parse(reply) as {
           now: number;
@@ -326,7 +330,7 @@ export class Store {
   async #call(script: AnyScript, ref: Ref, sessions: string[], request: object, options: RunOptions): Promise<object> {
     const { batch, idempotencyKey, keyScope, housekeeping, urgent } = options;
     const { partition } = ref;
-    const { prefix, slot, ready, index, cold, unarchived, listeners, pools } = partition;
+    const { prefix, slot, ready, index, cold, unarchived, listeners, pools, trees, schedule } = partition;
     const receipt = this.#receipts.take(partition);
     // Hashed, so that the key has a bounded size and what Redis keeps for a day names no session.
     const keyed = idempotencyKey && sha256(`${script} ${keyScope?.kind} ${ref.sid} ${idempotencyKey}`);
@@ -334,6 +338,7 @@ export class Store {
       ? [`${prefix}key:${sha256(JSON.stringify([keyed, keyScope?.detail]))}`, `${partition.lasting}key:${keyed}`]
       : [ready, ready];
     const keys = [housekeeping ? ready : receipt.key, ...keyReceipts, ready, index, cold, unarchived, listeners, pools];
+    keys.push(trees, schedule);
     for (const sid of sessions) keys.push(...Object.values(sessionKeys(partition, sid)));
     const body = JSON.stringify({
       ...request,

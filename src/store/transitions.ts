@@ -47,6 +47,8 @@ export interface TurnGrant {
   failures: number;
   strikes: number;
   spent?: true;
+  /** The claim admits no step. */
+  overBudget?: true;
   batches?: string[];
 }
 
@@ -92,6 +94,7 @@ export type Obstacle =
   | 'locked'
   | 'open_question'
   | 'open_turn'
+  | 'budget'
   | 'timer'
   | 'live_descendant'
   | 'offered'
@@ -184,6 +187,7 @@ interface Transitions {
   };
   'pool-copied': { request: { seq: number }; answer: Nothing };
   reap: { request: { availableMs?: number; entries?: string[]; children?: true }; answer: Nothing };
+  'recheck-budget': { request: Nothing; answer: Nothing };
   recreate: {
     request: {
       incarnation: string;
@@ -195,7 +199,13 @@ interface Transitions {
     answer: { deleted?: string };
   };
   release: {
-    request: { fence: number; reason: 'done' | 'drain' | 'error'; error?: Json; maxAttempts?: number };
+    request: {
+      fence: number;
+      reason: 'done' | 'drain' | 'error';
+      error?: Json;
+      maxAttempts?: number;
+      overBudget?: boolean;
+    };
     answer: Nothing;
   };
   report: { request: { lease: LeaseProof; report: Json; ack: number; failed: boolean }; answer: Nothing };
@@ -221,6 +231,7 @@ interface Transitions {
       turn: number;
       write?: number;
       progress?: boolean;
+      starts?: boolean;
       received?: number[];
       index?: { turn: Json; calls: [name: string, call: Json][] };
       call?: { name: string; by: string; after: number; known: boolean };
@@ -232,6 +243,7 @@ interface Transitions {
         limits?: DelegationLimits;
         since: number;
         inputSeq?: number;
+        overBudget?: true;
       };
       retry?: { afterMs: number };
       finish?: {
@@ -243,7 +255,7 @@ interface Transitions {
       };
     };
     /** Empty when the turn had been stopped, and the lease was only released. */
-    answer: { firstSeq?: number; at?: number };
+    answer: { firstSeq?: number; at?: number; overBudget?: true };
   };
   write: {
     request: {
@@ -258,6 +270,7 @@ interface Transitions {
       queue?: { first?: number; inputSeq: number };
       question?: string;
       ack?: number;
+      starts?: boolean;
       expect?: Expectation[];
     };
     /** A receipt from format 1 has no time. */

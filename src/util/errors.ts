@@ -23,6 +23,7 @@ export type ErrorCode =
   | 'CANCELLED'
   | 'WORKSPACE_FAILED'
   | 'SESSION_BUSY'
+  | 'BUDGET_SPENT'
   | 'TURN_UNFINISHED';
 
 /** The facts of a failure. Each is set where it applies. */
@@ -49,6 +50,8 @@ export interface ErrorFacts {
   dimension?: string;
   value?: number;
   limit?: number;
+  /** The session whose budget is spent. */
+  budgetOf?: string;
   /** The moves that would have been legal. */
   legal?: string[];
   /** The operation that failed, such as a git command. */

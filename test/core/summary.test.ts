@@ -48,6 +48,9 @@ describe('summary', () => {
       provider: 'p1',
       startedAt: '2020-01-01T00:00:00Z',
       tokenTotal: 120,
+      usage: { input: 100, output: 20, cacheRead: 5000, cacheWrite: 0 },
+      treeTokenTotal: 120,
+      treeUsage: { input: 100, output: 20, cacheRead: 5000, cacheWrite: 0 },
       iterationCount: 1,
       toolCallCount: 0,
       toolErrorCount: 0,
@@ -65,6 +68,9 @@ describe('summary', () => {
       ...totals,
       model: 'm2',
       tokenTotal: 125,
+      usage: { ...totals.usage, input: 105 },
+      treeTokenTotal: 125,
+      treeUsage: { ...totals.usage, input: 105 },
       iterationCount: 2,
     });
   });
@@ -118,7 +124,13 @@ describe('summary', () => {
     for (const file of Object.keys(expected)) {
       const { id, ...known } = expected[file].summary;
       const { summary } = await (await baton.import(join(folder, file), { id })).info();
-      expect(summary).toEqual({ toolErrorCount: 0, fileChangeCount: 0, compactionCount: 0, ...known });
+      const { usage, treeUsage, treeTokenTotal, ...rest } = summary;
+      expect([usage.input + usage.output, treeUsage, treeTokenTotal]).toEqual([
+        known.tokenTotal,
+        usage,
+        known.tokenTotal,
+      ]);
+      expect(rest).toEqual({ toolErrorCount: 0, fileChangeCount: 0, compactionCount: 0, ...known });
     }
   });
 

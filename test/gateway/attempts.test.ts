@@ -260,3 +260,28 @@ test('a host reads its turn from the archive as well, between attempts and in th
   expect(await outcome()).toMatchObject({ status: 'completed', reply: [says('I will ship.')] });
   expect([(await ofType(session, 'tool_result')).length, (await session.info()).pendingInput]).toEqual([1, false]);
 });
+
+test('a step under a spent budget is told to wait, also by a host that suspends after the raise', async () => {
+  const { api, session, claim, outcome } = await withHost();
+  const raise = (tokens: number) => api('PATCH', '/v1/sessions/s', { body: { budget: { tokens } } });
+  const model = (key: string) => ({ kind: 'model', key });
+  const response = { content: 'x', usage: { input: 10 } };
+  expect((await raise(10)).json).toMatchObject({ budget: { tokens: 10 } });
+  const first = await claim();
+  await first.run(model('a'), response);
+  expect(await first.wait(model('b'), step('c'))).toEqual({ status: 204 });
+  expect(await session.info()).toMatchObject({ status: 'awaiting_budget', holder: null });
+
+  await raise(20);
+  const second = await claim();
+  await second.run(model('b'), response);
+  const { status, ticket } = await second.call(step('c'));
+  expect(status).toBe('waiting');
+  await raise(30);
+  expect(await second.send('suspend', { tickets: [ticket] })).toEqual({ status: 204 });
+
+  const third = await claim();
+  expect([third.attempt, await third.run(step('c'), 1)]).toEqual([1, { status: 'finished', result: 1 }]);
+  await third.send('finish', {});
+  expect((await outcome()).status).toBe('completed');
+});

@@ -34,6 +34,7 @@ const SAMPLES: Record<string, Ask & { needs: string; query?: string; leased?: tr
   'GET /v1/search': { needs: 'read', query: '?text=secret' },
   'GET /v1/fleet': { needs: 'read' },
   [`GET ${S}`]: { needs: 'session' },
+  [`PATCH ${S}`]: { needs: 'write', body: { title: 'Named', budget: { tokens: 5 } } },
   [`GET ${S}/search`]: { needs: 'session', query: '?text=secret' },
   [`GET ${S}/events`]: { needs: 'session' },
   [`GET ${S}/input`]: { needs: 'session' },

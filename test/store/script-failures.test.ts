@@ -48,12 +48,13 @@ test('a field that is not declared is an error, and does not read as absent', as
 });
 
 test('an error after the first write is an unknown outcome', async () => {
+  const other = await setUp();
+  const appending = await other.session.acquire();
+  await node.client().xadd(other.ref.stream, '99-0', 'not', 'ours');
+  expect(await refusal(appending.append(note(1)))).toMatchObject({ code: 'OUTCOME_UNKNOWN', reason: 'script_failed' });
+
   const { session, ref } = await setUp();
   const lease = await session.acquire();
-  await node.client().hset(ref.record, 'tokenTotal', 'many');
-  const response = { type: 'llm_response', content: 'x', usage: { input: 1 } };
-  expect(await refusal(lease.append(response))).toMatchObject({ code: 'OUTCOME_UNKNOWN', reason: 'script_failed' });
-
   await node.client().set(ref.partition.index, 'no sorted set');
   expect(await refusal(lease.ask('Go?'))).toMatchObject({ code: 'OUTCOME_UNKNOWN', reason: 'script_failed' });
 });

@@ -1,4 +1,5 @@
 import type { Actor, KnownEvent, OwnEvent, SessionEvent, SessionRecord } from '../../src/index.js';
+import { describeUpdate } from '../../src/transcript/export/own-events.js';
 import { describeTurnEvent } from '../../src/transcript/export/turn-events.js';
 
 /** Something that happened to a session, told in a line. */
@@ -52,7 +53,11 @@ export function noteOf(record: SessionRecord): Note | undefined {
       if (event.reason === 'handoff') return undefined;
       if (event.reason !== 'takeover') return plain('Acquired', event.host);
       return { tone: 'takeover', label: 'Takeover', text: `${event.fromHost ?? 'a lost host'} → ${event.host}` };
+    case 'baton.updated':
+      return plain('Updated', describeUpdate(event));
     case 'baton.released':
+      if (event.budgetOf !== undefined)
+        return { tone: 'ask', label: 'Waiting for the budget of', session: event.budgetOf };
       if (event.reason === 'error') return { tone: 'bad', label: `Released by ${event.host}`, text: event.error };
       return plain(event.reason === 'drain' ? 'Requeued' : 'Released', event.host);
     case 'baton.handoff_committed': {

@@ -8,6 +8,7 @@ export const STATUS_LABELS: Record<Status, string> = {
   idle: 'Idle',
   locked: 'Handing off',
   awaiting_hitl: 'Waiting',
+  awaiting_budget: 'Budget spent',
   awaiting_merge: 'Awaiting merge',
   failed: 'Failed',
   archived: 'Archived',

@@ -27,6 +27,12 @@ function Card({ info }: { info: SessionInfo }): JSX.Element {
         <Actions info={info} />
       </header>
       <QuestionForms session={info.id} questions={info.questions} />
+      {info.awaitsBudgetOf !== undefined && (
+        <p>
+          The budget of <a href={sessionHref(info.awaitsBudgetOf)}>{info.awaitsBudgetOf}</a> is spent. Raise it with{' '}
+          <code>baton update</code>.
+        </p>
+      )}
     </article>
   );
 }

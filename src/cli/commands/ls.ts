@@ -9,9 +9,10 @@ import { examples, oneLine, table, toJson, warn } from '../output.js';
 function describe(sessions: SessionInfo[], waiting = false): string {
   if (sessions.length === 0) return waiting ? 'Nothing waits for a person.' : 'No sessions.';
   if (waiting) {
-    const rows = sessions.flatMap(({ id, questions }) =>
-      questions.map(({ choices, deadline, prompt }) => [id, choices?.join(', '), deadline, oneLine(prompt, 100)]),
-    );
+    const rows = sessions.flatMap(({ id, questions, awaitsBudgetOf }) => [
+      ...questions.map(({ choices, deadline, prompt }) => [id, choices?.join(', '), deadline, oneLine(prompt, 100)]),
+      ...(awaitsBudgetOf ? [[id, undefined, undefined, `The budget of ${awaitsBudgetOf} is spent. Raise it?`]] : []),
+    ]);
     return table(['ID', 'CHOICES', 'DEADLINE', 'QUESTION'], rows);
   }
   const rows = sessions.map(({ id, project, status, holder, lastSeq, updatedAt, summary }) => [

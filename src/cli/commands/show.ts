@@ -1,12 +1,18 @@
 import type { Command } from 'commander';
-import type { SessionInfo, TurnSummary } from '../../index.js';
+import type { SessionInfo, TurnSummary, Usage } from '../../index.js';
 import { action } from '../context.js';
 import { describeActor } from '../describe.js';
 import { describeTurn } from '../describe-turn.js';
 import { type Cell, count, examples, table, toJson } from '../output.js';
 
+function describeTokens(total: number, usage: Usage | undefined): string {
+  if (!usage || total === 0) return count(total);
+  const { input, output, cacheRead, cacheWrite } = usage;
+  return `${count(total)} (${count(input)} in, ${count(output)} out; cache: ${count(cacheRead)} read, ${count(cacheWrite)} written)`;
+}
+
 function describe(info: SessionInfo): string {
-  const { summary, questions, lineage } = info;
+  const { summary, questions, lineage, budget, awaitsBudgetOf } = info;
   const tools = Object.entries(summary.toolBreakdown).sort(([, a], [, b]) => b - a);
   const marks = [info.status, info.cold && 'cold', info.held && 'on hold', info.pendingInput && 'input waiting'];
   const rows: Cell[][] = [
@@ -15,6 +21,7 @@ function describe(info: SessionInfo): string {
     ['Project', info.project],
     ['Status', marks.filter(Boolean).join(', ')],
     ['Failure', info.failure],
+    ['Waits for', awaitsBudgetOf && `the budget of ${awaitsBudgetOf}. Raise it with \`baton update\``],
     ['State', info.state],
     ...questions.flatMap(({ id, prompt, choices, deadline }): Cell[][] => [
       ['Question', `${prompt} (id ${id})`],
@@ -31,7 +38,17 @@ function describe(info: SessionInfo): string {
     ['Created', info.createdAt],
     ['Updated', info.updatedAt],
     ['Model', [summary.model, summary.provider].filter(Boolean).join(', from ')],
-    ['Tokens', count(summary.tokenTotal)],
+    ['Tokens', describeTokens(summary.tokenTotal, summary.usage)],
+    [
+      'Tree tokens',
+      summary.treeTokenTotal > summary.tokenTotal
+        ? describeTokens(summary.treeTokenTotal, summary.treeUsage)
+        : undefined,
+    ],
+    [
+      'Budget',
+      budget && `${count(budget.tokens)} tokens, ${count(Math.max(0, budget.tokens - summary.treeTokenTotal))} left`,
+    ],
     ['Tool calls', `${count(summary.toolCallCount)}, of which ${count(summary.toolErrorCount)} failed`],
     ['Tools', tools.map(([name, calls]) => `${name} ${count(calls)}`).join(', ')],
     ['Outcome', summary.outcome],

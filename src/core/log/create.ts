@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { type Actor, actorKey, actorSchema } from '../../model/actor.js';
 import { type Batch, checkEvent, encodeBatch, extendBatch, MAX_BATCH_EVENTS } from '../../model/batch.js';
 import type { NewEvent, SessionEvent } from '../../model/events.js';
+import type { Budget } from '../../model/info.js';
 import { type Lifecycle, lifecycleTable } from '../../model/lifecycle.js';
 import { nameSchema, validateName } from '../../model/names.js';
 import type { OwnEvent } from '../../model/own-events.js';
@@ -24,8 +25,10 @@ export interface CreateOptions extends WriteOptions {
   project?: string;
   /** Who owns it at first. */
   actor?: Actor;
-  /** Any JSON object of up to 64 KiB. It never changes. */
+  /** Any JSON object of up to 64 KiB. */
   metadata?: Record<string, unknown>;
+  /** For it and its descendants together. */
+  budget?: Budget;
   /** The pool that its input wakes. */
   pool?: string;
   lifecycle?: Lifecycle | 'coder';
@@ -54,6 +57,7 @@ export const creationShape = {
       return metadata;
     })
     .optional(),
+  budget: z.strictObject({ tokens: z.int().nonnegative() }).optional(),
   lifecycle: z.custom<Lifecycle | 'coder'>().transform(lifecycleTable).optional(),
 };
 

@@ -17,12 +17,14 @@ export interface Reading<Read> {
 /** Completes what Redis gave: a cold session's fields are in the archive. Undefined when there is no session. */
 async function complete(
   log: Log,
-  { now, fields, row }: Inspected,
+  { now, fields, row, treeEntry }: Inspected,
   names: readonly Field[],
 ): Promise<Reading<StoredFields> | undefined> {
-  if (row === undefined) return fields && !fields.draftUntil ? { fields, now, cold: false } : undefined;
+  const beside = treeEntry && { treeEntry };
+  if (row === undefined)
+    return fields && !fields.draftUntil ? { fields: Object.assign(fields, beside), now, cold: false } : undefined;
   const snapshot = await snapshotOf(log, row);
-  if (snapshot) return { fields: snapshot, now, cold: true };
+  if (snapshot) return { fields: { ...snapshot, ...beside }, now, cold: true };
   await thaw(log);
   return complete(log, await inspect(log, names), names);
 }

@@ -24,7 +24,7 @@ export interface SessionFilter {
   minTokens?: number;
   /** In any case. */
   titleContains?: string;
-  /** Only those with an open question. */
+  /** Only those that wait for a person: with an open question, or for a budget. */
   waiting?: boolean;
 }
 
@@ -79,7 +79,7 @@ function mayMatch(row: string, { project, status, minTokens = 0 }: Filter): bool
   return (project ?? ownProject) === ownProject && (status ?? ownStatus) === ownStatus && tokenTotal >= minTokens;
 }
 
-function matches({ project, status, question, summary }: SessionInfo, filter: Filter): boolean {
+function matches({ project, status, question, awaitsBudgetOf, summary }: SessionInfo, filter: Filter): boolean {
   const fold = (text: string): string => text.normalize().toLowerCase();
   return (
     (filter.project ?? project) === project &&
@@ -87,7 +87,7 @@ function matches({ project, status, question, summary }: SessionInfo, filter: Fi
     (filter.provider ?? summary.provider) === summary.provider &&
     (filter.model ?? summary.model) === summary.model &&
     summary.tokenTotal >= (filter.minTokens ?? 0) &&
-    (!filter.waiting || question !== undefined) &&
+    (!filter.waiting || (question ?? awaitsBudgetOf) !== undefined) &&
     (filter.titleContains === undefined || fold(summary.title).includes(fold(filter.titleContains)))
   );
 }
@@ -124,7 +124,7 @@ export async function listSessions(runtime: Reader, tenant: string, options: Lis
   const sessions: SessionInfo[] = [];
   let last = '';
   let size = Math.min(limit, READ_AT_ONCE);
-  const waiting = filter.waiting === true || filter.status === 'awaiting_hitl';
+  const waiting = filter.waiting === true || filter.status === 'awaiting_hitl' || filter.status === 'awaiting_budget';
   const range = { tenant, waiting, since: filter.since, until: filter.until, after: cursor ?? undefined };
   for await (const page of positions(runtime.store.indexes, range)) {
     for (let at = 0; at < page.length; at += size, size = READ_AT_ONCE) {

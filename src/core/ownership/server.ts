@@ -12,6 +12,7 @@ import { type AttemptLimits, attemptLimits } from '../pools/claim.js';
 import { OfferFinder } from '../pools/finder.js';
 import { describeFailure } from '../telemetry.js';
 import { ttlSchema } from './acquire.js';
+import { isOverBudget } from './budget.js';
 import type { Holder } from './holder.js';
 import { isOutage, withArchiveOutage } from './outage.js';
 import type { Announcement } from './presence.js';
@@ -65,6 +66,7 @@ export function offerOf({ reason, fromHost, note }: Grant): Offer {
 export function failureOf(tenure: Tenure, error: unknown, began: number, maxAttempts?: number): Failure | undefined {
   if (tenure.signal.aborted || hasCode(error, 'CANCELLED')) return undefined;
   const { store, telemetry, rules } = tenure.runtime;
+  if (isOverBudget(tenure, error)) return { error: JSON.stringify(failureText(error, rules)), overBudget: true };
   telemetry.count('handler_failures');
   telemetry.log('error', tenure.ref, 'the handler threw', describeFailure(error));
   const outage = isOutage(withArchiveOutage(tenure, error, began)) || store.availability.interruptedSince(began);

@@ -24,10 +24,12 @@ export interface Conditions {
   expectedSeq?: number;
   /** Acknowledges the input up to this seq, in the same batch. */
   ack?: number;
+  /** The batch starts a step, which the budget must allow. It comes with `expect`. */
+  starts?: boolean;
 }
 
 /** What a handler threw. See lua/release.lua. */
-export type Failure = Pick<RequestOf<'release'>, 'error' | 'maxAttempts'>;
+export type Failure = Pick<RequestOf<'release'>, 'error' | 'maxAttempts' | 'overBudget'>;
 
 /** Beginning and failing are not progress: a handler that brings down its host does both every time. */
 const NOT_PROGRESS =

@@ -117,6 +117,7 @@ export class Reconciliation {
       await forEachConcurrently(children, AT_ONCE, (child) => this.#link(child));
     }
     await forEachConcurrently(this.#parents.values(), AT_ONCE, (ref) => store.run('reap', ref, { children: true }));
+    for await (const ref of store.indexes.awaitingBudget([...this.#closed])) await store.run('recheck-budget', ref, {});
 
     // Another shard may be away, and this one must not stay closed for that.
     await copyAllSettings(store).catch(ignoring('UNAVAILABLE', 'OUTCOME_UNKNOWN'));

@@ -78,11 +78,15 @@ async function moveKeys(store: Store, partitions: Partition[]): Promise<void> {
 
 /** lua/upgrade-sessions.lua says what changes in each. */
 async function fillInRecords(store: Store, partitions: Partition[]): Promise<void> {
-  for (const [partition, all] of await store.format1.records(partitions, 'prefix')) {
+  for (const [partition, hot] of await store.format1.records(partitions, 'prefix')) {
+    const withCold = new Set(hot);
+    for await (const page of store.indexes.created([partition])) for (const { ref } of page) withCold.add(ref.sid);
+    const all = [...withCold];
     for (let at = 0; at < all.length; at += SESSIONS_A_CALL) {
       const sids = all.slice(at, at + SESSIONS_A_CALL);
       const ref = { ...store.keys.fromSid(sids[0] as string), partition };
-      await store.run('upgrade-sessions', ref, {}, { sids, housekeeping: true });
+      const parents = sids.flatMap((sid) => /^.*(?=~)/.exec(sid) ?? []).filter((sid) => sid.includes('/'));
+      await store.run('upgrade-sessions', ref, {}, { sids: [...sids, ...parents], housekeeping: true });
     }
   }
 }

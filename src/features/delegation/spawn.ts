@@ -10,7 +10,7 @@ import type { Tenure } from '../../core/ownership/tenure.js';
 import type { Actor } from '../../model/actor.js';
 import { encodeBatch } from '../../model/batch.js';
 import type { NewEvent } from '../../model/events.js';
-import type { DeliverableRef, Lineage, SubSessionKind } from '../../model/info.js';
+import type { Budget, DeliverableRef, Lineage, SubSessionKind } from '../../model/info.js';
 import type { Lifecycle } from '../../model/lifecycle.js';
 import { escapeName, nameSchema, validateName } from '../../model/names.js';
 import type { DelegationLimits, PlannedChild } from '../../store/transitions.js';
@@ -29,6 +29,8 @@ export interface SpawnOptions extends WriteOptions {
   /** The default is an agent of its name, started by the parent's actor. */
   actor?: Actor;
   metadata?: Record<string, unknown>;
+  /** For it and its descendants together. Those of its ancestors hold as well. */
+  budget?: Budget;
   lifecycle?: Lifecycle | 'coder';
   /** With `fail_fast`, its failure cancels its siblings. The default is `delegate`. */
   failureMode?: Lineage['failureMode'];

@@ -11,6 +11,7 @@ import { keySchema, type WriteOptions } from '../../core/options.js';
 import { branchPages } from '../../core/upkeep/branches.js';
 import type { Actor } from '../../model/actor.js';
 import { isOwnType, type SessionEvent } from '../../model/events.js';
+import type { Budget } from '../../model/info.js';
 import type { Page } from '../../model/lines.js';
 import { nameSchema } from '../../model/names.js';
 import { isOwnEvent } from '../../model/own-events.js';
@@ -32,6 +33,8 @@ export interface ForkOptions extends WriteOptions {
   project?: string;
   actor?: Actor;
   metadata?: Record<string, unknown>;
+  /** The history that is copied counts towards it. With null there is none. */
+  budget?: Budget | null;
 }
 
 const forkSchema = z.strictObject({
@@ -40,6 +43,7 @@ const forkSchema = z.strictObject({
   project: nameSchema.optional(),
   actor: creationShape.actor,
   metadata: creationShape.metadata,
+  budget: creationShape.budget.nullable(),
   idempotencyKey: keySchema,
 });
 
@@ -57,6 +61,8 @@ const INPUT_TYPES = ['user_input', 'baton.acked', 'baton.turn_started', 'baton.t
 interface Original {
   pages(): AsyncIterable<Page>;
   openTurn?: number;
+  /** Whether its updates go along whole. A fork is given its metadata and budget, so it takes only their titles. */
+  withUpdates?: boolean;
 }
 
 /**
@@ -99,7 +105,10 @@ async function* inherit(source: Log, original: Original, into: SessionFolder): A
     if (event.type === 'in_flight_start' || event.type === 'in_flight_end') running = event.type === 'in_flight_start';
     const attachment = attachmentIn(event);
     if (attachment) await copyBlob(await folderOf(source), into, attachment);
-    if (isInherited(event)) yield event;
+    if (isOwnEvent(event, 'baton.updated')) {
+      if (original.withUpdates) yield event;
+      else if (event.title !== undefined) yield { type: event.type, title: event.title };
+    } else if (isInherited(event)) yield event;
   }
   if (running) yield { type: 'in_flight_end', reason: 'interrupted' };
 }
@@ -131,6 +140,7 @@ export async function fork<Uses extends Writer>(source: Log<Uses>, options: Fork
     project: given.project ?? info.project,
     actor: given.actor ?? info.currentActor ?? undefined,
     metadata: given.metadata ?? info.metadata,
+    budget: given.budget === undefined ? info.budget : (given.budget ?? undefined),
     forkedFrom: { session: source.ref.id, seq },
   };
   await createWithHistory(
@@ -153,11 +163,11 @@ export async function recoverBranch<Uses extends Writer>(
   for await (const page of branchPages(source, branch)) {
     const [first] = parsePage(source, page);
     if (!first || !isOwnEvent(first.event, 'baton.created')) continue;
-    const { project, actor, metadata } = first.event;
-    await createWithHistory(copy, { project, actor, metadata }, (incarnation) =>
+    const { project, actor, metadata, budget } = first.event;
+    await createWithHistory(copy, { project, actor, metadata, budget }, (incarnation) =>
       inherit(
         source,
-        { pages: () => branchPages(source, branch) },
+        { pages: () => branchPages(source, branch), withUpdates: true },
         source.runtime.archive.folder(copy.ref, incarnation),
       ),
     );

@@ -59,10 +59,15 @@ async function runStep<Result>(
     throw new BatonError('STEP_INTERRUPTED', message, { session: tenure.ref.id });
   }
 
-  // Storing the start is also the check of the lease, and of others who write under its token.
-  const started = await writeUnlessCancelled(tenure, { type: 'baton.step_started', key }, [
-    fieldIs(`step:${key}`, mark),
-  ]);
+  // Storing the start is also the check of the lease, of the budget, and of others who write under its token.
+  const started = await writeUnlessCancelled(
+    tenure,
+    { type: 'baton.step_started', key },
+    {
+      expect: [fieldIs(`step:${key}`, mark)],
+      starts: true,
+    },
+  );
   if (!started) return runStep(tenure, key, work, repeatable);
 
   const signal = workSignal(tenure);

@@ -2,9 +2,8 @@ import { z } from 'zod';
 import { readField } from '../../core/log/info.js';
 import type { Appended } from '../../core/log/write.js';
 import { callable } from '../../core/options.js';
-import type { Tenure } from '../../core/ownership/tenure.js';
+import type { Conditions, Tenure } from '../../core/ownership/tenure.js';
 import type { SessionEvent } from '../../model/events.js';
-import type { Expectation } from '../../model/fields.js';
 import { fieldIs } from '../../model/fields.js';
 import { BatonError, ignoring } from '../../util/errors.js';
 import { validate } from '../../util/validate.js';
@@ -38,10 +37,10 @@ export function workSignal(tenure: Tenure): AbortSignal {
 export async function writeUnlessCancelled(
   tenure: Tenure,
   event: SessionEvent,
-  expect: Expectation[] = [],
+  { expect = [], starts }: Pick<Conditions, 'expect' | 'starts'> = {},
 ): Promise<Appended | undefined> {
   const conditions = running.has(tenure) ? [...expect, fieldIs('cancelSeq', tenure.cancelSeq)] : expect;
-  const stored = await tenure.write([event], { expect: conditions }).catch(ignoring('INVALID_TRANSITION'));
+  const stored = await tenure.write([event], { expect: conditions, starts }).catch(ignoring('INVALID_TRANSITION'));
   if (!stored) tenure.heard({ cancelSeq: await readField(tenure, 'cancelSeq') });
   return stored;
 }

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { pendingInput } from '../../core/log/pending.js';
+import { isOverBudget } from '../../core/ownership/budget.js';
 import { isOutage, withArchiveOutage } from '../../core/ownership/outage.js';
 import type { Tenure } from '../../core/ownership/tenure.js';
 import { describeFailure } from '../../core/telemetry.js';
@@ -105,7 +106,12 @@ export async function conclude(
   if (tenure.signal.aborted) return;
   if (run.signal.aborted) return finish(run, 'stopped', {});
   try {
-    if (returned && 'error' in returned) throw returned.error;
+    if (returned && 'error' in returned) {
+      // A step of the level below says so by a throw.
+      if (!isOverBudget(tenure, returned.error)) throw returned.error;
+      run.overBudget = true;
+      return await suspend(run);
+    }
     if (returned) return await finish(run, 'completed', { reply: [returned.value ?? []].flat() });
     if (run.outage) throw run.outage.error;
     await (run.drained ? tenure.end('drain') : suspend(run));
@@ -150,7 +156,7 @@ export async function runTurn(
   if (!run) return;
   try {
     if (!grant.open) run.writer.writeSoon([]);
-    if (justGranted) run.writer.admit();
+    if (justGranted && !grant.overBudget) run.writer.admit();
     if (!run.signal.aborted) run.start(() => handler(run, grant.failures + 1));
     const returned = await runHandler(run);
     run.end();

@@ -97,9 +97,10 @@ class TurnFollower {
 
   /** The log's last seq if it is waiting now, and for more than the next attempt of a step. An earlier wait is not news. */
   async #findWaiting(): Promise<number> {
-    const fields = await readFields(this.#log, ['turnId', 'turnWaiting', 'waits', 'lastSeq']);
-    const { turnId, turnWaiting, waits = [], lastSeq } = fields;
-    return turnId === this.#turn && turnWaiting && waits.some(({ kind }) => kind !== 'retry') ? lastSeq : 0;
+    const fields = await readFields(this.#log, ['turnId', 'turnWaiting', 'waits', 'budgetWait', 'lastSeq']);
+    const { turnId, turnWaiting, waits = [], budgetWait, lastSeq } = fields;
+    const isNews = budgetWait !== undefined || waits.some(({ kind }) => kind !== 'retry');
+    return turnId === this.#turn && turnWaiting && isNews ? lastSeq : 0;
   }
 
   async #outcomeOf({ turn, status, reply: seqs = [], error }: OwnEvent<'baton.turn_ended'>): Promise<TurnOutcome> {

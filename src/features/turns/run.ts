@@ -55,6 +55,8 @@ export class Run {
   outage: { error: unknown } | undefined;
   /** Whether a drain has kept a step from starting. */
   drained = false;
+  /** Whether a spent budget has. */
+  overBudget = false;
   /** Whether a step has finished. */
   progressed = false;
   readonly #draining: AbortSignal;
@@ -168,6 +170,13 @@ export class Run {
     });
   }
 
+  /** For a step that a spent budget kept from starting. The handler runs again from its top when that is raised. */
+  waitForBudget(): Promise<never> {
+    this.overBudget = true;
+    this.#bell.ring();
+    return unsettled();
+  }
+
   start(handler: () => unknown): void {
     (async () => handler())()
       .then(
@@ -198,7 +207,7 @@ export class Run {
         blockedAt = Infinity;
       } else if (this.#returned || this.drained || this.outage) {
         return this.#returned;
-      } else if (this.waits.size > 0) {
+      } else if (this.waits.size > 0 || this.overBudget) {
         blockedAt = Math.min(blockedAt, now);
         deadline = this.#isBehind() ? blockedAt + CATCH_UP_MS : now;
       }

@@ -6,7 +6,7 @@ import type { SessionEvent, SessionRecord } from '../../model/events.js';
 import { fieldIs } from '../../model/fields.js';
 import type { OwnEvent } from '../../model/own-events.js';
 import type { StepKind, TurnError } from '../../model/turn-events.js';
-import { BatonError, hasCode } from '../../util/errors.js';
+import { BatonError, hasCode, ignoring } from '../../util/errors.js';
 import type { WorkContext } from '../supervision/runs.js';
 import { DeltaStream } from './deltas.js';
 import { errorOf, interrupted, isFinal, turnErrorOf } from './failures.js';
@@ -68,6 +68,8 @@ const LATE_PAUSE_MS = 500;
 class StepAttempt {
   /** What the function threw, for the error of this run to have as its cause. */
   thrown: unknown;
+  /** Whether a spent budget kept it from starting. */
+  overBudget = false;
   readonly #run: Run;
   readonly #step: Step;
   readonly #call: Call | undefined;
@@ -86,6 +88,7 @@ class StepAttempt {
     if (!this.#call?.admitted) {
       if (this.#call?.started && !repeatable) return this.#fail(interrupted(key, 'began and never finished'), true);
       await this.#admit();
+      if (this.overBudget) return;
     }
     const began = performance.now();
     const ending = await this.#invoke();
@@ -120,7 +123,8 @@ class StepAttempt {
     const start = [...events, { type: 'baton.turn_step_started', ...this.#names(events) }];
     // What stores events only is admitted by the write of those.
     if (kind === 'append') return;
-    if (!repeatable || !writer.admitted) await writer.write(start);
+    if (!repeatable || !writer.admitted)
+      this.overBudget = !(await writer.write(start, { starts: true }).catch(ignoring('BUDGET_SPENT')));
     else if (events.length > 0) writer.writeSoon(start);
   }
 
@@ -251,6 +255,7 @@ export async function runStep(run: Run, step: Step): Promise<{ finished: Finishe
   if (!calls.get(key)?.ending && calls.get(key)?.retryMs === undefined) {
     if (!step.nested && !run.mayStart()) return unsettled();
     await run.keepFor(() => attempt.make(), kind);
+    if (attempt.overBudget) return run.waitForBudget();
   }
   const late = unstoredResultOf(calls.get(key));
   if (late) await run.keepFor(() => attempt.storeLate(late.result), kind);

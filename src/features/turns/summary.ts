@@ -35,8 +35,8 @@ export interface TurnSummary {
   }[];
   waits: {
     key: string;
-    /** `retry` is the pause before a step's next attempt. */
-    kind: 'ask' | 'sleep' | 'input' | 'child' | 'handoff' | 'retry';
+    /** `retry` is the pause before a step's next attempt. The key of a `budget` is the session that has it. */
+    kind: 'ask' | 'sleep' | 'input' | 'child' | 'handoff' | 'retry' | 'budget';
     /** One that is `closed` was given up by the handler, or by the end of the turn. */
     status: 'open' | 'finished' | 'expired' | 'closed';
     startedAt: string;
@@ -56,6 +56,9 @@ export interface TurnSummary {
 type Step = TurnSummary['steps'][number];
 type Wait = TurnSummary['waits'][number];
 type StepEvent = OwnEvent<'baton.turn_step_started' | 'baton.turn_step_finished' | 'baton.turn_step_failed'>;
+
+/** No call of a handler has it. */
+const BUDGET_KEY = 'baton.budget';
 
 /** Folds the records of one turn into its summary, but for the reply, which may lie before the turn. */
 export class SummaryFold {
@@ -100,8 +103,12 @@ export class SummaryFold {
         this.summary.failedAttempts.push(defined({ at: ts, error: event.error, retryMs: event.retryMs }));
         return;
       case 'baton.acquired':
+        this.#cutOffSteps();
+        this.#endWait(BUDGET_KEY, ts, 'finished');
+        return;
       case 'baton.released':
         this.#cutOffSteps();
+        if (event.budgetOf !== undefined) this.#openBudgetWait(event.budgetOf, ts);
         return;
       case 'baton.turn_step_started':
       case 'baton.turn_step_finished':
@@ -187,11 +194,17 @@ export class SummaryFold {
     this.summary.waits.push(wait);
   }
 
+  #openBudgetWait(session: string, ts: string): void {
+    const wait: Wait = { key: session, kind: 'budget', status: 'open', startedAt: ts };
+    this.#waits.set(BUDGET_KEY, wait);
+    this.summary.waits.push(wait);
+  }
+
   #endWait(key: string | undefined, ts: string, status: Wait['status'], result: Partial<Wait> = {}): void {
     const wait = key === undefined ? undefined : this.#waits.get(key);
     if (!wait) return;
     Object.assign(wait, { status, endedAt: ts }, defined(result));
-    this.#waits.delete(wait.key);
+    this.#waits.delete(key as string);
   }
 
   #end({ status, error, reply = [] }: OwnEvent<'baton.turn_ended'>, seq: number, ts: string): void {

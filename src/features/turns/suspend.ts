@@ -63,6 +63,7 @@ export async function suspend(run: Run): Promise<void> {
       reserve: [...found.values()],
       since: tenure.grant.lastSeq,
       inputSeq,
+      overBudget: run.overBudget || undefined,
       ...family,
     };
     try {

@@ -124,7 +124,11 @@ export class TurnWriter {
     for (; ; await sleep(OUTAGE_PAUSE_MS)) {
       try {
         if (releases) tenure.leaving = 'released';
-        const { firstSeq, at = 0 } = await tenure.inOrder((lease) =>
+        const {
+          firstSeq,
+          at = 0,
+          overBudget,
+        } = await tenure.inOrder((lease) =>
           tenure.runtime.store.run(
             'turn',
             tenure.ref,
@@ -133,6 +137,7 @@ export class TurnWriter {
           ),
         );
         if (releases) tenure.left('released');
+        else if (overBudget) this.#admittedAt = -Infinity;
         else this.admit();
         return firstSeq === undefined || !batch ? [] : this.#stored(batch, firstSeq, at);
       } catch (error) {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { type Route, route, SESSION } from '../route.js';
-import { actor, anyObject, event, name, queryFlag, queryNumber, sessionInfo, status } from '../schemas.js';
+import { actor, anyObject, budget, event, name, queryFlag, queryNumber, sessionInfo, status } from '../schemas.js';
 
 export const filterQuery = {
   project: name.optional(),
@@ -11,7 +11,9 @@ export const filterQuery = {
   model: z.string().optional(),
   minTokens: queryNumber(z.int()).optional(),
   titleContains: z.string().optional(),
-  waiting: queryFlag.optional().describe('Only sessions with an open question.'),
+  waiting: queryFlag
+    .optional()
+    .describe('Only sessions that wait for a person: with an open question, or for a budget.'),
 };
 
 export const sessionRoutes: Route[] = [
@@ -28,6 +30,7 @@ export const sessionRoutes: Route[] = [
       pool: name.optional().describe('The pool that its input wakes.'),
       actor: actor.optional(),
       metadata: anyObject.optional(),
+      budget: budget.optional(),
       events: z.array(event).optional().describe('A history to begin with.'),
     }),
     status: 201,
@@ -56,6 +59,25 @@ export const sessionRoutes: Route[] = [
     scope: 'session',
     answer: sessionInfo,
     handle: ({ session }) => session.info(),
+  }),
+  route({
+    name: 'updateSession',
+    summary: "Change a session's title, metadata or budget. Work that waited for the budget goes on.",
+    method: 'PATCH',
+    path: SESSION,
+    scope: 'write',
+    keyed: true,
+    body: z.strictObject({
+      title: name.optional(),
+      metadata: anyObject.optional().describe('Replaces all of it.'),
+      budget: budget.nullable().optional().describe('The whole budget. Null removes it.'),
+      actor: actor.optional(),
+    }),
+    answer: sessionInfo,
+    async handle({ session, body: { actor, ...change }, idempotencyKey }) {
+      await session.update(change, { actor, idempotencyKey });
+      return session.info();
+    },
   }),
   route({
     name: 'deleteSession',

@@ -10,6 +10,11 @@ function nameOf(actor: Actor): string {
 
 const joined = (...parts: (string | undefined)[]): string => parts.filter(Boolean).join(': ');
 
+export function describeUpdate({ title, metadata, budget }: OwnEvent<'baton.updated'>): string {
+  const ofBudget = budget === null ? 'no budget' : budget && `a budget of ${budget.tokens} tokens`;
+  return [title && `the title "${title}"`, metadata && 'its metadata', ofBudget].filter(Boolean).join(', ');
+}
+
 /** What a person would want to know of one of the coordinator's events. Its bookkeeping gives nothing. */
 export function describeOwnEvent(event: OwnEvent): [label: string, text?: string] | undefined {
   switch (event.type) {
@@ -17,7 +22,10 @@ export function describeOwnEvent(event: OwnEvent): [label: string, text?: string
       return event.forkedFrom && ['Forked', `from ${event.forkedFrom.session} at seq ${event.forkedFrom.seq}`];
     case 'baton.acquired':
       return event.reason === 'takeover' ? ['Taken over', `by ${event.host}`] : undefined;
+    case 'baton.updated':
+      return ['Updated', describeUpdate(event)];
     case 'baton.released':
+      if (event.budgetOf !== undefined) return ['Waiting', `for the budget of ${event.budgetOf}`];
       return event.error === undefined ? undefined : ['Handler failed', event.error];
     case 'baton.failed':
       return ['Failed', event.reason];

@@ -46,6 +46,7 @@ function Facts({ info }: { info: SessionInfo }): JSX.Element {
     Project: <a href={hrefOf('sessions', { project: info.project })}>{info.project}</a>,
     Model: summary.model,
     Tokens: summary.tokenTotal > 0 && compact(summary.tokenTotal),
+    Budget: info.budget && `${compact(summary.treeTokenTotal)} of ${compact(info.budget.tokens)} tokens`,
     'Tool calls': summary.toolCallCount > 0 && count(summary.toolCallCount) + failed,
     Archived:
       archivedSeq >= lastSeq ? `All ${count(lastSeq)} events` : `${count(archivedSeq)} of ${count(lastSeq)} events`,

@@ -129,8 +129,11 @@ export class RemoteAttempt {
 
   /** Opens these waits, closes any other, and releases the lease. */
   async suspend(tickets: string[]): Promise<void> {
-    const calls = [...new Set(tickets)].map((text) => decodeTicket(text, this.#tenure.fence, 'waiting').call);
+    const decoded = [...new Set(tickets)].map((text) => decodeTicket(text, this.#tenure.fence, 'waiting'));
+    // A step is not made again, since a budget that has been raised by now would admit it.
+    const calls = decoded.flatMap(({ call, overBudget }) => (overBudget ? [] : [call]));
     return this.#conclude(calls.flatMap(keysOf), async (run) => {
+      run.overBudget = calls.length < decoded.length;
       for (const call of calls) {
         const progress = await run.advance(call);
         if (progress.status === 'threw') throw progress.error;
@@ -238,7 +241,8 @@ export class RemoteAttempt {
       return tenure.signal.aborted ? { status: 'handed_off' } : this.#answer(run, call, await refused);
     }
     const ticket = encodeTicket({
-      status: progress.status,
+      status: progress.status === 'run' ? 'run' : 'waiting',
+      overBudget: progress.status === 'over_budget' || undefined,
       fence: tenure.fence,
       turn: turn.id,
       nonce: turn.nonce,

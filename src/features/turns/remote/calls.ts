@@ -35,7 +35,8 @@ export type Progress =
   | { status: 'finished'; result: unknown }
   | { status: 'threw'; error: unknown }
   | { status: 'run'; idempotencyKey: string }
-  | { status: 'waiting'; wait: Wait };
+  | { status: 'waiting'; wait: Wait }
+  | { status: 'over_budget' };
 
 export function thrownOf({ final, retryAfterMs, key, ...facts }: RemoteError): Error {
   return Object.assign(errorOf(facts, ''), { key, final, retryAfterMs });
@@ -109,6 +110,11 @@ export class RemoteRun extends Run {
 
   override async inOrder(call: Call): Promise<void> {
     this.passed.push(...call.records);
+  }
+
+  override waitForBudget(): Promise<never> {
+    this.#reached({ status: 'over_budget' });
+    return super.waitForBudget();
   }
 
   override wait(wait: Wait): Promise<undefined> {

@@ -10,6 +10,8 @@ export interface Ticket {
   turn: number;
   nonce: string;
   call: RemoteCall;
+  /** It is a step that a spent budget kept from starting. */
+  overBudget?: true;
 }
 
 /** The call is checked when it is made again. */
@@ -18,6 +20,7 @@ const ticketSchema = z.object({
   fence: z.number(),
   turn: z.int().positive(),
   nonce: z.string(),
+  overBudget: z.literal(true).optional(),
   call: z.custom<RemoteCall>((call) => isFields(call) && typeof call.key === 'string'),
 });
 

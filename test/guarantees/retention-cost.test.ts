@@ -1,0 +1,76 @@
+import { expect, test } from 'vitest';
+import { Baton } from '../../src/api/baton.js';
+import { workOnce } from '../../workers/index.js';
+import { range } from '../core/shorthand.js';
+import { deploy } from '../support/deployment.js';
+import { startStandalone } from '../support/servers.js';
+import { until } from '../support/until.js';
+
+const HOUR = 3_600_000;
+
+async function counted() {
+  const node = await startStandalone();
+  const { baton } = await deploy({ redis: node.url });
+  const redis = node.client();
+  const retain = async () => (await workOnce(baton, { only: ['retention'] })).retention.map(({ session }) => session);
+  /** The commands of one pass, with those inside its scripts. */
+  async function cost() {
+    await redis.config('RESETSTAT');
+    const sessions = await retain();
+    const calls = [...(await redis.info('commandstats')).matchAll(/:calls=(\d+)/g)];
+    return { sessions, commands: calls.reduce((sum, [, each]) => sum + Number(each), 0) };
+  }
+  return { baton, retain, cost, archive: () => workOnce(baton, { only: ['archiver'] }) };
+}
+
+test('a pass costs what is due, however many projects and sessions there are', async () => {
+  const { baton, cost, archive } = await counted();
+  const empty = (await cost()).commands;
+  const retention = {
+    coldAfterMs: HOUR,
+    deleteAfterMs: 9 * HOUR,
+    archiveSubSessionsAfterMs: HOUR,
+    maxFinishedSubSessions: 9,
+  };
+  await Promise.all(range(200).map((n) => baton.project(`p${n}`).configure({ retention })));
+  // Each new policy is noted once, and not once in each partition.
+  expect((await cost()).commands).toBeLessThan(200 + 1_000);
+
+  const projects = ['p1', 'p2', 'without a policy'];
+  await Promise.all(range(120).map((n) => baton.create({ project: projects[n % 3] })));
+  await baton.create({ id: 'due', project: 'p3' });
+  await archive();
+  expect((await cost()).sessions).toEqual([]);
+  const idle = (await cost()).commands;
+  expect(idle).toBeLessThan(empty + 64 + 20);
+
+  await baton.project('p3').configure({ retention: { coldAfterMs: 0 } });
+  const { sessions, commands } = await cost();
+  expect(sessions).toEqual(['due']);
+  expect(commands).toBeLessThan(1_000);
+});
+
+test('a session that a pass found too young is acted on when its time comes, with no write to remind anyone', async () => {
+  const { baton, retain, archive } = await counted();
+  const session = await baton.create({ id: 's' });
+  await baton.project().configure({ retention: { coldAfterMs: 500, deleteAfterMs: 1_000 } });
+  await archive();
+  await until(async () => (await retain()).length > 0 && (await baton.list()).sessions.length === 0, {
+    intervalMs: 50,
+  });
+  await expect(session.info()).rejects.toMatchObject({ code: 'NOT_FOUND' });
+});
+
+test('a slow pass under an old policy cannot put off the new one', async () => {
+  const { baton, retain, archive } = await counted();
+  const { retention: schedule, keys } = Baton.runtimeOf(baton).store;
+  await baton.create({ id: 's' });
+  await archive();
+  const seen = await schedule.due();
+  await baton.project().configure({ retention: { coldAfterMs: 0 } });
+  const policies = (await schedule.due()).filter(({ isPolicy }) => isPolicy);
+  await schedule.spread(policies, keys.partitions);
+  await schedule.forget(policies);
+  await schedule.postpone(seen, {}, false);
+  expect(await retain()).toEqual(['s']);
+});
