@@ -20,6 +20,8 @@ const NOT_NOW = /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|BU
 const IN_SCRIPT = /\bscript: [0-9a-f]{40}/;
 /** Errors under which no host could renew a lease. */
 const OUTAGE = /^(CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|BUSY|NOREPLICAS|MISCONF)\b/;
+/** Refusals of a Redis that may have lost its data, and with it the receipt of an earlier attempt. */
+const DATA_LOST = /"refused":"NOT_READY"|"reason":"gone"/;
 const FULL = /^(OOM|MISCONF)\b/;
 
 /** `write` is for what a user is told is stored. Anything else may be run twice, or lost, without harm. */
@@ -86,6 +88,7 @@ export class Link {
         sent = true;
         const idleBefore = idleTime();
         const reply = await command(redis, unknownScript);
+        if (mayHaveRun && typeof reply === 'string' && DATA_LOST.test(reply)) break;
         // Behind a barrier, commands wait for the writes before them.
         if (!this.barrier) this.#availability.answered(idleBefore);
         if (intent === 'write' && this.barrier) {

@@ -170,6 +170,27 @@ test.each(['a write', 'an append under a lease'])(
   },
 );
 
+test.each(['a write', 'an append under a lease'])(
+  '%s whose answer was lost is not refused by a Redis that has been emptied since',
+  async (kind) => {
+    const { baton, server, session, join } = await snapshotted();
+    const proxy = await startProxy(server.url);
+    const handle = (await join({ redis: proxy.url })).session('chat');
+    const sender = kind === 'a write' ? handle : await handle.acquire({ ttlMs: 600_000 });
+    await sender.append(note(1));
+    const cut = proxy.dropNextReply('once').then(() => proxy.refuse());
+    const outcome = sender.append({ type: 'once' }).catch((error) => error);
+    await cut;
+    await flush(baton);
+    await server.client().flushall();
+    await proxy.accept();
+
+    expect(await outcome).toMatchObject({ code: 'OUTCOME_UNKNOWN' });
+    await restore(baton);
+    expect(await eventsOf(session)).toEqual([note(0), note(1), { type: 'once' }]);
+  },
+);
+
 test('a write that never arrived is sent again, though its session catches up', async () => {
   const { baton, server, session, join } = await snapshotted();
   const proxy = await startProxy(server.url);
