@@ -57,6 +57,17 @@ describe("Claude's live rows", () => {
     expect(texts(events)).toEqual(['prompt one', 'prompt two', 'Two.']);
   });
 
+  it('begin at a summary whose boundary was left out, and at a row whose parent the file never had', async () => {
+    const history = branched();
+    history.compact();
+    const lines = history.rows.map((row) => (row.subtype === 'compact_boundary' ? '{"type":' : JSON.stringify(row)));
+    const events = await load(scratchFile(lines.join('\n')), { skipBadLines: true });
+    expect(texts(events)).toEqual([expect.stringContaining('summary')]);
+    const rows = branched().rows.slice(0, 4).toSpliced(1, 1);
+    expect(texts(await imported(rows))).toEqual(['prompt two', 'Two.']);
+    expect(saidOf(await imported(await imported(rows)))).toEqual(await saidBySdk(rows));
+  });
+
   it('follow each other where they have no links', async () => {
     const rows = branched().rows.map(({ parentUuid: _, ...row }) => row);
     expect(texts(await imported(rows))).toHaveLength(6);

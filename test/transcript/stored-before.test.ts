@@ -25,6 +25,17 @@ it("Claude's rows that were stored as format 1 are read by today's rules", () =>
   ]);
 });
 
+it('and go on across a line that format 1 left out, of which its log has no sign', () => {
+  const history = new History();
+  const prompt = (text) => [history.prompt(text), user(text)];
+  const reply = (text) => [history.reply(text), says(text)];
+  const rows = [prompt('one'), reply('One.'), prompt('two'), reply('Two.')];
+  const events = stored('claude-code', rows.toSpliced(1, 1));
+  expect(said(events)).toEqual(['user: one', 'user: two', 'assistant: Two.']);
+  // A read that begins later cannot tell a missing row from one that it has not come to.
+  expect(fold(events, true).needsEarlierRows).toBe(true);
+});
+
 it("so are Codex's rollbacks, preambles and messages from other agents", () => {
   const line = (payload) => ({ type: 'response_item', payload });
   const prompt = (text) => [line({ type: 'message', role: 'user', content: text }), user(text)];

@@ -75,11 +75,21 @@ export function rowEvents(row: Fields): SessionEvent[] {
 class Mapper {
   private readonly tally = new ResponseTally();
   private readonly written = new Recent<string>();
+  private readonly seen = new Recent<true>();
   /** A sub-agent's own file is all sidechain: only lines that differ from the first are asides. */
   private mainIsSidechain: boolean | undefined;
   private prompted = false;
 
+  /** Format 1 left lines out without a sign, so it is a parent that the file itself lacks which is marked. */
   map(row: Fields): SessionEvent[] {
+    const events = this.eventsOf(row);
+    const { uuid, parentUuid } = row;
+    const parentUnseen = stringOf(parentUuid) && !this.seen.get(parentUuid as string);
+    if (typeof uuid === 'string') this.seen.set(uuid, true);
+    return parentUnseen ? events.map((event) => ({ ...event, parentUnseen })) : events;
+  }
+
+  private eventsOf(row: Fields): SessionEvent[] {
     if (typeof row.type !== 'string') throw invalid('type', 'expected a string');
     const ts = stringOf(row.timestamp);
     const { message } = row;

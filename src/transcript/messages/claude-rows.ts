@@ -10,6 +10,8 @@ export interface Row {
   entries: Entry[];
   /** It belongs to a sub-agent or a teammate. */
   aside: boolean;
+  /** Its own parent was left out of an import, or is before the records that were read. */
+  mayHaveEarlierParent: boolean;
 }
 
 export const isMessage = ({ record }: Row): boolean => record.type === 'user' || record.type === 'assistant';

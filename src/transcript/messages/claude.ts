@@ -17,6 +17,10 @@ const isRow = (item: Row | Entry): item is Row => 'uuid' in item;
 const isGrouped = (item: Grouped | Entry): item is Grouped => 'record' in item;
 const ofAnother = ({ isSidechain, teamName }: Fields): boolean => Boolean(isSidechain || teamName);
 
+/** An import marks a row whose parent its file lacks. Without the mark, that parent was on a line that was left out. */
+const hadParentInFile = ({ entries: [first] }: Grouped): boolean =>
+  first?.client?.event.by !== 'claude-agent-sdk' && first?.client?.event.parentUnseen !== true;
+
 /** The rows and the log's other entries, in order. */
 function rowsAmong(items: (Grouped | Entry)[]): (Row | Entry)[] {
   // A sub-agent's own file has no other rows.
@@ -37,12 +41,13 @@ function rowsAmong(items: (Grouped | Entry)[]): (Row | Entry)[] {
     if (uuid === undefined || !ROW_TYPES.includes(record.type)) return [];
     const aside = (hasMain && ofAnother(record)) || entries.some(({ event }) => event.sidechain === true);
     const named = stringOf(record.parentUuid) || undefined;
+    const isCutOff = named !== undefined && !known.has(named) && (afterGap || hadParentInFile(item));
     // What the program prints, as opposed to what it saves, has no links.
-    const unlinked = 'parentUuid' in record ? afterGap && named && !known.has(named) : !record.isCompactSummary;
+    const unlinked = (isCutOff || !('parentUuid' in record)) && !record.isCompactSummary;
     const parent = !unlinked ? named : known.has(uuid) ? known.get(uuid) : previous;
     if (!aside && !known.has(uuid)) previous = uuid;
     known.set(uuid, parent);
-    return [{ uuid, parent, record, entries, aside }];
+    return [{ uuid, parent, record, entries, aside, mayHaveEarlierParent: isCutOff && !afterGap }];
   });
 }
 
@@ -175,6 +180,6 @@ export function claudeEntries(all: ClientEntry[]): { entries: Entry[]; incomplet
   ]);
   return {
     entries: [...entries, ...(before.get(undefined) ?? [])],
-    incomplete: tree.incomplete || tree.live.some(sentAs),
+    incomplete: tree.incomplete || tree.live.some((row) => sentAs(row) || row.mayHaveEarlierParent),
   };
 }
