@@ -194,6 +194,46 @@ describe('resuming and stopping', () => {
     expect(shownOf(await history())).toEqual(['Hello.', 'Webhook.', 'The bank paid.', 'Paid?', 'Yes.']);
   });
 
+  test("a page that is reloaded while its message is queued gets that message's reply, and can stop it", async () => {
+    const held = gate();
+    const model = scripted([...begins('The bank'), held, ...ends(' paid.')], says('Yes.'));
+    const { baton } = await serve({ model });
+    await baton.create({ id: 'c' });
+    const { open, stop, session, history } = site(baton);
+    await session.send({ type: 'user_input', content: 'Webhook.' }, { pool: 'chat' });
+    await until(() => model.prompts.length === 1);
+    const reloadAfter = async (text: string) => {
+      const first = await open();
+      first.sendMessage({ text });
+      await until(async () => shownOf(await history()).includes(text));
+      await first.stop();
+      const page = await open();
+      return { page, resumed: page.resumeStream() };
+    };
+    const dropped = await reloadAfter('Never mind.');
+    await until(() => dropped.page.lastMessage.role === 'assistant');
+    expect(await stop(dropped.page.lastMessage.id)).toEqual({ stopped: true });
+    const { page, resumed } = await reloadAfter('Paid?');
+    held.open();
+    await resumed;
+    expect(page.shown.slice(-2)).toEqual(['Paid?', 'Yes.']);
+    expect(shownOf(await history())).toEqual(['Webhook.', 'The bank paid.', 'Never mind.', 'Paid?', 'Yes.']);
+  });
+
+  test('other input that is queued behind an approval does not keep a reloaded page from answering it', async () => {
+    const { tools, paid } = payments({ needsApproval: true });
+    const model = scripted(calls(call('pay', { amount: 1 })), says('Paid.'), says('Noted.'));
+    const { open, session } = await begin({ model, tools });
+    await (await open()).sendMessage({ text: 'Pay.' });
+    await session.send({ type: 'user_input', content: 'Webhook.' });
+    const page = await open(sendsApprovals);
+    await page.resumeStream();
+    await expectShown(page, ['Pay.', 'approval-requested']);
+    await page.addToolApprovalResponse({ id: page.lastCalls[0].approval.id, approved: true });
+    await expectShown(page, ['Pay.', 'output-available|Paid.']);
+    expect(paid).toEqual([1]);
+  });
+
   test('a message that no host has taken yet can be stopped by its id', async () => {
     const { open, stop, session } = site((await deploy()).baton);
     const page = await open();

@@ -7,7 +7,7 @@ import { callable } from '../../shared/options.js';
 import { answerQuestions } from './answers.js';
 import { chatIdOf, readSend, readStop, refusalOf } from './requests.js';
 import { replyResponse } from './stream.js';
-import { sendMessage, stopChat, turnToResume } from './turns.js';
+import { historyOf, sendMessage, stopChat, turnToResume } from './turns.js';
 
 /** What a request that is allowed may open, and as whom. */
 export interface ChatAccess {
@@ -41,7 +41,7 @@ export interface ChatOptions {
 export interface ChatHandlers {
   /** `POST {api}`: a message, a regeneration, an edit, approvals, or the outputs of the browser's tools. */
   send(request: Request): Promise<Response>;
-  /** `GET {api}/:id/stream`: the reply at hand from its start, or 204. */
+  /** `GET {api}/:id/stream`: the reply to the page's last message, or the one at hand, from its start, or 204. */
   resume(request: Request): Promise<Response>;
   /** `POST {api}/:id/stop`, with `{ messageId }` or no body: `{ stopped }`. */
   stop(request: Request): Promise<Response>;
@@ -111,7 +111,7 @@ export function chatHandlers(baton: Baton, options: ChatOptions): ChatHandlers {
   );
 
   const history = handler('history', fromPath, async (session) =>
-    Response.json((await ifFound(session.messages({ format: 'ai-sdk-ui' })))?.messages ?? [], NO_STORE),
+    Response.json((await ifFound(historyOf(session))) ?? [], NO_STORE),
   );
 
   async function fetch(request: Request): Promise<Response> {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import type { Actor, Session, SessionRecord } from '../../../index.js';
+import type { Actor, AiSdkUIMessage, Session, SessionRecord, TurnSummary } from '../../../index.js';
 import { BatonError, hasCode, ignoring } from '../../../util/errors.js';
 import { invalid } from '../../../util/validate.js';
 import { digestOf } from '../../shared/steps.js';
@@ -21,12 +21,12 @@ export interface Sender {
 }
 
 /** `messages()` names an input by its `messageId`, and without one by its seq. */
-const isMessage = ({ seq, event }: Pick<SessionRecord, 'seq' | 'event'>, id: string): boolean =>
-  (event.messageId ?? `input-${seq}`) === id;
+const idOf = ({ seq, event }: Pick<SessionRecord, 'seq' | 'event'>): unknown => event.messageId ?? `input-${seq}`;
+const messageIdOf = ({ id, retryOf = id, input }: TurnSummary): unknown => idOf({ seq: retryOf, event: input });
 
 async function findMessage(session: Session, id: string): Promise<SessionRecord | undefined> {
   let found: SessionRecord | undefined;
-  for await (const record of session.read({ types: ['user_input'] })) if (isMessage(record, id)) found = record;
+  for await (const record of session.read({ types: ['user_input'] })) if (idOf(record) === id) found = record;
   return found;
 }
 
@@ -38,10 +38,31 @@ async function turnAtHand(session: Session): Promise<number | undefined> {
   return undefined;
 }
 
-/** The turn at hand, or else the last one if it ended within `replayMs`. */
-export async function turnToResume(session: Session, replayMs: number): Promise<number | undefined> {
+/** The turn at hand, and those that are queued behind it. */
+async function turnsAhead(session: Session): Promise<TurnSummary[]> {
   const atHand = await turnAtHand(session);
-  if (atHand !== undefined) return atHand;
+  const turns: TurnSummary[] = [];
+  if (atHand !== undefined) for await (const turn of session.turns.list({ after: atHand - 1 })) turns.push(turn);
+  return turns;
+}
+
+/** A page follows one reply, which must come last on it: that to its own latest message, or else that of the turn at hand. */
+const followedIn = (turns: TurnSummary[]): TurnSummary | undefined =>
+  turns.findLast(({ input }) => input.client === 'useChat') ?? turns[0];
+
+/** The conversation, without the input that is queued behind the reply that a page would follow. */
+export async function historyOf(session: Session): Promise<AiSdkUIMessage[]> {
+  const { messages } = await session.messages({ format: 'ai-sdk-ui' });
+  const turns = await turnsAhead(session);
+  const followed = followedIn(turns)?.id ?? 0;
+  const behind = new Set(turns.filter(({ id, status }) => id > followed && status === 'queued').map(messageIdOf));
+  return messages.filter(({ id }) => !behind.has(id));
+}
+
+/** The turn that a page follows, or else the last one if it ended within `replayMs`. */
+export async function turnToResume(session: Session, replayMs: number): Promise<number | undefined> {
+  const followed = followedIn(await turnsAhead(session));
+  if (followed) return followed.id;
   const after = Math.max(0, (await session.info()).lastSeq - TAIL_RECORDS);
   let last: SessionRecord | undefined;
   for await (const record of session.read({ after, types: ['baton.turn_ended'] })) last = record;
@@ -74,13 +95,10 @@ async function stopTurn(session: Session, turn: number, actor: Actor | undefined
 
 /** With a `messageId`, only the turn of that message or reply, so that a late request cannot stop the next one. */
 export async function stopChat(session: Session, messageId: string | undefined, actor?: Actor): Promise<boolean> {
-  const turn = await turnAtHand(session);
-  if (turn === undefined) return false;
-  if (messageId !== undefined && turnOfReply(messageId) !== turn) {
-    for await (const { input, id, retryOf = id } of session.turns.list({ after: turn - 1, limit: 1 }))
-      if (!isMessage({ seq: retryOf, event: input }, messageId)) return false;
-  }
-  return stopTurn(session, turn, actor);
+  const turn = (await turnsAhead(session)).findLast((each, at) =>
+    messageId === undefined ? at === 0 : each.id === turnOfReply(messageId) || messageIdOf(each) === messageId,
+  );
+  return turn !== undefined && stopTurn(session, turn.id, actor);
 }
 
 /** Takes a user's message and all that followed it out of the conversation, once no turn is left to add to that. */
