@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { AIMessage, ToolMessage } from '@langchain/core/messages';
 import { RunnableLambda } from '@langchain/core/runnables';
-import { tool } from '@langchain/core/tools';
+import { StructuredTool, tool } from '@langchain/core/tools';
 import {
   Annotation,
   Command,
@@ -17,7 +17,7 @@ import {
 } from '@langchain/langgraph';
 import { createReactAgent } from '@langchain/langgraph/prebuilt';
 import { createAgent, humanInTheLoopMiddleware } from 'langchain';
-import { describe, expect, it, vi } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { z } from 'zod';
 import { BatonSaver, turnHandler } from '../../src/adapters/langgraph/index.js';
 import { gate, ofType, POOL, questionsOf, settled } from '../features/turns/support.js';
@@ -85,6 +85,52 @@ describe('interrupts', () => {
     await answer({ 'Refund $5000?': 'no' });
     expect(await replyTo(turn)).toBe('yes, no');
     expect(respond).toHaveBeenCalledTimes(2);
+  });
+
+  it.each(['node', 'tool'])('asks again when the value of an answered interrupt in a %s has changed', async (place) => {
+    let price = 5;
+    const { paid, pay } = payments();
+    const buy = async (amount = price) => (interrupt({ prompt: `Pay ${amount}?` }) ? pay.invoke({ amount }) : 'kept');
+    const buying = toolOf('buy', () => buy());
+    const node = async () => says(await (place === 'node' ? buy() : buying.invoke({ amount: 0 })));
+    const { session, send, answer, replyTo } = await serve(graphOf({ node }));
+    const turn = await send();
+    await questionsOf(session);
+    price = 5000;
+    await answer({ 'Pay 5?': true });
+    expect((await session.turns.wait(turn, { untilWaiting: true })).status).toBe('waiting');
+    await answer({ 'Pay 5000?': false });
+    expect([await replyTo(turn), paid]).toEqual(['kept', []]);
+  });
+
+  it('keeps an answer for its own interrupt when a deploy has put another in front of it', async () => {
+    const prompts = ['Refund $5?'];
+    const node = () => says(prompts.map((each) => interrupt(each)).join());
+    const { session, send, answer, replyTo } = await serve(graphOf({ node }));
+    const turn = await send();
+    await questionsOf(session);
+    prompts.unshift('Refund $5000?');
+    await answer({ 'Refund $5?': 'yes' });
+    await answer({ 'Refund $5000?': 'no' });
+    expect(await replyTo(turn)).toBe('no,yes');
+  });
+
+  it('fails a turn whose interrupt never has the same value twice', async () => {
+    let clock = 0;
+    const node = () => says(interrupt({ prompt: 'Pay?', at: clock++ }));
+    const { send, answer, replyTo } = await serve(graphOf({ node }));
+    const turn = await send();
+    for (let times = 0; times < 3; times++) await answer({ 'Pay?': 'yes' });
+    expect(await replyTo(turn)).toMatch(/^failed: .*another value each time/);
+  });
+
+  it('gives a tool one idempotency key on both sides of its interrupt', async () => {
+    const keys = new Set();
+    const pay = toolOf('pay', (_, { configurable }) => keys.add(configurable.idempotencyKey) && interrupt('Pay?'));
+    const { send, answer, replyTo } = await serve(createReactAgent({ llm: caller(['pay', 1]), tools: [pay] }));
+    const turn = await send();
+    await answer({ 'Pay?': 'paid' });
+    expect([await replyTo(turn), keys.size]).toEqual(['paid', 1]);
   });
 
   it('asks those inside the tools of one node at once, and runs no finished tool again', async () => {
@@ -250,12 +296,13 @@ describe('steps', () => {
     expect(await replyTo(turn)).toBe('Done.');
     expect(ran).toEqual(['model', 'plain', 'artifact', 'command', 'runnable']);
     const first = ['one two', { rows: new Set([1]) }, { page: 7 }, Command.PARENT, ['there'], 5, true];
-    expect(seen).toEqual([first, first]);
+    expect(seen).toEqual([first, first, first]);
   });
 
   it('gives calls of a model that overlap their own responses, in whatever order they are made again', async () => {
     const respond = vi.fn(([{ text }]) => ({ text: `re ${text}` }));
     const orders = [
+      ['a', 'b'],
       ['a', 'b'],
       ['b', 'a'],
     ];
@@ -396,6 +443,30 @@ describe('steps', () => {
       'ran',
       'Hi.',
     ]);
+  });
+
+  it('refuses a version of LangChain that lacks what it wraps', () => {
+    const spy = vi.spyOn(StructuredTool.prototype, 'call', 'get').mockReturnValue(undefined);
+    onTestFinished(() => spy.mockRestore());
+    expect(() => turnHandler(graphOf({ node: () => ({}) }))).toThrow(/no StructuredTool.prototype.call. Install/);
+  });
+
+  it('leaves the calls alone that a node has put off until after its turn', async () => {
+    let end: (value?: unknown) => void;
+    const ended = new Promise((resolve) => {
+      end = resolve;
+    });
+    let later: Promise<unknown>;
+    const title = RunnableLambda.from(async () => (await speaker('A title').invoke('Name it.')).text);
+    const node = () => {
+      later = ended.then(async () => [await title.invoke({}), await payments().pay.invoke({ amount: 1 })]);
+      return says('Hi.');
+    };
+    const { session, request } = await serve(graphOf({ node }));
+    await request();
+    await until(async () => (await session.info()).holder === null);
+    end();
+    expect(await later).toEqual(['A title', 'paid 1']);
   });
 });
 

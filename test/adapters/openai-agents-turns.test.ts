@@ -263,6 +263,20 @@ describe('as without Baton', () => {
     expect(await transcript(session)).not.toContain('refund');
   });
 
+  test("runs in the callbacks of an agent's tool, whose runner also serves outside a turn", async () => {
+    const shared = new Runner({ modelProvider: { getModel: () => scripted(say('checked')) } });
+    const check = async () => (await shared.run(new Agent({ name: 'Check', model: 'any' }), 'Fine?')).finalOutput;
+    await expectSame(() => {
+      const model = scripted(call('inner', { input: 'a' }));
+      const options = { toolName: 'inner', inputBuilder: check, customOutputExtractor: check };
+      return {
+        model,
+        agent: new Agent({ name: 'Top', model, tools: [new Agent({ name: 'In', model }).asTool(options)] }),
+      };
+    });
+    expect(await check()).toBe('checked');
+  });
+
   test('a shell, an editor and a hosted MCP server, each behind an approval', async () => {
     const { effects } = await expectSame((effects) => {
       const operation = { type: 'delete_file', path: 'a' };
@@ -572,6 +586,12 @@ test.runIf(slowTests)(
     expect(crashes.length).toBeGreaterThan(20);
   },
 );
+
+test('a version of the SDK that lacks what the handler uses is refused', () => {
+  const spy = vi.spyOn(Agent.prototype, 'getAllTools', 'get').mockReturnValue(undefined);
+  onTestFinished(() => spy.mockRestore());
+  expect(() => turnHandler(new Agent({ name: 'A' }))).toThrow('has no getAllTools. Install @openai/agents@0.20.');
+});
 
 test("the guide's host and client run, against a stand-in for OpenAI's API", async () => {
   const requests = [];

@@ -48,6 +48,11 @@ export class AdapterCalls {
     return this.#run.digest(value);
   }
 
+  /** What the step of this key is given, for a call that takes several steps. */
+  idempotencyKeyOf(key: string): string {
+    return this.#run.hash('step', key);
+  }
+
   /** How the step of this key ended, if it has. */
   endOf(key: string): 'finished' | 'failed' | undefined {
     const ending = this.#run.turn.journal.calls.get(key)?.ending;

@@ -76,7 +76,6 @@ class GraphTurn {
   readonly #graph: Compiled;
   readonly #options: TurnHandlerOptions & ApprovalOptions;
   readonly #run: GraphRun;
-  readonly #scope: Scope;
   readonly #saver: TurnSaver;
   readonly #passed = new Set<string>();
 
@@ -85,7 +84,6 @@ class GraphTurn {
     this.#graph = graph;
     this.#options = options;
     this.#run = new GraphRun(turn, options.repeatableTools ?? []);
-    this.#scope = new Scope(this.#run);
     this.#saver = new TurnSaver(saver, this.#run);
   }
 
@@ -93,7 +91,7 @@ class GraphTurn {
     const { turn, calls } = this.#run;
     for (let round = 1; ; round++) {
       const key = `interrupts:${round}`;
-      const reached = calls.endOf(key) ? undefined : await this.#advance();
+      const reached = calls.endOf(key) ? undefined : await this.#reachNextStop();
       if (reached && 'output' in reached)
         return this.#options.reply ? this.#options.reply(reached.output, turn) : replyOf(this.#run, reached.output);
       const { result } = await calls.step({ key, kind: 'append', repeatable: true, fn: () => ({ result: reached }) });
@@ -105,7 +103,7 @@ class GraphTurn {
   async #ask(key: string, { pauses, breakpoints }: Stop): Promise<boolean> {
     const { turn, interrupts } = this.#run;
     const answered = pauses.map(async (pause, at) =>
-      interrupts.answer(pause.owner, await askAbout(turn, `${key}:${at}`, pause, this.#options)),
+      interrupts.hold(pause, await askAbout(turn, `${key}:${at}`, pause, this.#options)),
     );
     const decided = breakpoints.map(({ next, calls }, at) =>
       turn.ask(`${key}:breakpoint:${at}`, {
@@ -129,9 +127,21 @@ class GraphTurn {
     return denied.length === 0;
   }
 
+  /** Runs the graph again for as long as it stops at an interrupt that has been answered. */
+  async #reachNextStop(): Promise<Stop | { output: unknown }> {
+    for (;;) {
+      const reached = await this.#advance();
+      this.#run.completed = 'output' in reached;
+      if ('output' in reached) return reached;
+      const answered = reached.pauses.filter((pause) => this.#run.interrupts.release(pause));
+      if (answered.length === 0) return reached;
+    }
+  }
+
   async #advance(): Promise<Stop | { output: unknown }> {
     const { turn, calls, interrupts } = this.#run;
-    const own = { thread_id: turn.session.id, __pregel_checkpointer: this.#saver, __baton_scope: this.#scope };
+    const scope = new Scope(this.#run);
+    const own = { thread_id: turn.session.id, __pregel_checkpointer: this.#saver, __baton_scope: scope };
     const latest = await this.#saver.getTuple({ configurable: own });
     const [id, mark] = [calls.digest('turn'), fieldsOf(latest?.metadata).baton as TurnMark | undefined];
     const resumes = mark?.turn === id;
@@ -143,7 +153,7 @@ class GraphTurn {
 
     const waiting = resumes ? await unpassed() : [];
     if (waiting.length > 0) return { pauses: [], breakpoints: waiting };
-    const message = await this.#inputMessage();
+    const message = await this.#inputMessage(scope);
     const place = { configurable: { ...own, checkpoint_id: latest?.checkpoint.id } };
     const state = async (): Promise<unknown> =>
       latest && !latest.checkpoint.channel_values.messages && 'messages' in this.#graph.channels
@@ -152,7 +162,7 @@ class GraphTurn {
     const { output, paused } = await this.#stream(resumes ? null : await this.#input(message, await state()), own);
     if (!paused) return { output };
 
-    const stop = { pauses: interrupts.takeRaised(), breakpoints: await unpassed() };
+    const stop = { pauses: interrupts.takeRaised((value) => calls.digest(value)), breakpoints: await unpassed() };
     // A graph that only a tool or a node's own code calls has stopped at a breakpoint.
     if (stop.pauses.length + stop.breakpoints.length === 0)
       stop.breakpoints.push({ checkpoint: '', next: [], calls: [] });
@@ -160,12 +170,12 @@ class GraphTurn {
   }
 
   /** The turn's input as a message, which the log has already. */
-  async #inputMessage(): Promise<HumanMessage | undefined> {
+  async #inputMessage(scope: Scope): Promise<HumanMessage | undefined> {
     const { turn, calls } = this.#run;
     if (turn.input.type !== 'user_input') return undefined;
     const { event } = calls.input;
     const said = messageOf({ role: 'user', content: event.content }, true)?.event ?? event;
-    this.#scope.logged.add(event, wordsOf(said));
+    scope.logged.add(event, wordsOf(said));
     const id = `input-${calls.digest(['input', turn.id])}`;
     return new HumanMessage({ id, content: turn.input.content as HumanMessage['content'] });
   }

@@ -5,6 +5,7 @@ import { type RunnableConfig, RunnableToolLike } from '@langchain/core/runnables
 import { AsyncLocalStorageProviderSingleton } from '@langchain/core/singletons';
 import { StructuredTool } from '@langchain/core/tools';
 import { fieldsOf, stringOf } from '../../../util/objects.js';
+import { requireFunctions } from '../../shared/versions.js';
 import { inModel, type ModelCall, modelStep, streamedModelStep } from './model-step.js';
 import { placeOfCall } from './scope.js';
 import { toolStep } from './tool-step.js';
@@ -69,6 +70,11 @@ function asStep(method: ToolMethod): ToolMethod {
  * call. So the methods that all of them share are wrapped, once. Outside a turn they do what they did.
  */
 export function interceptCalls(): void {
+  requireFunctions('@langchain/core', '1.5', {
+    'BaseChatModel._convertInputToPromptValue': Reflect.get(BaseChatModel, '_convertInputToPromptValue'),
+    'BaseChatModel.prototype._streamIterator': BaseChatModel.prototype._streamIterator,
+    'StructuredTool.prototype.call': StructuredTool.prototype.call,
+  });
   if (intercepting) return;
   intercepting = true;
   interceptModels(BaseChatModel.prototype);

@@ -40,7 +40,7 @@ export async function modelStep(call: ModelCall, ask: () => Promise<BaseMessage>
 
   const streams = !sidechain && !config.tags?.some((tag) => UNSTREAMED_TAGS.includes(tag));
   let fresh: { message: BaseMessage; json: Fields } | undefined;
-  const step = calls.step({
+  const step = scope.run.step({
     key,
     kind: 'model',
     repeatable: true,

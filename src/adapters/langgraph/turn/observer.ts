@@ -32,7 +32,7 @@ export class Observer extends BaseCallbackHandler {
     ...[, input, id, , , metadata = {}]: Parameters<Handlers['handleChainStart']>
   ): Promise<void> {
     const ns = stringOf(metadata.langgraph_checkpoint_ns);
-    if (ns === undefined || this.#running.has(ns)) return;
+    if (ns === undefined || this.#run.completed || this.#running.has(ns)) return;
     this.#running.add(ns);
     this.#tasks.set(id, { ns, input });
     this.#run.taskNames.set(ns, this.#nameOf(ns, metadata));
@@ -59,7 +59,7 @@ export class Observer extends BaseCallbackHandler {
   }
 
   override handleToolStart(): void {
-    if (inTool.getStore()) return;
+    if (inTool.getStore() || this.#run.completed) return;
     const problem =
       'it has a tool from a second copy of @langchain/core, which could not be made to run only once. Install one copy, and load it with `import`';
     this.refusal.abort(invalid('graph', problem));

@@ -5,6 +5,8 @@ import { StepKeys } from '../../shared/steps.js';
 import { Logged } from '../logged.js';
 import { Interrupts } from './interrupts.js';
 
+type Step = Turn['adapterCalls']['step'];
+
 /** What the steps of one run of a turn's handler share. */
 export class GraphRun {
   readonly turn: Turn;
@@ -17,11 +19,21 @@ export class GraphRun {
   readonly runningTools = new Set<Promise<unknown>>();
   readonly modelErrors = new Set<unknown>();
   readonly toolErrors = new Set<unknown>();
+  /** The graph has its output. A call that a node has put off until now is outside the turn. */
+  completed = false;
+  readonly #steps = new Map<string, ReturnType<Step>>();
 
   constructor(turn: Turn, repeatableTools: readonly string[]) {
     this.turn = turn;
     this.calls = turn.adapterCalls;
     this.repeatableTools = repeatableTools;
+  }
+
+  /** A node may run more than once in one run of the handler, in which the turn takes each key only once. */
+  step(step: Parameters<Step>[0]): ReturnType<Step> {
+    const made = this.#steps.get(step.key) ?? this.calls.step(step);
+    this.#steps.set(step.key, made);
+    return made;
   }
 }
 
@@ -62,7 +74,7 @@ export const scopeOf = ({ configurable }: RunnableConfig): Scope | undefined => 
 export function placeOfCall(given: RunnableConfig | undefined): { scope: Scope; config: RunnableConfig } | undefined {
   const ambient: RunnableConfig = AsyncLocalStorageProviderSingleton.getRunnableConfig() ?? {};
   const scope = scopeOf(given ?? {}) ?? scopeOf(ambient);
-  if (!scope) return undefined;
+  if (!scope || scope.run.completed) return undefined;
   const config = ensureConfig(given);
   if (scopeOf(config)) return { scope, config };
   return { scope, config: { ...config, configurable: { ...ambient.configurable, ...config.configurable } } };

@@ -105,7 +105,7 @@ class ToolStep {
     const use = { type: 'tool_use', id: this.#id, name, input, edited, sidechain: this.#sidechain };
     logged.noteCall(this.#id);
     for (let entered = 0; ; entered++) {
-      const step = run.calls.step({
+      const step = run.step({
         key: entered === 0 ? this.#key : `${this.#key}:${entered}`,
         kind: 'tool',
         repeatable: run.repeatableTools.includes(name),
@@ -113,7 +113,7 @@ class ToolStep {
         before: [
           entered === 0 ? use : { ...use, type: 'tool_call_start', input: undefined, edited: undefined, resumed: true },
         ],
-        fn: ({ idempotencyKey }) => this.#enter(invoke, idempotencyKey),
+        fn: () => this.#enter(invoke),
       });
       try {
         const { event, result } = await step;
@@ -128,11 +128,12 @@ class ToolStep {
     }
   }
 
-  async #enter(invoke: Invoke, idempotencyKey: string): Promise<{ events?: SessionEvent[]; result?: unknown }> {
+  async #enter(invoke: Invoke): Promise<{ events?: SessionEvent[]; result?: unknown }> {
     const { run } = this.#scope;
     const inside = {
       ...this.#counters,
-      idempotencyKey,
+      // How often a call is entered depends on where its hosts died.
+      idempotencyKey: run.calls.idempotencyKeyOf(this.#key),
       __baton_scope: new Scope(run, this.#key, fieldsOf(this.#config).toolCall),
     };
     try {

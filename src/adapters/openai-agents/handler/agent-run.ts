@@ -181,12 +181,12 @@ export class AgentRun {
   }
 
   /** A sub-agent's call is no step, since steps do not nest. It runs again in a replay, and finds its own steps done. */
-  async subAgent(call: OpenCall, fn: () => Promise<Fields>): Promise<Fields> {
+  async subAgent(call: OpenCall, fn: (subAgent: AgentRun) => Promise<Fields>): Promise<Fields> {
     const { id, name, input, key, edited } = call;
     await this.#append(key, { type: 'tool_use', id, name, input, edited: edited || undefined });
     if (!this.state.known.has(key)) this.listeners.started(id);
     if (!this.state.known.has(`${key}:result`)) this.listeners.running(id);
-    const fields = await current.run({ subAgent: new AgentRun(this.state, [], key) }, fn);
+    const fields = await fn(new AgentRun(this.state, [], key));
     await this.#append(`${key}:result`, { ...fields, type: 'tool_result', id });
     return fields;
   }

@@ -1,6 +1,7 @@
-import { Agent, getTransferMessage, Handoff, type RunConfig, type RunContext, Runner, type Tool } from '@openai/agents';
+import { Agent, getTransferMessage, Handoff, type RunConfig, RunContext, Runner, type Tool } from '@openai/agents';
 import { fieldsOf } from '../../../util/objects.js';
 import { invalid } from '../../../util/validate.js';
+import { requireFunctions } from '../../shared/versions.js';
 import { type AgentRun, current } from './agent-run.js';
 import { durableModel } from './model.js';
 import { durableTool, isAgentTool, requireFenced } from './tools.js';
@@ -8,6 +9,12 @@ import { durableTool, isAgentTool, requireFenced } from './tools.js';
 /** The user's agents are never changed. The SDK is given a view of each, and the user's callbacks get the agent itself. */
 const viewed = new WeakMap<object, Agent>();
 const original = (value: unknown): unknown => viewed.get(value as object) ?? value;
+
+/** A view takes the place of these. Were the SDK to get an agent's tools in another way, they would run outside any step. */
+export function checkVersion(): void {
+  const { getAllTools, getEnabledHandoffs, getSystemPrompt, getPrompt } = Agent.prototype;
+  requireFunctions('@openai/agents', '0.20', { getAllTools, getEnabledHandoffs, getSystemPrompt, getPrompt });
+}
 
 /** Refuses what is known to be unfit in an agent and those that it hands off to. */
 export function checkAgents(first: unknown): void {
@@ -129,8 +136,11 @@ function followSubAgents(): void {
   following = true;
   const run = Runner.prototype.run as (this: Runner, agent: Agent, ...rest: unknown[]) => Promise<unknown>;
   Runner.prototype.run = async function (this: Runner, agent: Agent, ...rest: unknown[]) {
-    const { subAgent } = current.getStore() ?? {};
-    if (!subAgent) return run.call(this, agent, ...rest);
+    const store = current.getStore() ?? {};
+    const { subAgent } = store;
+    // The tool's own run has a `RunContext`. Its `inputBuilder` and its other callbacks may run agents too.
+    if (!subAgent || !(fieldsOf(rest[1]).context instanceof RunContext)) return run.call(this, agent, ...rest);
+    store.subAgent = undefined;
     try {
       const agents = new DurableAgents(subAgent);
       Object.assign(this.config, agents.config(this.config));

@@ -21,7 +21,7 @@ import { callable, toolOptionsShape } from '../../shared/options.js';
 import { finalError } from '../../shared/provider-errors.js';
 import { inputOf, messageOf } from '../events.js';
 import { AgentRun } from './agent-run.js';
-import { checkAgents, DurableAgents } from './agents.js';
+import { checkAgents, checkVersion, DurableAgents } from './agents.js';
 import { Conversation } from './conversation.js';
 import { TurnHistory } from './turn-history.js';
 
@@ -96,6 +96,7 @@ export function turnHandler<Context = unknown, Output extends AgentOutputType = 
   agent: Agent<Context, Output>,
   options: TurnHandlerOptions<Context> = {},
 ): AgentHandler {
+  checkVersion();
   checkAgents(agent);
   validate(optionsSchema, options, 'options');
   const {

@@ -18,9 +18,12 @@ import {
 } from '@openai/agents';
 import { type Fields, fieldsOf, isFields } from '../../../util/objects.js';
 import { invalid } from '../../../util/validate.js';
+import { requireFunctions } from '../../shared/versions.js';
 import { inputOf } from '../events.js';
-import type { AgentRun, OpenCall, Policy } from './agent-run.js';
+import { type AgentRun, current, type OpenCall, type Policy } from './agent-run.js';
 import { outputIn, resultFields } from './items.js';
+
+type Internals = typeof import('@openai/agents-core/utils/internal');
 
 /** The agent whose tool it is, in one run. */
 export interface ToolOwner {
@@ -48,10 +51,17 @@ function copyWith<Copied extends object>(tool: Copied, fields: Partial<Copied>):
 /** `agent.asTool` adds this method. */
 export const isAgentTool = (tool: Tool): boolean => tool.type === 'function' && 'on' in tool;
 
+/** It is loaded late, since the sessions need none of it, and a package manager may have left it inside `@openai/agents`. */
+async function loadInternals(): Promise<Internals> {
+  const loaded: Partial<Internals> = await import('@openai/agents-core/utils/internal').catch(() => ({}));
+  requireFunctions('@openai/agents-core', '0.20', { prepareFunctionToolInput: loaded.prepareFunctionToolInput });
+  return loaded as Internals;
+}
+
 /** The approval, the guardrails and the timeout move inside `invoke`, so that what they decide is stored with the call. */
 async function functionTool({ run, agent }: ToolOwner, tool: FunctionTool): Promise<FunctionTool> {
   // A policy is given the input as the tool's schema makes it, and only this entry of the SDK can run that schema.
-  const { prepareFunctionToolInput } = await import('@openai/agents-core/utils/internal');
+  const { prepareFunctionToolInput } = await loadInternals();
 
   const invoke: FunctionTool['invoke'] = async (context, text, details = {}) => {
     const call = run.take(({ id }) => id === details.toolCall?.callId);
@@ -69,17 +79,18 @@ async function functionTool({ run, agent }: ToolOwner, tool: FunctionTool): Prom
 
     const input = call.edited ? JSON.stringify(call.input) : text;
     const toolCall = { ...(details.toolCall as NonNullable<typeof details.toolCall>), arguments: input };
-    const execute = async (idempotencyKey?: string): Promise<Fields> => {
+    const execute = async (idempotencyKey?: string, subAgent?: AgentRun): Promise<Fields> => {
       const checked = { context, agent, toolCall };
       const verdict = await runToolInputGuardrails({ ...checked, guardrails: tool.inputGuardrails });
       if (verdict.type === 'reject') return { ...resultFields(await failure(verdict.message)), isError: true };
       run.state.turn.signal.throwIfAborted();
       Object.assign(details, { toolCall, idempotencyKey });
-      const toolOutput = await invokeFunctionTool({ tool, runContext: context, input, details });
+      const invoked = (): Promise<unknown> => invokeFunctionTool({ tool, runContext: context, input, details });
+      const toolOutput = await (subAgent ? current.run({ subAgent }, invoked) : invoked());
       return resultFields(await runToolOutputGuardrails({ ...checked, guardrails: tool.outputGuardrails, toolOutput }));
     };
     const result = isAgentTool(tool)
-      ? await run.subAgent(call, execute)
+      ? await run.subAgent(call, (subAgent) => execute(undefined, subAgent))
       : await run.tool(call, context.context, ({ idempotencyKey }) => execute(idempotencyKey));
     return outputIn(result);
   };
