@@ -5,6 +5,7 @@
 -- Answers  { moved }, { gone }, or {} when another archiver was first
 --#include clock
 --#include entry
+--#include idle
 --#include stream
 --#include transaction
 --#include writes
@@ -23,7 +24,7 @@ return transact(function()
     return
   end
 
-  s.archivedSeq, s.chain, s.files, s.idleSince = request.lastSeq, request.chain, s.files + 1, s.updatedAt
+  s.archivedSeq, s.chain, s.files, s.idleSince = request.lastSeq, request.chain, s.files + 1, last_active(s)
   s.unarchivedBytes = s.archivedSeq < s.lastSeq and math.max(s.unarchivedBytes - request.bytes, 1) or 0
   s._orders.publish = true
   if s.archivedSeq == s.lastSeq then

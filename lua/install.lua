@@ -44,8 +44,12 @@ return transact(function()
   end
   defer('HDEL', COLD, s._sid)
   defer_list('HSET', s._key, request.unknown or {})
-  -- What the index holds now, for the commit to replace.
-  s.parts, s.entries = 0, request.row and table.concat(entries_of(s, true), '\n') or false
+  -- What the index holds now, for the commit to replace. A session that went cold under format 1 lacks an entry.
+  local held = {}
+  for _, entry in ipairs(request.row and entries_of(s, true) or {}) do
+    if redis.call('ZSCORE', INDEX, entry) then held[#held + 1] = entry end
+  end
+  s.parts, s.entries = 0, table.concat(held, '\n')
   s._orders.rebuilt = true
   track(s)
   after_commit(function() publish(request.prefix .. 'log:' .. s._sid, '') end)

@@ -32,6 +32,7 @@ return transact(function()
     end
   end
 
+  if not s.holder then s.moves = false end
   s.lock, s.lockUntil, s.lockPlan, s.trace = request.lock, now + request.timeoutMs, request.plan, request.trace or s.trace
   local lock_seq = log(s, 'baton.handoff_locked', { lock = s.lock, host = request.lease and s.holder or request.host, to = raw(request.to) })
   local answer = request.prepared and offer_or_commit(s) or {}

@@ -7,6 +7,7 @@
 --#include clock
 --#include finish
 --#include json
+--#include move
 --#include session
 --#include timers
 --#include transaction
@@ -27,8 +28,9 @@ return transact(function()
     end
   end
   if #timers >= request.limit then refuse('TOO_MANY_TIMERS', s, { value = #timers + 1, limit = request.limit }) end
-  table.insert(timers, position, { name = name, at = at, pool = request.pool })
-  log(s, 'baton.timer_set', { name = name, at = at, pool = request.pool, event = raw(ARGV[2]) }, request.from)
+  local pool = s.holder and pool_moves.pool_for(s, request.pool) or request.pool
+  table.insert(timers, position, { name = name, at = at, pool = pool })
+  log(s, 'baton.timer_set', { name = name, at = at, pool = pool, event = raw(ARGV[2]) }, request.from)
   s['timer:' .. name] = ARGV[2] .. '\n' .. request.effects
   set_timers(s, timers)
   run_due(s)

@@ -1,5 +1,6 @@
 import { incarnationsOf } from '../src/core/log/cold.js';
 import { deleteLog } from '../src/core/log/delete.js';
+import { readFields } from '../src/core/log/info.js';
 import { type Log, sibling, type Writer } from '../src/core/log/log.js';
 import { freeze, obstacleTo } from '../src/core/upkeep/freeze.js';
 import { archiveSubSession, readTree, type SessionTree } from '../src/features/delegation/tree.js';
@@ -174,7 +175,11 @@ async function deleteTree(log: Log, idleBefore: number, dryRun: boolean): Promis
   }
   const membersOf = (node: SessionTree): SessionInfo[] => [node.info, ...node.children.flatMap(membersOf)];
   const members = membersOf(tree);
-  if (members.some(({ updatedAt }) => Date.parse(updatedAt) > idleBefore)) return { obstacle: 'not_idle' };
+  for (const { id } of members.filter(({ updatedAt }) => Date.parse(updatedAt) > idleBefore)) {
+    // See lua/lib/idle.lua.
+    const { movedSeq, lastSeq, activeAt } = await readFields(sibling(log, id), ['movedSeq', 'lastSeq', 'activeAt']);
+    if (movedSeq !== lastSeq || activeAt > idleBefore) return { obstacle: 'not_idle' };
+  }
   for (const { id } of members.slice(1).filter(({ cold }) => !cold)) {
     const obstacle = await inRedis(sibling(log, id));
     if (obstacle) return { obstacle };

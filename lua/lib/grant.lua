@@ -10,7 +10,7 @@ local function grant(s, reason)
   -- The clock keeps a fence from being issued twice when a failover or a restore has lost the last one.
   s.fence = math.max(s.fence + 1, now_us)
   s.holder, s.leaseUntil, s.lastWrite = request.host, now + request.ttlMs, 0
-  s.pool, s.renewedAt, s.restored = request.pool or s.pool, now, false
+  s.pool, s.moves, s.renewedAt, s.restored = request.pool or s.pool, false, now, false
   s.wake, s.lostHolder, s.orphanedAt, s.notBefore, s.failure = false, false, 0, 0, false
   end_budget_wait(s)
   if s.childStatus == 'pending' then s.childStatus = 'active' end

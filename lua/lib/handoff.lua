@@ -1,5 +1,6 @@
 --#include clock
 --#include json
+--#include move
 --#include session
 --#include spawn
 --#include transaction
@@ -38,6 +39,6 @@ end
 local function offer_or_commit(s)
   local target = cjson.decode(s.lockPlan).target
   if not target then return commit_handoff(s) end
-  s.lockOffer = target
+  s.lockOffer = pool_moves.target_for(s, target)
   return { pendingMs = s.lockUntil - now }
 end

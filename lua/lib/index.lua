@@ -5,7 +5,7 @@
 -- src/store/indexes.ts reads them, and docs/storage.md lists them. Each field that this file reads is declared `indexed`.
 
 -- An entry that begins otherwise is a newer Baton's, and is kept as it is. So a new kind of entry takes a new letter.
-local KNOWN_ENTRY = '^[BCDFHILMOPRSTW] '
+local KNOWN_ENTRY = '^[BCDFHILMNOPRSTVW] '
 local FILES_BEFORE_MERGE = 64
 local NOT_ARCHIVABLE = { archived = true, awaiting_merge = true, merging = true }
 
@@ -94,6 +94,12 @@ local function entries_of(s, cold)
 
   local order = string.sub(s.incarnation, 1, 13)
   enter('L', tenant, order, id)
+  if s.pool then enter('N', escape(s.pool), tenant, order, id) end
+  local named = { [s.pool] = true }
+  for _, timer in ipairs(s.timerAt > 0 and cjson.decode(s.timers) or {}) do
+    if timer.pool and not named[timer.pool] then enter('V', escape(timer.pool), tenant, order, id) end
+    named[timer.pool or false] = true
+  end
   if s.question or s.turnAsks or s.budgetWait then enter('W', tenant, order, id) end
   if s.budgetWait then enter('B', s._sid) end
   if s.holder then enter('H', tenant, escape(s.holder), id) end

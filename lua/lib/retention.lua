@@ -1,9 +1,10 @@
+--#include idle
 --#include index
 
 -- Why retention must leave the session alone, if it must. It was last written at or before `idle_before`.
 local function retention_obstacle(s, idle_before)
   if s.hold then return 'held' end
-  if s.updatedAt > idle_before then return 'not_idle' end
+  if last_active(s) > idle_before then return 'not_idle' end
   if s.archivedSeq < s.lastSeq then return 'not_archived' end
   if s.holder then return 'leased' end
   if s.lock then return 'locked' end

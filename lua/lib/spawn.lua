@@ -1,4 +1,5 @@
 --#include draft
+--#include move
 --#include record
 --#include session
 --#include transaction
@@ -18,6 +19,8 @@ local function spawn(parent, planned)
   local s = load_over_draft(parent._sid .. '~' .. planned.name)
   create(s, planned.nonce, planned.created)
   if planned.input then write(s, planned.input, planned.from) end
+  local pool = pool_moves.pool_for(parent, s.pool)
+  if pool ~= s.pool then pool_moves.move(s, s.pool, pool, COORDINATOR) end
   s.trace = parent.trace
   write(parent, planned.spawned)
 end

@@ -1,5 +1,6 @@
 import { Archive } from '../archive/archive.js';
 import { type ConnectOptions, connectSchema } from '../core/connect-options.js';
+import { listPools, type PoolOverview } from '../core/upkeep/pools.js';
 import { archivedTenants } from '../core/upkeep/tenants.js';
 import { planUpgrade, type UpgradePlan } from '../core/upkeep/upgrade.js';
 import type { PlanChange } from '../features/plans/calls.js';
@@ -32,6 +33,10 @@ export async function previewUpgrade(given: ConnectOptions): Promise<UpgradePlan
 
 export function listTenants(baton: Baton): Promise<string[]> {
   return archivedTenants(Baton.runtimeOf(baton).archive);
+}
+
+export function poolsOf(baton: Baton, tenants: string[] | 'all'): Promise<PoolOverview[]> {
+  return listPools(Baton.runtimeOf(baton).store, tenants);
 }
 
 export function importPlan(baton: Baton, id: string, plan: (PlanChange & { markdown: string }) | null): Promise<void> {

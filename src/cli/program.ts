@@ -19,6 +19,7 @@ import { addImport } from './commands/import.js';
 import { addLs } from './commands/ls.js';
 import { addMessages } from './commands/messages.js';
 import { addPlan } from './commands/plan.js';
+import { addPool } from './commands/pool.js';
 import { addProject } from './commands/project.js';
 import { addRecover } from './commands/recover.js';
 import { addRestore } from './commands/restore.js';
@@ -72,7 +73,7 @@ const COMMANDS: Record<string, ((program: Command) => void)[]> = {
     addHold,
     addRm,
   ],
-  'Operate:': [addHosts, addProject, addDoctor, addVerify, addRecover, addRestore, addUpgrade],
+  'Operate:': [addHosts, addPool, addProject, addDoctor, addVerify, addRecover, addRestore, addUpgrade],
 };
 
 const LOG_LEVELS = ['silent', 'error', 'warn', 'info', 'debug'];

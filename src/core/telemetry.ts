@@ -21,6 +21,23 @@ const GAUGES = {
   archiver_lag_bytes: 'The size of the records that are not yet archived.',
 } as const;
 
+/** Each is of the whole deployment. */
+const POOL_GAUGES = {
+  pool_waiting: [
+    "Sessions that wait for a pool. `limited` ones are beyond their tenant's maxRunning.",
+    'pool',
+    'limited',
+  ],
+  pool_oldest_wait_seconds: [
+    'The longest wait for a pool. `limited` is of tenants that have no room.',
+    'pool',
+    'limited',
+  ],
+  pool_running: ["Sessions that a pool's hosts have claimed and hold.", 'pool'],
+} as const;
+
+export type PoolSamples = Record<keyof typeof POOL_GAUGES, [labels: string[], value: number][]>;
+
 const LATENCY_BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5];
 /** Set by whichever copy of the API an SDK has registered with. */
 const OPENTELEMETRY_GLOBAL = Symbol.for('opentelemetry.js.api.1');
@@ -99,6 +116,34 @@ export class Telemetry {
         this.set(await Promise.resolve(read()).catch(() => Number.NaN));
       },
     });
+  }
+
+  /** `read` is called once for each scrape. One that fails gives no samples, and does not fail the scrape. */
+  poolGauges(read: () => Promise<PoolSamples>): void {
+    if (!this.#prometheus || !this.#registry) return;
+    let reading: Promise<PoolSamples | undefined> | undefined;
+    const shared = (): Promise<PoolSamples | undefined> => {
+      reading ??= read()
+        .catch(() => undefined)
+        .finally(() => {
+          reading = undefined;
+        });
+      return reading;
+    };
+    for (const [key, [help, ...labelNames]] of Object.entries(POOL_GAUGES)) {
+      this.#registry.removeSingleMetric(`baton_${key}`);
+      new this.#prometheus.Gauge({
+        name: `baton_${key}`,
+        help,
+        labelNames,
+        registers: [this.#registry],
+        async collect(this: Gauge): Promise<void> {
+          const samples = (await shared())?.[key as keyof PoolSamples] ?? [];
+          this.reset();
+          for (const [labels, value] of samples) this.labels(...labels).set(value);
+        },
+      });
+    }
   }
 
   /** The active span in W3C form. It is stored with the session, so that the next owner's spans join its trace. */

@@ -18,6 +18,8 @@ function parametersOf({ path, query = {}, lease, keyed }: Route): object[] {
     add('id', 'query', false, 'With `-` in the path, the id. It works for any id, such as `.` and `..`.');
   }
   if (path.includes(':turn')) add('turn', 'path', true, "The seq of the turn's input.");
+  if (path.includes(':pool')) add('pool', 'path', true, "The pool's name, percent-encoded.");
+  add('Baton-Tenant', 'header', false, 'With a token for several tenants: which one, percent-encoded.');
   if (lease) add('Baton-Lease', 'header', lease === 'required', 'The newest `lease` that the holder was given.');
   if (keyed) add('Idempotency-Key', 'header', false, 'For 24 hours, a repeat gets the first answer and has no effect.');
   return parameters;

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { type Baton, BatonError, type Lease, type Session } from '../index.js';
 import { invalid } from '../util/validate.js';
 import { type Caller, type Level, requireScope } from './access/callers.js';
+import { requireOneTenant } from './access/tenants.js';
 import { check } from './check.js';
 import type { Waits } from './http/waits.js';
 import { Refusal } from './problems.js';
@@ -35,6 +36,8 @@ export interface Route<Query extends z.ZodRawShape = z.ZodRawShape, Body = unkno
   path: string;
   /** The weakest token that may call it. */
   scope: Level;
+  /** Whether a token for several tenants may call it without naming one. It must then go by `tenantsFor`, or by no tenant. */
+  acrossTenants?: true;
   query?: Query;
   body?: z.ZodType<Body>;
   lease?: 'required' | 'optional';
@@ -117,6 +120,7 @@ export function mount(
     async onRequest(request: FastifyRequest): Promise<void> {
       const caller = await admit(request);
       requireScope(caller, scope, `${method} ${path}`);
+      if (!definition.acrossTenants) requireOneTenant(caller);
       if (caller.session !== undefined && caller.session !== (sessionIdOf(request) ?? caller.session)) {
         throw new Refusal('FORBIDDEN', 'This token reads a single session, and it is another.');
       }

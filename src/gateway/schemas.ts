@@ -67,7 +67,13 @@ export const input = z.strictObject({
     .enum(['queue', 'reject', 'interrupt'])
     .optional()
     .describe('While there is a turn: wait behind it (the default), fail with `SESSION_BUSY`, or stop it.'),
+  priority: z
+    .enum(['high', 'normal', 'low'])
+    .optional()
+    .describe("Among the tenant's sessions that wait for the pool."),
 });
+
+export const tenants = z.union([z.literal('all'), z.array(name).min(1).max(1_000)]);
 
 export const turnId = z.int().positive().describe("The seq of the turn's input.");
 

@@ -121,6 +121,11 @@ const FIELDS = {
 
   // Its work, and the pool that is offered it.
   pool: field(text(), 'info', 'preloaded', 'indexed'),
+  /** The seq of its last move to another pool, and when it was last written before that. See lua/lib/idle.lua. */
+  movedSeq: field(number),
+  activeAt: field(number),
+  /** See lua/lib/move.lua. */
+  moves: field(json<Record<string, string>>(), 'transient'),
   /** The seqs of the last input, of the last that is acknowledged, and of the first since the inbox was empty. */
   inputSeq: field(number, 'info', 'preloaded', 'indexedWhenFree'),
   ackedSeq: field(number, 'info', 'preloaded', 'indexedWhenFree'),

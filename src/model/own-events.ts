@@ -45,6 +45,8 @@ interface OwnFields extends TurnFields {
   };
   'baton.failed': { reason: string };
   'baton.retried': object;
+  /** Its timers for `fromPool` are now for `toPool`. If that was the session's own pool, the record has `from.pool`. */
+  'baton.moved': { fromPool: string; toPool: string };
   'baton.handoff_locked': { lock: string; host: string; to: unknown };
   'baton.handoff_unlocked': { lock: string; reason: string; details?: unknown };
   'baton.handoff_committed': {

@@ -20,6 +20,7 @@ export class Replay {
   #requeued = false;
   #pendingChild = false;
   #budgetWait: string | undefined;
+  #activeAt = 0;
   readonly #turns = new TurnReplay();
 
   effectsOf(record: SessionRecord): Effect[] {
@@ -35,6 +36,7 @@ export class Replay {
     // The inbox begins anew after a turn's acknowledgement, as after any other.
     if (isOwnEvent(event, 'baton.turn_ended') && event.ack) effects.push(['max', 'ackedSeq', event.ack]);
     this.#turns.add(record, time);
+    if (event.type !== 'baton.moved') this.#activeAt = time;
     if (isInput(record)) effects.push(inputAt(record.seq, record.from?.priority));
     if (record.from?.pool !== undefined) effects.push(set('pool', record.from.pool));
     return [...effects, ...this.#scriptEffects(event as OwnEvent, record.seq, time)];
@@ -50,7 +52,7 @@ export class Replay {
       archivedSeq: last.seq,
       ownerVersion: last.ownerVersion,
       updatedAt: time,
-      idleSince: time,
+      idleSince: this.#activeAt,
       ...(this.#lock !== undefined && { lock: this.#lock, lockUntil: 1 }),
       actor: this.#actor,
       actorKey: this.#actor && actorKey(this.#actor),
@@ -89,6 +91,8 @@ export class Replay {
         return [];
       case 'baton.failed':
         return [set('failure', event.reason)];
+      case 'baton.moved':
+        return setAll({ movedSeq: seq, activeAt: this.#activeAt });
       case 'baton.handoff_locked':
         this.#lock = event.lock;
         return [];

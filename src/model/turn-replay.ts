@@ -69,6 +69,10 @@ export class TurnReplay {
         this.#timers.delete(event.name);
         this.#timers.set(event.name, event);
         return;
+      case 'baton.moved':
+        for (const [name, timer] of this.#timers)
+          if (timer.pool === event.fromPool) this.#timers.set(name, { ...timer, pool: event.toPool });
+        return;
       case 'baton.timer_cleared':
         this.#timers.delete(event.name);
         return;

@@ -44,7 +44,7 @@ const LETTERS = {
 };
 const stamp = (ms: number): string => String(Math.max(0, Math.floor(ms))).padStart(13, '0');
 /** The ends of the range of entries that begin with these words. '!' is the character after a space. */
-const under = (...words: string[]): [string, string] => [`[${words.join(' ')} `, `(${words.join(' ')}!`];
+export const under = (...words: string[]): [string, string] => [`[${words.join(' ')} `, `(${words.join(' ')}!`];
 
 /** Reads what lua/lib/index.lua writes. Every read is a range: nothing scans the keyspace. */
 export class Indexes {
@@ -84,21 +84,21 @@ export class Indexes {
   async *due(which: TimedIndex, dueBy: number, partitions?: Partition[]): AsyncGenerator<Due[]> {
     const heading = 'tenant' in which ? ` ${escapeName(which.tenant)} ${escapeName(which.project)}` : '';
     const prefix = `${LETTERS[which.index]}${heading}`;
-    for await (const page of this.#pages(`[${prefix} `, `(${prefix} ${stamp(dueBy)}!`, partitions)) {
+    for await (const page of this.pages(`[${prefix} `, `(${prefix} ${stamp(dueBy)}!`, partitions)) {
       yield page.map(([entry]) => this.#due(entry, 'tenant' in which ? which.tenant : undefined));
     }
   }
 
   /** The sessions that a tenant's hosts hold, or held when they died. */
   async *held(tenant: string): AsyncGenerator<Ref[]> {
-    for await (const page of this.#pages(...under('H', escapeName(tenant)))) {
+    for await (const page of this.pages(...under('H', escapeName(tenant)))) {
       yield page.map(([entry]) => this.#keys.session(tenant, unescapeName(entry.slice(entry.lastIndexOf(' ') + 1))));
     }
   }
 
   /** Every offer of a tenant's sessions, with its target. */
   async *allOffers(tenant: string): AsyncGenerator<Due & { target: string }> {
-    for await (const page of this.#pages(...under('O'))) {
+    for await (const page of this.pages(...under('O'))) {
       for (const [entry] of page) {
         const [, target = '', owner] = entry.split(' ');
         if (owner === escapeName(tenant))
@@ -123,7 +123,7 @@ export class Indexes {
   }
 
   async *#logs(letter: string, partitions?: Partition[]): AsyncGenerator<Ref> {
-    for await (const page of this.#pages(...under(letter), partitions)) {
+    for await (const page of this.pages(...under(letter), partitions)) {
       for (const [entry] of page) yield this.#keys.fromSid(entry.slice(2));
     }
   }
@@ -131,7 +131,7 @@ export class Indexes {
   /** The sessions of some partitions, of one tenant or of all, each with the microsecond of its creation. */
   async *created(partitions: Partition[], tenant?: string): AsyncGenerator<Omit<Due, 'entry'>[]> {
     const range = tenant === undefined ? under('L') : under('L', escapeName(tenant));
-    for await (const page of this.#pages(...range, partitions)) {
+    for await (const page of this.pages(...range, partitions)) {
       yield page.map(([entry]) => {
         const [, owner, time = '', id] = entry.split(' ');
         return { ref: this.#keys.fromSid(`${owner}/${id}`), at: Number.parseInt(time, 16) };
@@ -143,7 +143,7 @@ export class Indexes {
   async retentionTimes(ref: Ref, project: string): Promise<{ idleSince?: number; finishedAt?: number }> {
     const timeIn = async (letter: string): Promise<number | undefined> => {
       const range = under(letter, escapeName(ref.tenant), escapeName(project));
-      for await (const page of this.#pages(...range, [ref.partition])) {
+      for await (const page of this.pages(...range, [ref.partition])) {
         const own = page.find(([entry]) => entry.endsWith(` ${escapeName(ref.id)}`));
         if (own) return this.#due(own[0], ref.tenant).at;
       }
@@ -153,7 +153,7 @@ export class Indexes {
   }
 
   async *deletions(dueBy: number, partitions?: Partition[]): AsyncGenerator<Deletion> {
-    for await (const page of this.#pages('[X ', `(X ${stamp(dueBy)}!`, partitions)) {
+    for await (const page of this.pages('[X ', `(X ${stamp(dueBy)}!`, partitions)) {
       for (const [entry, partition] of page) yield deletionOf(entry, partition);
     }
   }
@@ -219,7 +219,8 @@ export class Indexes {
     return { ref, at: Number(at), entry };
   }
 
-  async *#pages(
+  /** Pages through a range. Each page has some of every partition. */
+  async *pages(
     low: string,
     high: string,
     partitions: Partition[] = this.#keys.partitions,

@@ -1,6 +1,8 @@
 // The arguments and the reply of each script that takes plain arguments. Its header says what they mean.
 
 interface PlainScripts {
+  count: { args: [request: string]; reply: string };
+  'index-cold': { args: [last: 0 | 1, ...sessions: string[]]; reply: 0 };
   inspect: { args: [fields: string, ...sids: string[]]; reply: string };
   look: { args: [request: string]; reply: string };
   open: { args: [server: string, position: number, ...receipts: string[]]; reply: 0 };

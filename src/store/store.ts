@@ -17,6 +17,7 @@ import { Link, STALL_SHARE } from './link.js';
 import { Namespace } from './namespace.js';
 import { Offers } from './offers.js';
 import { Permits } from './permits.js';
+import { PoolIndex } from './pool-index.js';
 import { Positions } from './positions.js';
 import { keptReceipts, Receipts } from './receipts.js';
 import { closed, type Refusal, refusalError } from './refusals.js';
@@ -106,6 +107,7 @@ export class Store {
   readonly retention: RetentionSchedule;
   readonly offers: Offers;
   readonly permits: Permits;
+  readonly poolIndex: PoolIndex;
   readonly namespace: Namespace;
   readonly availability = new Availability();
   archiveAccess: ArchiveAccess | undefined;
@@ -135,6 +137,7 @@ export class Store {
     this.retention = new RetentionSchedule(this.#data, this.indexes);
     this.offers = new Offers(this.#data, this.keys, topology.clustered);
     this.permits = new Permits(this.#control);
+    this.poolIndex = new PoolIndex(this.#data, this.keys, this.indexes, topology.clustered);
     this.namespace = new Namespace(this.#data, this.keys);
     this.positions = new Positions(this.#data, this.keys, topology.clustered);
     this.format1 = new Format1(this.#data, this.keys, topology);

@@ -185,6 +185,10 @@ interface Transitions {
     };
     answer: HandoffState & { lock: string; lockSeq: number };
   };
+  move: {
+    request: { fromPool: string; toPool: string; from: Json; entries: string[] };
+    answer: { moved: number; running: number };
+  };
   'pool-copied': { request: { seq: number }; answer: Nothing };
   reap: { request: { availableMs?: number; entries?: string[]; children?: true }; answer: Nothing };
   'recheck-budget': { request: Nothing; answer: Nothing };

@@ -190,6 +190,14 @@ export const BUGS = {
     },
     symptom: /past the maxRunning/,
   },
+  'partial-move': {
+    patch: {
+      script: 'move',
+      wraps: 'peek_entry',
+      body: `local s = original(...) if not s or not s.holder then return s end FIRED`,
+    },
+    symptom: /by a move that ended/,
+  },
 } satisfies Record<string, PlantedBug>;
 
 export type Bug = keyof typeof BUGS;

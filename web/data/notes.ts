@@ -71,6 +71,8 @@ export function noteOf(record: SessionRecord): Note | undefined {
       return { tone: 'bad', label: 'Failed', text: event.reason };
     case 'baton.retried':
       return { tone: 'quiet', label: 'Retried' };
+    case 'baton.moved':
+      return { tone: 'quiet', label: 'Moved', text: `from pool ${event.fromPool} to ${event.toPool}` };
     case 'baton.step_failed':
       return { tone: 'bad', label: `Step ${event.key} failed`, text: event.error };
     case 'baton.asked':

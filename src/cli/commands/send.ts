@@ -60,6 +60,13 @@ export function addSend(program: Command): void {
         'interrupt',
       ]),
     )
+    .addOption(
+      new Option('--priority <level>', "among the tenant's sessions that wait (default: normal)").choices([
+        'high',
+        'normal',
+        'low',
+      ]),
+    )
     .option('--wait', "wait for the input's turn and print its reply; exit 1 unless it completed")
     .option('--timeout <duration>', 'give up waiting after this long; the turn goes on', duration)
     .option('--actor <id>', 'who sends it')

@@ -92,6 +92,7 @@ export async function claimOne(
     },
   };
   await runtime.finders.use({ pool, agent: agent !== undefined, tenants }, async (finder) => {
+    runtime.presence.start();
     finder.add(claimant);
     try {
       await Promise.all([

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { OfferScope } from '../../store/offers.js';
 import type { Holder } from './holder.js';
 
 const BEAT_MS = 2_000;
@@ -14,7 +15,9 @@ export interface HostTotals {
 /** What a host says of itself. */
 export interface Announcement {
   host: string;
-  serving: { pool?: string; concurrency: number; tenants: string[] | 'all' }[];
+  serving: (OfferScope & { concurrency: number })[];
+  /** What it has lately claimed for other programs. The first release does not say. */
+  claiming?: OfferScope[];
   totals: [tenant: string, totals: HostTotals][];
 }
 
@@ -36,8 +39,12 @@ export class Presence {
     if (known) return known;
     const totals = { appends: 0, handoffs: 0, takeovers: 0 };
     this.#totals.set(tenant, totals);
-    if (!this.#timer) this.beat();
+    this.start();
     return totals;
+  }
+
+  start(): void {
+    if (!this.#timer) this.beat();
   }
 
   beat(): void {
@@ -55,8 +62,13 @@ export class Presence {
   }
 
   async #announce(forMs: number): Promise<void> {
-    const { host, servers, store } = this.#runtime;
-    const entry: Announcement = { host, serving: [...servers].map((server) => server.role), totals: [...this.#totals] };
+    const { host, servers, finders, store } = this.#runtime;
+    const entry: Announcement = {
+      host,
+      serving: [...servers].map((server) => server.role),
+      claiming: finders.scopes,
+      totals: [...this.#totals],
+    };
     await store.namespace.announce(this.client, JSON.stringify(entry), forMs).catch(() => undefined);
   }
 }

@@ -101,7 +101,7 @@ export class Server {
     { concurrency, tenants = [tenant], ...terms }: ServerTerms,
     handle: Work,
   ) {
-    this.role = { pool: terms.pool, concurrency, tenants };
+    this.role = { pool: terms.pool, agent: terms.agent !== undefined, concurrency, tenants };
     this.#runtime = runtime;
     setMaxListeners(0, this.#draining.signal);
     runtime.requireOpen();

@@ -6,6 +6,7 @@ import { OfferFinder } from './finder.js';
 const LINGER_MS = 30_000;
 
 interface Shared {
+  scope: OfferScope;
   finder: OfferFinder;
   users: number;
   timer?: NodeJS.Timeout;
@@ -20,9 +21,13 @@ export class SharedFinders {
     this.#runtime = runtime;
   }
 
+  get scopes(): OfferScope[] {
+    return [...this.#shared.values()].map(({ scope }) => scope);
+  }
+
   async use<Result>(scope: OfferScope, work: (finder: OfferFinder) => Promise<Result>): Promise<Result> {
     const key = JSON.stringify([scope.pool, scope.agent, scope.tenants]);
-    const shared = this.#shared.get(key) ?? { finder: new OfferFinder(this.#runtime, scope), users: 0 };
+    const shared = this.#shared.get(key) ?? { scope, finder: new OfferFinder(this.#runtime, scope), users: 0 };
     this.#shared.set(key, shared);
     clearTimeout(shared.timer);
     shared.users++;

@@ -10,10 +10,11 @@ import { connectSchema } from '../connect-options.js';
 import { positionsOf } from './catch-up.js';
 import { measureLag } from './lag.js';
 import { FORMAT, readMarkers } from './markers.js';
+import { findUnserved } from './pools.js';
 import { hostsInTheWay, planUpgrade } from './upgrade.js';
 
 export interface Finding {
-  check: 'redis' | 'eviction' | 'persistence' | 'memory' | 'format' | 'archive' | 'rollback' | 'archiver';
+  check: 'redis' | 'eviction' | 'persistence' | 'memory' | 'format' | 'archive' | 'rollback' | 'archiver' | 'pools';
   level: 'ok' | 'warning' | 'error';
   message: string;
 }
@@ -21,6 +22,7 @@ export interface Finding {
 /** The archiver is late when a record has waited this many flush intervals. */
 const LATE_FLUSHES = 2;
 const ROLLBACK_WARNING_MS = 3_600_000;
+const TENANTS_NAMED = 3;
 const NEARLY_FULL = 0.8;
 
 const finding = (check: Finding['check'], level: Finding['level'], message: string): Finding => ({
@@ -132,6 +134,17 @@ async function examineArchiver(store: Store, archive: Archive): Promise<Finding>
     : finding('archiver', 'ok', `${waiting}.`);
 }
 
+async function examinePools(store: Store): Promise<Finding[]> {
+  const unserved = await findUnserved(store);
+  if (unserved.length === 0) return [finding('pools', 'ok', 'No work waits for a pool that has no host.')];
+  return unserved.map(({ pool, sessions, tenants }) => {
+    const named = tenants.slice(0, TENANTS_NAMED).map((tenant) => JSON.stringify(tenant));
+    const whose = `${named.join(', ')}${tenants.length > named.length ? ` and ${tenants.length - named.length} more` : ''}`;
+    const message = `No live host takes ${sessions} session(s) that wait for pool ${JSON.stringify(pool)}, of tenant ${whose}. Start one, which for open turns must be an agent, or use \`baton pool move\`.`;
+    return finding('pools', 'warning', message);
+  });
+}
+
 /** Examines a deployment without joining it, so that it can explain one that `connect` refuses. */
 export async function examine(given: ConnectOptions): Promise<Finding[]> {
   const options = validate(connectSchema, given, 'options');
@@ -148,6 +161,7 @@ export async function examine(given: ConnectOptions): Promise<Finding[]> {
       await examineArchive(store, archive).catch(failed('archive')),
       ...(await examineRollback(store, archive).catch((error: unknown) => [failed('rollback')(error)])),
       await examineArchiver(store, archive).catch(failed('archiver')),
+      ...(await examinePools(store).catch((error: unknown) => [failed('pools')(error)])),
     ];
   } finally {
     store.close();

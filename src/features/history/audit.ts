@@ -56,6 +56,7 @@ const OWN_FIELDS = new Map([
   ['baton.answered', ['question', 'answer']],
   ['baton.cancelled', ['reason']],
   ['baton.state_changed', ['from', 'to']],
+  ['baton.moved', ['fromPool', 'toPool']],
   ['baton.handoff_committed', ['fromHost', 'toHost', 'fromActor', 'toActor', 'note']],
   ['baton.acquired', ['host', 'reason', 'fromHost']],
 ]);

@@ -4,6 +4,7 @@ import type { Baton } from '../../index.js';
 import { Refusal } from '../problems.js';
 import { idOf, publicKeyOf, TOKEN_PATTERN } from './secrets.js';
 import { claimOf } from './session-tokens.js';
+import { type Reach, requireTenants, tenantInHeader } from './tenants.js';
 import { findToken, SCOPES, type Scope } from './tokens.js';
 
 /** How long a token that was found is trusted without another look. */
@@ -14,11 +15,11 @@ export const LEVELS = ['session', ...SCOPES] as const;
 export type Level = (typeof LEVELS)[number];
 
 /** Who a request is from. */
-export interface Caller {
+export interface Caller extends Reach {
   token: string;
   /** The id of the stored token: its own, or its parent's. */
   id: string;
-  /** Bound to the token's tenant. Routes get no other. */
+  /** Bound to the request's tenant. Without one, it is the token's own, and only for calls that are given `tenants`. */
   baton: Baton;
   scope: Level;
   session?: string;
@@ -28,6 +29,7 @@ export interface Caller {
 interface Known {
   baton: Baton;
   scope: Scope;
+  tenants?: string[] | 'all';
   expiresMs: number;
   key: KeyObject;
 }
@@ -44,7 +46,8 @@ export class Callers {
     this.#baton = baton;
   }
 
-  async identify({ headers: { authorization }, query }: FastifyRequest): Promise<Caller> {
+  async identify({ headers, query }: FastifyRequest): Promise<Caller> {
+    const { authorization } = headers;
     const inUrl = (query as { token?: unknown }).token;
     if (inUrl !== undefined && !claimOf(String(inUrl))) {
       throw new Refusal('UNAUTHENTICATED', 'Only a single-session token may be in a URL. Use `Authorization: Bearer`.');
@@ -60,10 +63,21 @@ export class Callers {
     if (!known || (claim && !claim.isSignedBy(known.key))) throw unknownToken();
     const expiresMs = Math.min(known.expiresMs, claim?.expiresMs ?? Infinity);
     if (expiresMs <= Date.now()) throw unknownToken();
+    const own = known.baton.tenantName;
+    const inHeader = tenantInHeader(headers['baton-tenant']);
+    const tenant = (claim ? claim.tenant : inHeader) ?? (known.tenants ? undefined : own);
+    if (tenant !== undefined) requireTenants(known.tenants ?? [own], [tenant]);
+    // A single-session token has the tenant that it was signed for, and no header changes that.
+    if (claim && tenant === undefined) {
+      throw new Refusal('FORBIDDEN', 'This token was made from one for several tenants. Make it with a `tenant`.');
+    }
+    if (claim && inHeader !== undefined) requireTenants([tenant as string], [inHeader]);
     return {
       token,
       id,
-      baton: known.baton,
+      baton: tenant === undefined || tenant === own ? known.baton : known.baton.tenant(tenant),
+      tenant,
+      tenants: claim ? undefined : known.tenants,
       scope: claim ? 'session' : known.scope,
       session: claim?.session,
       expiresMs,
@@ -90,9 +104,9 @@ export class Callers {
   async #lookUp(id: string): Promise<Known | undefined> {
     const stored = await findToken(this.#baton, id);
     if (!stored) return undefined;
-    const { tenant, scope, expiresAt, verifier } = stored;
+    const { tenant, tenants, scope, expiresAt, verifier } = stored;
     const expiresMs = expiresAt === undefined ? Infinity : Date.parse(expiresAt);
-    return { baton: this.#baton.tenant(tenant), scope, expiresMs, key: publicKeyOf(verifier) };
+    return { baton: this.#baton.tenant(tenant), tenants, scope, expiresMs, key: publicKeyOf(verifier) };
   }
 }
 

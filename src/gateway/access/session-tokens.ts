@@ -11,6 +11,8 @@ export interface Claim {
   /** The id of the token that made it. */
   parent: string;
   session: string;
+  /** Needed when the parent is for several tenants. */
+  tenant?: string;
   expiresMs: number;
   isSignedBy(key: KeyObject): boolean;
 }
@@ -18,18 +20,23 @@ export interface Claim {
 export const sessionTokenOptions = z.strictObject({
   ttlMs: z.int().positive().max(3_600_000).default(900_000).describe('How long it is good for.'),
 });
-const claimSchema = z.tuple([z.string().regex(/^[0-9a-f]{32}$/), z.string(), z.int()]);
+const optionsSchema = sessionTokenOptions.extend({ tenant: z.string().min(1).optional() });
+const claimSchema = z.tuple([z.string().regex(/^[0-9a-f]{32}$/), z.string(), z.int(), z.string().optional()]);
 
-/** Makes, without I/O, a token that reads one session, for a browser. It is good for 15 minutes, or up to an hour. */
+/**
+ * Makes, without I/O, a token that reads one session, for a browser. It is good for 15 minutes, or up to an hour.
+ * One made from a token for several tenants needs the session's `tenant`.
+ */
 export function createSessionToken(
   token: string,
   session: string,
-  options: { ttlMs?: number } = {},
+  options: { ttlMs?: number; tenant?: string } = {},
 ): { token: string; expiresAt: string } {
   check(z.string().regex(TOKEN_PATTERN, 'is not one that `baton token create` gave'), token, 'token');
   check(z.string().min(1), session, 'session');
-  const expiresMs = Date.now() + check(sessionTokenOptions, options, 'options').ttlMs;
-  const claim = Buffer.from(JSON.stringify([idOf(token), session, expiresMs]));
+  const { ttlMs, tenant } = check(optionsSchema, options, 'options');
+  const expiresMs = Date.now() + ttlMs;
+  const claim = Buffer.from(JSON.stringify([idOf(token), session, expiresMs, ...(tenant ? [tenant] : [])]));
   const signature = sign(null, claim, signingKeyOf(token));
   return {
     token: `baton_${claim.toString('base64url')}.${signature.toString('base64url')}`,
@@ -43,9 +50,9 @@ export function claimOf(token: string): Claim | undefined {
   if (!text || !signature) return undefined;
   const claim = Buffer.from(text, 'base64url');
   try {
-    const [parent, session, expiresMs] = claimSchema.parse(JSON.parse(claim.toString()));
+    const [parent, session, expiresMs, tenant] = claimSchema.parse(JSON.parse(claim.toString()));
     const isSignedBy = (key: KeyObject): boolean => verify(null, claim, key, Buffer.from(signature, 'base64url'));
-    return { parent, session, expiresMs, isSignedBy };
+    return { parent, session, tenant, expiresMs, isSignedBy };
   } catch {
     return undefined;
   }

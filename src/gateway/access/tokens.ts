@@ -6,7 +6,7 @@ import { idOf, newToken, verifierOf } from './secrets.js';
 
 // A token is stored as an empty session, named by its hash, so it is archived and restored with everything else.
 // The session's project is the token's tenant, and deleting the session revokes the token.
-const TOKEN_TENANT = 'baton.tokens';
+export const TOKEN_TENANT = 'baton.tokens';
 
 export const SCOPES = ['read', 'write', 'admin'] as const;
 export type Scope = TokenOptions['scope'];
@@ -19,6 +19,8 @@ export interface TokenOptions {
   name?: string;
   /** How long it is good for. The default is until it is revoked. */
   ttlMs?: number;
+  /** It is for these tenants in place of its own, which only lists and revokes it. A request names one in `Baton-Tenant`. */
+  tenants?: string[] | 'all';
 }
 
 /** What is known of a token, which is never the token itself. */
@@ -28,6 +30,7 @@ export interface TokenInfo {
   tenant: string;
   scope: TokenOptions['scope'];
   name?: string;
+  tenants?: TokenOptions['tenants'];
   createdAt: string;
   expiresAt?: string;
 }
@@ -41,6 +44,7 @@ const optionsSchema = z.strictObject({
   scope: z.enum(SCOPES),
   name: z.string().min(1).max(200).optional(),
   ttlMs: z.int().positive().max(1e13).optional(),
+  tenants: z.union([z.literal('all'), z.array(z.string()).min(1).max(1_000)]).optional(),
 });
 
 function storedIn({ id, project, createdAt, metadata }: SessionInfo): StoredToken {
@@ -54,14 +58,16 @@ function describe(session: SessionInfo): TokenInfo {
 
 /** Makes a token for the tenant of `baton`. Only its hash is stored, so this is the one time that it is shown. */
 export async function createToken(baton: Baton, options: TokenOptions): Promise<{ token: string } & TokenInfo> {
-  const { scope, name, ttlMs } = check(optionsSchema, options, 'options');
-  if (baton.tenantName === TOKEN_TENANT) throw invalid('tenant', `"${TOKEN_TENANT}" is reserved. Choose another.`);
+  const { scope, name, ttlMs, tenants } = check(optionsSchema, options, 'options');
+  const named = Array.isArray(tenants) ? tenants.map((tenant) => baton.tenant(tenant).tenantName) : [];
+  if ([baton.tenantName, ...named].includes(TOKEN_TENANT))
+    throw invalid('tenant', `"${TOKEN_TENANT}" is reserved. Choose another.`);
   const token = newToken();
   const expiresAt = ttlMs && new Date(Date.now() + ttlMs).toISOString();
   const session = await baton.tenant(TOKEN_TENANT).create({
     id: idOf(token),
     project: baton.tenantName,
-    metadata: { scope, name, expiresAt, verifier: verifierOf(token) },
+    metadata: { scope, name, tenants, expiresAt, verifier: verifierOf(token) },
   });
   return { token, ...describe(await session.info()) };
 }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { LEVELS } from '../access/callers.js';
 import { createSessionToken, sessionTokenOptions } from '../access/session-tokens.js';
 import { type Route, route, SESSION } from '../route.js';
-import { name, time } from '../schemas.js';
+import { name, tenants, time } from '../schemas.js';
 
 export const accessRoutes: Route[] = [
   route({
@@ -11,10 +11,17 @@ export const accessRoutes: Route[] = [
     method: 'GET',
     path: '/v1/me',
     scope: 'session',
-    answer: z.object({ tenant: name, scope: z.enum(LEVELS), session: name.optional(), expiresAt: time.optional() }),
-    async handle({ baton, caller: { scope, session, expiresMs } }) {
+    acrossTenants: true,
+    answer: z.object({
+      tenant: name,
+      tenants: tenants.optional().describe('Set for a token that is for several.'),
+      scope: z.enum(LEVELS),
+      session: name.optional(),
+      expiresAt: time.optional(),
+    }),
+    async handle({ baton, caller: { scope, session, tenants, expiresMs } }) {
       const expiresAt = expiresMs === Infinity ? undefined : new Date(expiresMs).toISOString();
-      return { tenant: baton.tenantName, scope, session, expiresAt };
+      return { tenant: baton.tenantName, tenants, scope, session, expiresAt };
     },
   }),
   route({
@@ -29,7 +36,7 @@ export const accessRoutes: Route[] = [
     async handle({ caller, session, body }) {
       await session.info();
       const ttlMs = Math.max(1, Math.min(body.ttlMs, caller.expiresMs - Date.now()));
-      return createSessionToken(caller.token, session.id, { ttlMs });
+      return createSessionToken(caller.token, session.id, { ttlMs, tenant: caller.tenants && caller.tenant });
     },
   }),
 ];

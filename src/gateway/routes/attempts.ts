@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import type { Lease } from '../../index.js';
 import { isFields } from '../../util/objects.js';
+import { tenantsFor } from '../access/tenants.js';
 import { type Call, type Route, route, SESSION } from '../route.js';
 import { anyObject, child, dueTime, event, name, newestLease, question, seq, turnError, turnId } from '../schemas.js';
-import { deliver, describeLease, granted, terms } from './leases.js';
+import { claimTerms, deliver, describeLease, granted } from './leases.js';
 import { messagesAnswer, messagesQuery } from './reading.js';
 import { handoffShape } from './writing.js';
 
@@ -88,9 +89,9 @@ export const attemptRoutes: Route[] = [
     method: 'POST',
     path: '/v1/attempts',
     scope: 'write',
+    acrossTenants: true,
     body: z.strictObject({
-      ...terms,
-      pool: name.optional().describe('Without one, only handoffs to `host` are taken.'),
+      ...claimTerms,
       retry: retry.optional().describe('For a failed attempt, and for steps that have no policy of their own.'),
     }),
     status: 201,
@@ -103,7 +104,8 @@ export const attemptRoutes: Route[] = [
         .describe('Those so far, in the order in which the first run got them.'),
     }),
     empty: 'No turn came.',
-    async handle({ baton, body: { host, ...options }, wait }) {
+    async handle({ caller, baton, body: { host, ...options }, wait }) {
+      options.tenants = tenantsFor(caller, options.tenants);
       const signal = wait();
       const found = await baton.claimTurn({ ...options, onBehalfOf: host, signal });
       return found && deliver(found.lease, signal, { ...describeLease(found.lease), ...found.claimed });

@@ -3,6 +3,9 @@ import { BatonError } from '../../index.js';
 import { type Route, route } from '../route.js';
 import { name, seq, time } from '../schemas.js';
 
+/** They name the pools of every tenant. */
+const POOL_METRICS = /(?<=^|\n)(# \w+ )?baton_pool_[^\n]*\n?/g;
+
 const host = z.object({
   host: name,
   pools: z.array(name),
@@ -35,10 +38,12 @@ export const fleetRoutes: Route[] = [
     method: 'GET',
     path: '/metrics',
     scope: 'admin',
+    acrossTenants: true,
     media: ['text/plain'],
-    async handle({ metrics, reply }) {
+    async handle({ caller, metrics, reply }) {
       if (!metrics) throw new BatonError('NOT_FOUND', 'This gateway serves no metrics. Give it the option `metrics`.');
-      await reply.type(metrics.contentType).send(await metrics.metrics());
+      const text = await metrics.metrics();
+      await reply.type(metrics.contentType).send(caller.tenants === 'all' ? text : text.replace(POOL_METRICS, ''));
     },
   }),
 ];

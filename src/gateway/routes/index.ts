@@ -6,6 +6,7 @@ import { attemptRoutes } from './attempts.js';
 import { delegationRoutes } from './delegation.js';
 import { fleetRoutes } from './fleet.js';
 import { leaseRoutes } from './leases.js';
+import { poolRoutes } from './pools.js';
 import { readingRoutes } from './reading.js';
 import { searchRoutes } from './search.js';
 import { sessionRoutes } from './sessions.js';
@@ -28,6 +29,7 @@ export const ROUTES: Route[] = [
   ...attemptRoutes,
   ...timerRoutes,
   ...delegationRoutes,
+  ...poolRoutes,
   ...fleetRoutes,
   ...accessRoutes,
   route({
@@ -36,6 +38,7 @@ export const ROUTES: Route[] = [
     method: 'GET',
     path: '/v1/openapi.json',
     scope: 'read',
+    acrossTenants: true,
     answer: opaque<object>('An OpenAPI 3.1 document.'),
     async handle() {
       document ??= describeApi(ROUTES);
@@ -49,6 +52,7 @@ export function methodsAt(url: string): string[] {
   const pattern = url
     .replace(/\?.*/, '')
     .replace(/^\/v1\/sessions\/[^/]+/, SESSION)
+    .replace(/^\/v1\/pools\/[^/]+/, '/v1/pools/:pool')
     .replace(/\/turns\/\d+/, '/turns/:turn');
   return ROUTES.filter(({ path }) => path === pattern).map(({ method }) => method);
 }

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import type { Lease } from '../../index.js';
+import { tenantsFor } from '../access/tenants.js';
 import type { Interruption } from '../http/waits.js';
 import { type Route, route, SESSION } from '../route.js';
-import { actor, name, queryFlag, seq } from '../schemas.js';
+import { actor, name, queryFlag, seq, tenants } from '../schemas.js';
 
 export const MAX_WAIT_MS = 60_000;
 
@@ -12,7 +13,14 @@ export const terms = {
   waitMs: z.int().min(0).max(MAX_WAIT_MS).default(0),
 };
 
+export const claimTerms = {
+  ...terms,
+  pool: name.optional().describe('Without one, only handoffs to `host` are taken.'),
+  tenants: tenants.optional().describe("Whose sessions. The default is the one in `Baton-Tenant`, or all the token's."),
+};
+
 export const granted = z.object({
+  tenant: name.describe('With a token for several tenants, send it as the header `Baton-Tenant`.'),
   session: name,
   lease: z.string().describe('Send it as the header `Baton-Lease`.'),
   fence: seq.describe('Greater than that of every earlier lease on the session.'),
@@ -20,7 +28,7 @@ export const granted = z.object({
 });
 
 export function describeLease({ session, token, fence, ownerVersion }: Lease): z.output<typeof granted> {
-  return { session: session.id, lease: token, fence, ownerVersion };
+  return { tenant: session.tenant, session: session.id, lease: token, fence, ownerVersion };
 }
 
 /** Gives a claim's answer. If its caller has left, the pool need not wait for the lease to expire. */
@@ -78,9 +86,9 @@ export const leaseRoutes: Route[] = [
     method: 'POST',
     path: '/v1/claims',
     scope: 'write',
+    acrossTenants: true,
     body: z.strictObject({
-      ...terms,
-      pool: name.optional().describe('Without one, only handoffs to `host` are taken.'),
+      ...claimTerms,
       maxAttempts: z.int().min(1).optional().describe('How many crashes without progress mark a session failed.'),
     }),
     status: 201,
@@ -92,7 +100,8 @@ export const leaseRoutes: Route[] = [
       }),
     }),
     empty: 'No offer came.',
-    async handle({ baton, body: { host, ...options }, wait }) {
+    async handle({ caller, baton, body: { host, ...options }, wait }) {
+      options.tenants = tenantsFor(caller, options.tenants);
       const signal = wait();
       const claimed = await baton.claim({ ...options, onBehalfOf: host, signal });
       return claimed && deliver(claimed.lease, signal, { ...describeLease(claimed.lease), offer: claimed.offer });

@@ -82,6 +82,7 @@ export const streamRoutes: Route[] = [
       if (from !== 'now') {
         const etag = `"${Date.parse(info.createdAt)}:${after}:${lastSeq}"`;
         reply.headers({ etag, 'cache-control': 'private, no-cache' });
+        reply.header('vary', [reply.getHeader('vary'), 'Baton-Tenant'].filter(Boolean).join(', '));
         if (headers['if-none-match'] === etag) return void (await reply.code(304).send());
       }
       // All that there is goes in one answer, because a client that is not live asks only once.

@@ -31,6 +31,8 @@ export function describeOwnEvent(event: OwnEvent): [label: string, text?: string
       return ['Failed', event.reason];
     case 'baton.retried':
       return ['Retried', 'It was offered to its pool again.'];
+    case 'baton.moved':
+      return ['Moved', `from pool ${event.fromPool} to ${event.toPool}`];
     case 'baton.handoff_committed': {
       const to = event.toActor ? nameOf(event.toActor) : event.toHost;
       return [event.broadcast ? 'Broadcast' : 'Handed off', joined(to && `to ${to}`, event.note)];

@@ -7,7 +7,7 @@ import { checkFailures } from './failures.js';
 import { readLogs } from './files.js';
 import { checkFork } from './forks.js';
 import { checkLeases } from './leases.js';
-import { checkLimits } from './limits.js';
+import { checkLimits, checkMoves } from './limits.js';
 import { checkOwnership } from './ownership.js';
 import { checkReads } from './reads.js';
 import { WorkingState } from './state.js';
@@ -43,6 +43,7 @@ function totalsOf({ calls, deleted, run }: Evidence, logs: Map<string, LogRecord
     refusals: calls.filter(({ error }) => error && error.code !== 'OUTCOME_UNKNOWN').length,
     'unknown outcomes': calls.filter(({ told, error }) => !told && (!error || error.code === 'OUTCOME_UNKNOWN')).length,
     takeovers: ofType(records, 'baton.acquired').filter(({ event }) => event.reason === 'takeover').length,
+    'sessions moved': ofType(records, 'baton.moved').length,
     turns: ofType(records, 'baton.turn_ended').length,
     'effects of turns': calls.filter(({ kind }) => kind === 'turn effect').length,
     'sessions given up': ofType(records, 'baton.failed').length,
@@ -72,6 +73,7 @@ export function judge(evidence: Evidence) {
     checkSession(subject, audit.before.sessions[id]);
   }
   checkLimits(evidence, logs, report);
+  checkMoves(evidence, logs, report);
   checkErrors(evidence, report);
   checkAudit(evidence, unlisted, report);
   for (const crash of run.crashes) report(6, 'the fleet', `a process crashed or hung: ${crash}`);

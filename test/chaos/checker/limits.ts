@@ -1,5 +1,6 @@
-// A tenant's sessions are never held by more of a pool's hosts than its `maxRunning`.
-import { type Evidence, grouped, type LogRecord, type Report, type Span, timeOf } from './evidence.js';
+// A tenant's sessions are never held by more of a pool's hosts than its `maxRunning`, and a move between pools
+// leaves no session behind.
+import { CLOCK_MS, type Evidence, grouped, type LogRecord, type Report, type Span, timeOf } from './evidence.js';
 import { mayTakeBack } from './losses.js';
 
 /** Expiry is not logged, so a lease that was not released is known to have lasted only until its last write. */
@@ -26,6 +27,37 @@ export function checkLimits({ audit, run }: Evidence, logs: Map<string, LogRecor
       const since = Math.min(...others.map((other) => other.from));
       if (others.length >= limit && !mayTakeBack(run, since, from))
         report(1, id, `was claimed while ${others.length} others were held, past the maxRunning of ${name}`);
+    }
+  }
+}
+
+/** The times in which the log gave a session each pool. */
+function staysOf(log: LogRecord[], report: (problem: string) => void): (Span & { pool: string })[] {
+  const stays: (Span & { pool: string })[] = [];
+  let moved = false;
+  for (const record of log) {
+    const { seq, event, from } = record;
+    const stay = stays.at(-1);
+    const pool = from?.pool ?? (['baton.created', 'baton.acquired'].includes(event.type) ? event.pool : undefined);
+    if (event.type === 'baton.moved' && pool !== undefined && event.fromPool !== stay?.pool)
+      report(`seq ${seq} moves it from pool ${event.fromPool}, and it was in ${stay?.pool}`);
+    if (pool === undefined || pool === stay?.pool) continue;
+    if (moved && event.type === 'baton.acquired' && !['acquire', 'handoff'].includes(event.reason))
+      report(`seq ${seq} is a claim by pool ${pool}, after a move to ${stay?.pool}`);
+    moved = event.type === 'baton.moved';
+    if (stay) stay.to = timeOf(record);
+    stays.push({ pool, from: timeOf(record), to: Infinity });
+  }
+  return stays;
+}
+
+export function checkMoves({ calls, run }: Evidence, logs: Map<string, LogRecord[]>, report: Report): void {
+  const moves = calls.filter(({ kind, told, from, to }) => kind === 'move' && told && !mayTakeBack(run, from, to));
+  for (const [id, log] of logs) {
+    for (const stay of staysOf(log, (problem) => report(7, id, problem))) {
+      const own = moves.filter(({ session }) => session === `${id.split('/')[0]}/pool/${stay.pool}`);
+      if (own.some(({ from, to }) => stay.from < from - CLOCK_MS && to + CLOCK_MS < stay.to))
+        report(6, id, `was left in pool ${stay.pool} by a move that ended`);
     }
   }
 }

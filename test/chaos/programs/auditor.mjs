@@ -7,7 +7,7 @@ import { restore, workOnce } from 'agent-baton/workers';
 import { answerTurn } from './conversations.mjs';
 import { answer, retry } from './crowd.mjs';
 import { digest, nameOf, refused } from './history.mjs';
-import { join, LIMITED_POOL, LIMITS, PROJECTS, TENANTS } from './seat.mjs';
+import { join, LIMITED_POOLS, LIMITS, PROJECTS, TENANTS } from './seat.mjs';
 import { MODEL_REQUEST } from './tasks.mjs';
 
 const PATIENT = { timeoutMs: 30_000, durability: 'primary' };
@@ -62,7 +62,8 @@ async function describe(deployment) {
   const [sessions, settings] = [{}, {}];
   for (const listed of await everySession(deployment)) sessions[nameOf(listed.session)] = await viewOf(listed);
   for (const tenant of tenantsOf(deployment)) {
-    settings[`${tenant.tenantName}/pool/${LIMITED_POOL}`] = await tenant.pool(LIMITED_POOL).settings();
+    for (const pool of LIMITED_POOLS)
+      settings[`${tenant.tenantName}/pool/${pool}`] = await tenant.pool(pool).settings();
     for (const name of Object.keys(PROJECTS))
       settings[`${tenant.tenantName}/${name}`] = await tenant.project(name).settings().catch(String);
   }
@@ -123,7 +124,7 @@ const STEPS = {
 
 for (const tenant of tenantsOf(baton)) {
   for (const [name, retention] of Object.entries(PROJECTS)) await tenant.project(name).configure({ retention });
-  await tenant.pool(LIMITED_POOL).configure(LIMITS[tenant.tenantName]);
+  for (const pool of LIMITED_POOLS) await tenant.pool(pool).configure(LIMITS[tenant.tenantName]);
 }
 await workOnce(baton, { only: ['archiver'] });
 process.send('ready');

@@ -4,12 +4,12 @@ import { runConversations } from './conversations.mjs';
 import { joinCrowd } from './crowd.mjs';
 import { runErrands } from './errands.mjs';
 import { runLimited } from './limited.mjs';
-import { join, LIMITED_POOL, POOL, seat, TURN_POOL } from './seat.mjs';
+import { join, LIMITED_POOLS, POOL, seat, TURN_POOL } from './seat.mjs';
 import { runTurn } from './turn-agent.mjs';
 
 const baton = await join();
 const terms = { tenants: 'all', ttlMs: seat.ttlMs, maxAttempts: seat.maxAttempts };
-const servers = [POOL, LIMITED_POOL].map((pool) => baton.serve({ pool, ...terms }, serve));
+const servers = [POOL, ...LIMITED_POOLS].map((pool) => baton.serve({ pool, ...terms }, serve));
 const retry = seat.maxAttempts && { attempts: seat.maxAttempts, initialMs: 50 };
 const agent = baton.agent({ pool: TURN_POOL, tenants: 'all', ttlMs: seat.ttlMs, retry }, runTurn);
 process.once('SIGTERM', async () => {

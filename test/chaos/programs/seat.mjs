@@ -9,7 +9,8 @@ export const seat = JSON.parse(process.argv[2]);
 export const random = seeded(seat.seed, seat.name);
 export const POOL = 'agents';
 export const TURN_POOL = 'turns';
-export const LIMITED_POOL = 'limited';
+/** Sessions are moved between them. */
+export const LIMITED_POOLS = ['limited', 'limited-2'];
 export const LIMITS = { default: { maxRunning: 1 }, other: { maxRunning: 2, weight: 2 } };
 export const TENANTS = ['default', 'other'];
 /** The retention policy of each project, in both tenants. */

@@ -1,0 +1,116 @@
+import { escapeName, unescapeName } from '../model/names.js';
+import { type Indexes, under } from './indexes.js';
+import { type Keys, offerTarget, type Partition, type Ref } from './keys.js';
+import type { Link } from './link.js';
+import { parseOffer } from './offers.js';
+
+/** How many entries one partition has in one queue of offers, or for one tenant's claimed leases. */
+export interface PoolCount {
+  pool: string;
+  tenant: string;
+  /** `turns` are the offers that only an agent can take. */
+  kind: 'offers' | 'turns' | 'leases';
+  count: number;
+  oldestWaitMs: number;
+}
+
+type Range = [low: string, high: string];
+
+interface Counted {
+  now: number;
+  counts?: [first: string, count: number][];
+  next?: { key: number; rest: Range[] };
+}
+
+function countOf(first: string, count: number, now: number): PoolCount {
+  const [letter, target = '', tenant = ''] = first.split(' ');
+  const common = { tenant: unescapeName(tenant), count };
+  if (letter === 'R') return { ...common, pool: unescapeName(target), kind: 'leases', oldestWaitMs: 0 };
+  return {
+    ...common,
+    pool: unescapeName(target.slice(target.indexOf(':') + 1)),
+    kind: target.startsWith('agent:') ? 'turns' : 'offers',
+    oldestWaitMs: Math.max(0, now - parseOffer(first).since),
+  };
+}
+
+/** Reads the entries of lua/lib/index.lua that name a pool. */
+export class PoolIndex {
+  readonly #link: Link;
+  readonly #keys: Keys;
+  readonly #indexes: Indexes;
+  readonly #clustered: boolean;
+
+  constructor(link: Link, keys: Keys, indexes: Indexes, clustered: boolean) {
+    this.#link = link;
+    this.#keys = keys;
+    this.#indexes = indexes;
+    this.#clustered = clustered;
+  }
+
+  /** Of one pool or of all. A `tenant` narrows the ranges of one pool. See lua/count.lua. */
+  async counts(pool?: string, tenant?: string): Promise<PoolCount[]> {
+    const only = tenant === undefined ? [] : [escapeName(tenant)];
+    // ';' is the character after a colon.
+    const ranges: Range[] =
+      pool === undefined
+        ? [['[O agent:', '(O agent;'], ['[O pool:', '(O pool;'], under('R')]
+        : ['O agent:', 'O pool:', 'R '].map((heading) => under(heading + escapeName(pool), ...only));
+    const found: PoolCount[] = [];
+    const countIn = async (partitions: Partition[], rest?: Range[]): Promise<void> => {
+      const [keys, slot] = [partitions.map(({ index }) => index), (partitions[0] as Partition).slot];
+      const reply = await this.#link.script(slot, 'count', keys, [JSON.stringify({ ranges, rest })]);
+      const { now, counts = [], next } = JSON.parse(reply) as Counted;
+      found.push(...counts.map(([first, count]) => countOf(first, count, now)));
+      if (next) await countIn(partitions.slice(next.key), next.rest);
+    };
+    const { partitions } = this.#keys;
+    await Promise.all((this.#clustered ? partitions.map((each) => [each]) : [partitions]).map((some) => countIn(some)));
+    return found;
+  }
+
+  /** Pages through the sessions that name a pool: in a handoff or other offer, as their own, or in a timer. */
+  async *naming(pool: string, tenant?: string): AsyncGenerator<{ ref: Ref; entry: string }[]> {
+    const rest = tenant === undefined ? [] : [escapeName(tenant)];
+    for (const heading of [`O ${offerTarget('pool', pool)}`, `N ${escapeName(pool)}`, `V ${escapeName(pool)}`]) {
+      for await (const page of this.#indexes.pages(...under(heading, ...rest))) {
+        yield page.map(([entry]) => {
+          const [letter, , owner, , id] = entry.split(' ');
+          return { entry, ref: this.#keys.fromSid(letter === 'O' ? parseOffer(entry).sid : `${owner}/${id}`) };
+        });
+      }
+    }
+  }
+
+  /** The pool under which a session is listed, for one whose record is lost. */
+  async poolOf({ partition, sid }: Ref): Promise<string | undefined> {
+    for await (const page of this.#indexes.pages(...under('N'), [partition])) {
+      for (const [entry] of page) {
+        const [, pool = '', tenant, , id] = entry.split(' ');
+        if (`${tenant}/${id}` === sid) return unescapeName(pool);
+      }
+    }
+    return undefined;
+  }
+
+  /** The partitions that may have cold sessions of format 1, which are listed under no pool. */
+  async incomplete(): Promise<Partition[]> {
+    const partitions: Partition[] = [];
+    for await (const page of this.#indexes.pages(...under('U'))) partitions.push(...page.map(([, each]) => each));
+    return partitions;
+  }
+
+  /** See lua/index-cold.lua. */
+  async addCold(
+    { slot, index, cold }: Partition,
+    sessions: { ref: Ref; row: string; pool: string; incarnation: string }[],
+    last = false,
+  ): Promise<void> {
+    const triples = sessions.flatMap(({ ref, row, pool, incarnation }) => [
+      ref.sid,
+      row,
+      ['N', escapeName(pool), escapeName(ref.tenant), incarnation.slice(0, 13), escapeName(ref.id)].join(' '),
+    ]);
+    await this.#link.script(slot, 'index-cold', [index, cold], [last ? 1 : 0, ...triples], 'write');
+  }
+}
