@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
 import { Baton } from '../../../src/api/baton.js';
@@ -170,4 +170,14 @@ test('a move is refused while Redis awaits a restore', async () => {
   await archive(baton);
   await removeNamespace(redis, namespace);
   expect(await codeOf(baton.pool('v1').moveTo('v2'))).toBe('READ_ONLY');
+});
+
+test('the guide’s last step of a deployment leaves the old pool nothing', async () => {
+  const guide = readFileSync(new URL('../../../docs/guides/deploying.md', import.meta.url), 'utf8');
+  const [, code] = /```js\n(const old = .*?)```/s.exec(guide);
+  const { baton } = await deploy();
+  await flood(baton.tenant('acme'), 's', 2, { pool: 'support' });
+  const run = new Function('baton', `return (async () => { ${code} return [waiting, running]; })()`);
+  expect(await run(baton)).toEqual([0, 0]);
+  expect(await baton.tenant('acme').pool('support-v2').stats()).toMatchObject({ waiting: 2 });
 });
