@@ -45,7 +45,7 @@ export function addPool(program: Command): void {
     .addHelpText(
       'after',
       examples(
-        'baton pool --all-tenants',
+        'baton pool ls --all-tenants',
         'baton pool configure support --tenant acme --max-running 20 --weight 2',
         'baton pool move support support-v2 --all-tenants',
       ),
