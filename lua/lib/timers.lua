@@ -4,7 +4,7 @@
 --#include transaction
 --#include waits
 
--- A timer is input that arrives later. `timers` is a JSON array of { name, at, pool? }, earliest first, and
+-- A timer is input that arrives later. `timers` is a JSON array of { name, at, pool?, id }, earliest first, and
 -- `timer:<name>` has each one's event, and on a second line that event's effects.
 
 local function timers_of(s)
@@ -33,7 +33,7 @@ local function fire_timers(s, through)
   set_timers(s, timers_of(s), function(timer)
     if timer.at > through then return false end
     local events, effects = string.match(s['timer:' .. timer.name], '^(.-)\n(.*)$')
-    local from = route_to_pool(s, timer.pool, '{"host":"baton","timer":' .. encode(timer.name) .. '}')
+    local from = route_to_pool(s, timer.pool, '{"host":"baton","timer":' .. encode(timer.name) .. ',"timerId":"' .. timer.id .. '"}')
     return store_input(s, { events = events, effects = cjson.decode(effects) }, from)
   end)
 end

@@ -22,8 +22,9 @@ export interface SessionRecord<Event extends SessionEvent = SessionEvent> {
     actor?: Actor;
     pool?: string;
     priority?: Priority;
-    /** The timer that sent it. */
+    /** The name of the timer that sent it, and what tells that timer from any other of its name. */
     timer?: string;
+    timerId?: string;
   };
   event: Event;
 }

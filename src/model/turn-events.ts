@@ -58,6 +58,8 @@ export interface TurnFields {
     durationMs?: number;
     /** It came after its turn had ended, or its host had lost the session. */
     late?: true;
+    /** Of a late one: how its turn's nonce begins. After a rollback, `turn` may be another input's seq. */
+    nonce?: string;
   };
   'baton.turn_step_failed': Omit<StepFields, 'kind'> & {
     kind: StepKind | 'handoff';
@@ -106,4 +108,6 @@ export interface StoredTimer {
   name: string;
   at: number;
   pool?: string;
+  /** The seq and the time of its setting. */
+  id: string;
 }

@@ -17,7 +17,7 @@ export class TurnReplay {
   #settled: number[] = [];
   #acked = 0;
   #report: Report | undefined;
-  readonly #timers = new Map<string, OwnEvent<'baton.timer_set'>>();
+  readonly #timers = new Map<string, OwnEvent<'baton.timer_set'> & { id: string }>();
 
   add({ seq, from, event: given }: SessionRecord, time: number): void {
     if (from?.timer !== undefined) this.#timers.delete(from.timer);
@@ -67,7 +67,7 @@ export class TurnReplay {
         return;
       case 'baton.timer_set':
         this.#timers.delete(event.name);
-        this.#timers.set(event.name, event);
+        this.#timers.set(event.name, { ...event, id: `${seq}-${time}` });
         return;
       case 'baton.moved':
         for (const [name, timer] of this.#timers)
@@ -93,7 +93,7 @@ export class TurnReplay {
       waits: waits.length > 0 ? waits : undefined,
       waitUntil: deadlines.length > 0 ? Math.min(...deadlines) : 0,
       turnAsks: waits.some(({ kind }) => kind === 'ask'),
-      timers: timers.length > 0 ? timers.map(({ name, at, pool }) => ({ name, at, pool })) : undefined,
+      timers: timers.length > 0 ? timers.map(({ name, at, pool, id }) => ({ name, at, pool, id })) : undefined,
       timerAt: timers[0]?.at,
       ...Object.fromEntries(timers.map(({ name, event }) => [`timer:${name}`, timerContent(event)])),
     };

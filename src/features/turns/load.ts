@@ -38,6 +38,12 @@ async function* recordsOf(
   for await (const page of pages) yield* parsePage(tenure, withoutDeltas(page));
 }
 
+/** Baton makes a timer's input and a child's report again if a rollback has lost them, and they are then the same input. */
+function identityOf({ seq, ts, from, event }: SessionRecord): string {
+  if (from?.timerId !== undefined) return `timer ${from.timerId}`;
+  return isOwnEvent(event, 'baton.child_finished') ? `child ${event.child}` : `${seq} ${ts}`;
+}
+
 /** The open turn, or else the next. Undefined when no input is left that starts one. */
 export async function loadTurn(tenure: Tenure, grant: TurnGrant): Promise<LoadedTurn | undefined> {
   const brought = parseBatches(grant.batches ?? []);
@@ -62,17 +68,19 @@ export async function loadTurn(tenure: Tenure, grant: TurnGrant): Promise<Loaded
     turns.push(input.event.turn);
     input = await read(input.event.turn);
   }
+  const nonce = createHash('sha256')
+    .update(`${tenure.ref.sid} ${tenure.grant.incarnation} ${identityOf(input)}`)
+    .digest('hex');
   const journal = new Journal(turns);
   if (grant.open || input.seq !== id) {
-    for await (const record of recordsOf(tenure, brought, input.seq === id ? grant.from - 1 : input.seq))
-      journal.add(record);
+    for await (const record of recordsOf(tenure, brought, input.seq === id ? grant.from - 1 : input.seq)) {
+      const { event } = record;
+      if (!isOwnEvent(event, 'baton.turn_step_finished') || nonce.startsWith(event.nonce ?? '')) journal.add(record);
+    }
   }
   const taken = new Map<string, SessionRecord>();
   for (const { key, ending } of journal.calls.values()) {
     if (ending?.type === 'baton.wait_ended' && ending.input !== undefined) taken.set(key, await read(ending.input));
   }
-  const nonce = createHash('sha256')
-    .update(`${tenure.ref.sid} ${tenure.grant.incarnation} ${input.seq} ${input.ts}`)
-    .digest('hex');
   return { id, input, nonce, journal, taken };
 }

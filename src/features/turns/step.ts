@@ -204,7 +204,10 @@ class StepAttempt {
     const expect = [fieldIs('incarnation', tenure.grant.incarnation)];
     for (; ; await sleep(LATE_PAUSE_MS)) {
       try {
-        await writeFrom(tenure, [{ ...late, ...this.#names([]), result }], { idempotencyKey, expect });
+        await writeFrom(tenure, [{ ...late, ...this.#names([]), nonce: turn.nonce.slice(0, 8), result }], {
+          idempotencyKey,
+          expect,
+        });
         return;
       } catch (error) {
         if (!isOutage(error) || tenure.runtime.closing.aborted) return;

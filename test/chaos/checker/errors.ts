@@ -13,7 +13,7 @@ function isExplained(run: RunFacts, { asked, from, to }: Call, { code, reason }:
   if (reason === 'restore_needed') return awaitedRestore(run, from, to);
   if (code === 'STORE_FULL') return overlapping(run.fullRedis, from, to).length > 0;
   // These name a seq that a rollback has taken.
-  if (code === 'SEQ_CONFLICT') return reason === 'rolled_back' && mayTakeBack(run, from, to);
+  if (code === 'SEQ_CONFLICT') return reason === 'rolled_back' && mayTakeBack(run, asked.since ?? from, to);
   if (code === 'INVALID_INPUT') return asked.since !== undefined && mayTakeBack(run, asked.since, to);
   return EXPECTED.has(code);
 }

@@ -10,7 +10,12 @@ function checkStep({ log, run, report, excuse }: Subject, effects: Call[]): void
     ofType(log, type).filter(({ event }) => event.key === name && inputOf(log, event.turn) === input);
   const fenceOf = ({ seq }: LogRecord) => ofType(log.slice(0, seq), 'baton.acquired').at(-1)?.event.fence;
   const step = `the step "${key}" of ${input}`;
-  const [finished] = recordsOf('baton.turn_step_finished');
+  // A late result is before the start of its turn when a rollback has taken the first start.
+  const started = ofType(log, 'baton.turn_started').find(({ event }) => inputOf(log, event.turn) === input);
+  const finished = recordsOf('baton.turn_step_finished').find(
+    ({ seq, event }) =>
+      !event.late || (seq > (started?.seq ?? 0) && JSON.stringify(event.result ?? input).includes(input)),
+  );
 
   if (new Set(effects.map(({ asked }) => asked.idempotencyKey)).size > 1)
     report(10, `${step} has two idempotency keys`);

@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest';
 import { restore, workOnce } from '../../../workers/index.js';
+import { collect, deploy } from '../../support/deployment.js';
 import { startStandalone } from '../../support/servers.js';
+import { until } from '../../support/until.js';
 import { input, note, POOL, questionsOf, recordOf, settled, withAgent } from './support.js';
 
 const OF_TURNS = /^(turn|wait|timer|retrySeq|ackedSeq|inputSeq|entries|\w+Input$)/;
@@ -62,4 +64,53 @@ test('retention leaves an open turn and a timer alone, and a cold session takes 
   expect((await session.info()).cold).toBe(true);
   expect((await session.turns.wait(turn)).reply).toEqual([note(1)]);
   expect((await session.turns.request(input('b'), { ...POOL, untilWaiting: true })).status).toBe('waiting');
+});
+
+test('a timer that fires again after a restore gives its steps the same keys, and one that is set again does not', async () => {
+  const node = await startStandalone();
+  const keys = [];
+  const pay = async (turn) => void (await turn.step('pay', ({ idempotencyKey }) => keys.push(idempotencyKey)));
+  const { baton } = await deploy({ redis: node.url });
+  const session = await baton.create({ pool: 'rent' });
+  // Nothing fires it before a host is there.
+  const at = new Date((await session.timers.set('rent', input('due'), { afterMs: 5 })).at);
+  await workOnce(baton, { only: ['archiver'] });
+  baton.agent({ pool: 'rent' }, pay);
+  await until(() => keys.length === 1);
+  await node.client().flushall();
+  await restore(baton);
+  await until(() => keys.length === 2);
+  await session.timers.set('rent', input('due'), { at });
+  await until(() => keys.length === 3);
+  expect([keys[1] === keys[0], keys[2] === keys[0]]).toEqual([true, false]);
+});
+
+test('a late result is not given to another input that has taken its seq', async () => {
+  const node = await startStandalone();
+  let finishFirst;
+  const { baton, session } = await withAgent(
+    async (turn) => {
+      const { content } = turn.input;
+      if (content === 'second') await turn.ask('q', { prompt: 'Go?' });
+      const pay = async () => {
+        if (content === 'first') await new Promise((resolve) => (finishFirst = resolve));
+        return `paid for ${content}`;
+      };
+      return note(await turn.step('pay', pay));
+    },
+    {},
+    { redis: node.url },
+  );
+  await workOnce(baton);
+  const first = await session.send(input('first'));
+  await until(() => finishFirst);
+  await node.client().flushall();
+  await restore(baton);
+  const again = baton.session(session.id);
+  expect(await again.send(input('second'))).toEqual(first);
+  const [{ id }] = await questionsOf(again);
+  finishFirst();
+  await collect(again.read({ types: ['baton.turn_step_finished'], follow: true, limit: 1 }));
+  await again.answer(id, 'yes');
+  expect((await again.turns.wait(first.lastSeq)).reply).toEqual([note('paid for second')]);
 });
