@@ -6,7 +6,7 @@ import { ttlOf } from './leases.js';
 import { rebuiltBetween } from './losses.js';
 
 const OUTSIDERS_WRITE =
-  /^(task|baton\.(answered|cancelled|question_expired|child_finished|held|retried|turn_ended|turn_retried|wait_ended|timer_set))$/;
+  /^(task|baton\.(answered|cancelled|question_expired|child_finished|held|moved|retried|turn_ended|turn_retried|wait_ended|timer_set))$/;
 /** The least `timeoutMs` that a client gives a handoff. */
 const SHORTEST_LOCK_MS = 60;
 

@@ -24,7 +24,7 @@ function checkInput(subject: Subject): void {
   // Nobody serves this pool, and nobody retries a session whose input no handler survives.
   if (log[0].event.pool === 'unserved' || (log[0].event.metadata?.errand === 'fatal' && standingFailure(log))) return;
   const last = log.findLast(({ event }) => /^baton\.(acquired|released)$/.test(event.type));
-  const isInput = ({ from, event }: LogRecord) => from && !/^baton\.(held|retried)$/.test(event.type);
+  const isInput = ({ from, event }: LogRecord) => from && !/^baton\.(held|moved|retried)$/.test(event.type);
   for (const { seq } of log.filter(isInput)) {
     const replies = ofType(log, 'done').filter(({ event }) => event.input === seq);
     const cancelled = ofType(log, 'baton.acked').filter(
