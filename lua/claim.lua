@@ -6,7 +6,7 @@
 --          agent?: the host runs turns. Its grant says how the turn at hand stands, and brings its records
 --          permit?: from permits.lua
 -- Answers  { grant?, next: some of the offers that are left in its queue, settings?: the tenant's for the pool }
---          Without a grant, `limited` says that the offer is there and needs a permit.
+--          Without a grant, `gone` says that the offer is not there, and `limited` that it needs a permit.
 --#include budget
 --#include clock
 --#include entry
@@ -86,7 +86,7 @@ end
 
 -- A permit from before the settings last changed does not count.
 local function has_permit(s, name, pool)
-  if request.permit and (request.permit.version or '') >= pool.version then
+  if request.permit and request.permit.version >= pool.version then
     merge_counts(pool, request.permit)
     defer('HSET', POOLS, name, cjson.encode(pool))
   end
@@ -109,8 +109,8 @@ return transact(function()
   local queue, tenant = string.match(request.entry, '^(O %S+ (%S+) %d)')
   local name = request.pool and escape(request.pool) .. ' ' .. tenant
   local pool = name and read_pool(POOLS, name)
-  local answer = { settings = pool and raw(cjson.encode(pool)) }
-  local s = redis.call('ZSCORE', INDEX, request.entry) and peek_entry(request.sessions[1], request.entry)
+  local answer = { settings = pool and raw(cjson.encode(pool)), gone = not redis.call('ZSCORE', INDEX, request.entry) }
+  local s = not answer.gone and peek_entry(request.sessions[1], request.entry)
   if s and is_mine(s) then
     answer.limited = pool and pool.maxRunning and not has_permit(s, name, pool)
     if not answer.limited then answer.grant = (s.lock and take_handoff or take_work)(s) end

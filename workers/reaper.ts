@@ -1,5 +1,5 @@
 import { purge } from '../src/core/log/delete.js';
-import { copySettings } from '../src/core/pools/settings.js';
+import { copyDueSettings } from '../src/core/pools/settings.js';
 import { sidOf } from '../src/model/names.js';
 import type { Deletion } from '../src/store/indexes.js';
 import { groupBy } from '../src/util/concurrent.js';
@@ -19,7 +19,7 @@ export async function reap(pass: Pass): Promise<void> {
       await pass.each('reaper', due, 16, async ({ ref }, { entry }) => {
         const request = { entries: [entry], availableMs: store.availability.forMs };
         const acting =
-          ref.kind === 'pool' ? copySettings(store, [ref]) : store.run('reap', ref, request, { housekeeping: true });
+          ref.kind === 'pool' ? copyDueSettings(store, ref) : store.run('reap', ref, request, { housekeeping: true });
         // READ_ONLY means that a restore is due.
         await acting.then(() => report.reaped++, ignoring('READ_ONLY'));
       });

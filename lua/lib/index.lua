@@ -49,9 +49,11 @@ local function is_offered(s)
   return s.pool and not s.holder and s.lockUntil == 0 and has_work(s) and s.notBefore <= now
 end
 
--- Within a tenant, work that was already under way comes first, and then input by its priority.
+-- Within a tenant, work that was already under way comes first, and then input by its priority. A handoff that may keep
+-- its lease's room has a queue of its own, so that it is never behind an offer that waits for room.
 local function rank_of(s)
-  return (s.lockOffer or (s.wake and s.notBefore == 0)) and 0 or 2 - s.priority
+  if s.lockOffer and s.claimed and (s.lockOffer == 'pool:' .. escape(s.claimed) or string.find(s.lockOffer, '^host:')) then return 0 end
+  return (s.lockOffer or (s.wake and s.notBefore == 0)) and 1 or 3 - s.priority
 end
 
 -- When the session next changes by itself, but for the end of its lease.
@@ -103,9 +105,10 @@ local function entries_of(s, cold)
   if s.question or s.turnAsks or s.budgetWait then enter('W', tenant, order, id) end
   if s.budgetWait then enter('B', s._sid) end
   if s.holder then enter('H', tenant, escape(s.holder), id) end
-  if s.lockOffer then offer(s.lockOffer, s.offeredAt) end
-  -- Only agents look at the offers of a session with an open turn.
-  if is_offered(s) then offer((s.turnId > 0 and 'agent:' or 'pool:') .. escape(s.pool), math.max(s.notBefore, s.offeredAt)) end
+  -- Only agents look at a pool's offers of a session with an open turn.
+  local kind = s.turnId > 0 and 'agent:' or 'pool:'
+  if s.lockOffer then offer(string.gsub(s.lockOffer, '^pool:', kind), s.offeredAt) end
+  if is_offered(s) then offer(kind .. escape(s.pool), math.max(s.notBefore, s.offeredAt)) end
   if s.claimed then enter('R', escape(s.claimed), tenant, s._sid) end
   -- renew.lua moves this one itself.
   if s.holder and s.pool then enter('T', stamp(s.leaseUntil), 'lease', s._sid) end

@@ -22,8 +22,8 @@
 local RECEIPT, KEY_RECEIPT, OLD_KEY_RECEIPT, READY, INDEX, COLD, UNARCHIVED, LISTENERS, POOLS, TREES, SCHEDULE = unpack(KEYS, 1, 11)
 local COORDINATOR = '{"host":"baton"}'
 local IDEMPOTENCY_MS = '86400000'
--- Hosts find a later time by their poll.
-local PUBLISH_WITHIN_MS = 1000
+-- Hosts find a later time by their poll, even the only one that is left of a large pool.
+local PUBLISH_WITHIN_MS = 3200
 local PRELOADED = FIELD_LIST.preloaded
 
 local request = cjson.decode(ARGV[1])
@@ -174,7 +174,11 @@ local function commit_session(s)
     if #s._batches > 0 then store_batches(s) end
     -- An offer keeps its place in the queue while more input arrives.
     local offered = s.lockOffer or (not s.holder and has_work(s))
-    if offered and s.offeredAt == 0 then s.offeredAt = now elseif not offered and s.offeredAt > 0 then s.offeredAt = 0 end
+    if offered and s.offeredAt == 0 then
+      s.offeredAt = s.wake == 'takeover' and not s.lockOffer and s.orphanedAt > 0 and s.orphanedAt or now
+    elseif not offered and s.offeredAt > 0 then
+      s.offeredAt = 0
+    end
     local entries = entries_of(s)
     local added, removed = reindex(INDEX, s.entries, entries)
     note_news(s, added, removed)

@@ -158,6 +158,15 @@ export class Indexes {
     }
   }
 
+  /** For an entry that no session's record stands behind. */
+  async add({ slot, index }: Partition, entry: string): Promise<void> {
+    await this.#link.send(slot, 'other', (redis) => redis.zadd(index, 0, entry));
+  }
+
+  async remove({ slot, index }: Partition, entry: string): Promise<void> {
+    await this.#link.send(slot, 'other', (redis) => redis.zrem(index, entry));
+  }
+
   async purged({ partition, entry }: Deletion, again?: { afterMs: number; tombstone: string }): Promise<void> {
     await this.#link.script(
       partition.slot,

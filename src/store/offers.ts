@@ -13,6 +13,9 @@ export interface OfferScope {
   host?: string;
 }
 
+/** What comes before the three priorities: a handoff whose lease was claimed, and other work that was under way. */
+export const RANK = { hasRoom: 0, underWay: 1 } as const;
+
 /** A session that a host could take now. */
 export interface OfferEntry {
   entry: string;
@@ -21,7 +24,7 @@ export interface OfferEntry {
   /** The host that a handoff is for. */
   host?: string;
   tenant: string;
-  /** 0 for work that was already under way, and then 1 to 3 by priority. */
+  /** One of `RANK`, or 2 to 4 by priority. */
   rank: number;
   since: number;
   sid: string;

@@ -16,7 +16,7 @@ export interface PermitCounts {
   returned: number;
 }
 
-export type Permit = PermitCounts & { version?: string };
+export type Permit = PermitCounts & { version: string };
 
 export interface PermitRequest {
   reports: PermitCounts[];
@@ -41,8 +41,8 @@ export class Permits {
     pool: Ref,
     request: PermitRequest,
   ): Promise<{ permit?: Permit; audit?: PermitCounts[]; wanted?: boolean }> {
-    const { slot, prefix } = pool.partition;
-    const keys = [pool.record, `${prefix}permits:${pool.sid}`];
+    const { slot, prefix, ready } = pool.partition;
+    const keys = [pool.record, `${prefix}permits:${pool.sid}`, ready];
     return JSON.parse(await this.#link.script(slot, 'permits', keys, [JSON.stringify(request)], 'write'));
   }
 

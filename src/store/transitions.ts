@@ -132,7 +132,7 @@ interface Transitions {
       availableMs: number;
       agent?: boolean;
     };
-    answer: { grant?: Grant; limited?: true; next: string[]; settings?: PoolCopy };
+    answer: { grant?: Grant; gone?: boolean; limited?: true; next: string[]; settings?: PoolCopy };
   };
   commit: { request: { lock: string; prepared: boolean }; answer: HandoffState };
   compacted: {

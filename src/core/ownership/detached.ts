@@ -21,7 +21,7 @@ export interface ClaimOptions extends Pick<ServeOptions, 'pool' | 'ttlMs' | 'max
   signal?: AbortSignal;
 }
 
-/** A longer wait does without a look of its own, since it outlasts the next poll. */
+/** A longer wait makes a look of its own only at its end, and only if no poll was answered meanwhile. */
 const SHORT_WAIT_MS = 1_000;
 
 const claimSchema = z.strictObject({
@@ -80,6 +80,7 @@ export async function claimOne(
     maxAttempts,
   } = validate(claimSchema, options, 'options');
   runtime.requireOpen();
+  const began = performance.now();
   const bell = new Bell();
   let tenure: Tenure | undefined;
   const claimant: Claimant = {
@@ -95,10 +96,12 @@ export async function claimOne(
     runtime.presence.start();
     finder.add(claimant);
     try {
-      await Promise.all([
-        waitMs < SHORT_WAIT_MS && finder.refresh(claimant),
-        bell.wait(waitMs, signal, runtime.closing),
-      ]);
+      if (waitMs < SHORT_WAIT_MS) await finder.refresh(claimant);
+      await bell.wait(began + waitMs - performance.now(), signal, runtime.closing);
+      const ended = tenure || signal?.aborted || runtime.closing.aborted;
+      if (!ended && finder.polledAt < began) await finder.refresh(claimant);
+    } catch (error) {
+      if (!tenure) throw error;
     } finally {
       await finder.remove(claimant);
     }

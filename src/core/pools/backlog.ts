@@ -1,5 +1,5 @@
 import type { Partition } from '../../store/keys.js';
-import type { OfferEntry } from '../../store/offers.js';
+import { type OfferEntry, RANK } from '../../store/offers.js';
 import type { PoolCopy } from '../../store/permits.js';
 
 /** One queue of one partition, by the oldest offer that a host knows it to have. */
@@ -10,6 +10,8 @@ export interface Queue {
   /** The backlog's `version` when a script last told of an offer in it. */
   toldAt: number;
   claiming: boolean;
+  /** The offer that was last refused for the tenant's limit. */
+  refused?: string;
 }
 
 export interface Tenant {
@@ -30,11 +32,20 @@ export interface Tenant {
 export interface Choice {
   queue: Queue;
   notAfter: number;
+  /** What it has added to its tenant's `served`. */
+  cost: number;
 }
 
 /** One in this many of a tenant's sessions is its oldest, whatever its priority, so that none waits for ever. */
 const OLDEST_EVERY = 20;
 const LEAST_SLACK_MS = 100;
+/** How many starts a tenant is held to have had ahead of others whose offers could not be taken meanwhile. */
+const MOST_STARTS_AHEAD = 32;
+/** How often a pool's hosts, all together, ask again about a tenant at its limit when they have heard nothing. */
+const LIMITED_MS = 1_000;
+/** Each of them asks this often, so that lua/permits.lua goes on knowing that a permit is wanted. */
+const LONGEST_LIMITED_MS = 5_000;
+const MOST_IDLE_TENANTS = 10_000;
 
 const byAge = (a: Queue, b: Queue): number => a.first.since - b.first.since;
 const weightOf = ({ settings }: Tenant): number => settings?.weight ?? 1;
@@ -45,10 +56,12 @@ export class Backlog {
   version = 0;
   /** How many hosts take the same offers. */
   hosts = 1;
+  /** The queues that this host alone was told of, while others had room. */
+  readonly toPassOn: Set<Queue> = new Set();
   readonly #queues = new Map<Partition, Map<string, Queue>>();
   readonly #tenants = new Map<string, Tenant>();
   readonly #withWork = new Set<Tenant>();
-  /** What the tenant that was last chosen had been served. One that had no work gets no credit for that time. */
+  /** What the tenant that is next in line has been served. One that had no work or no room gets no credit for that time. */
   #level = 0;
 
   tenant(name: string): Tenant {
@@ -66,6 +79,13 @@ export class Backlog {
 
   tenants(): Iterable<Tenant> {
     return this.#withWork;
+  }
+
+  configure(tenant: Tenant, settings: PoolCopy | undefined): void {
+    const [weight, version] = [weightOf(tenant), tenant.settings?.version ?? ''];
+    tenant.settings = settings;
+    if (weightOf(tenant) !== weight) tenant.served = Math.min(tenant.served, this.#level + 1 / weightOf(tenant));
+    if (tenant.limitedUntil > 0 && settings && settings.version > version) this.mayHaveRoom(tenant);
   }
 
   /** A script has just made this offer. */
@@ -93,18 +113,25 @@ export class Backlog {
   /** The next offer of those that pass `wanted`. It counts as served unless it is `refund`ed. */
   choose(now: number, wanted: (offer: OfferEntry) => boolean): Choice | undefined {
     const moment = performance.now();
-    const isOpen = (queue: Queue): boolean => !queue.claiming && wanted(queue.first);
+    const isOpen = ({ tenant, first, claiming, refused }: Queue): boolean => {
+      const mayFit = tenant.limitedUntil <= moment || (first.rank === RANK.hasRoom && first.entry !== refused);
+      return mayFit && !claiming && wanted(first);
+    };
     let tenant: Tenant | undefined;
+    let least = Infinity;
     for (const each of this.#withWork) {
-      if (each.limitedUntil > moment || (tenant && each.served >= tenant.served)) continue;
+      each.served = Math.max(each.served, this.#level);
+      if (each.limitedUntil <= moment) least = Math.min(least, each.served);
+      if (tenant && each.served >= tenant.served) continue;
       const queues = [...each.queues];
       // One at a time, so that a tenant at its limit is refused once and not for each free place.
       if (each.settings?.maxRunning !== undefined && queues.some(({ claiming }) => claiming)) continue;
       if (queues.some(isOpen)) tenant = each;
     }
     if (!tenant) return undefined;
-    this.#level = Math.max(this.#level, tenant.served);
-    tenant.served += 1 / weightOf(tenant);
+    const cost = 1 / weightOf(tenant);
+    this.#level = Math.max(this.#level, Math.min(least, tenant.served), tenant.served - MOST_STARTS_AHEAD * cost);
+    tenant.served += cost;
 
     const open = [...tenant.queues].filter(isOpen).sort(byAge);
     const [oldest] = open as [Queue];
@@ -114,12 +141,20 @@ export class Backlog {
     // Hosts that all chose the oldest would race for it. Any will do that has waited nine tenths as long.
     const { since } = (ranked[0] as Queue).first;
     const notAfter = since + Math.max(LEAST_SLACK_MS, (now - since) / 10);
-    return { queue: this.anyOf(ranked.filter(({ first }) => first.since <= notAfter)) as Queue, notAfter };
+    return { queue: this.anyOf(ranked.filter(({ first }) => first.since <= notAfter)) as Queue, notAfter, cost };
   }
 
   /** The first, or with several hosts one of the first few. */
   anyOf<Item>(items: Item[]): Item | undefined {
     return items[Math.floor(Math.random() * Math.min(items.length, this.hosts))];
+  }
+
+  /** A claim that began at `version` has found the queue's tenant at its limit. */
+  limited(queue: Queue, version: number): void {
+    queue.refused = queue.first.entry;
+    this.toPassOn.delete(queue);
+    if (queue.tenant.freedAt <= version)
+      queue.tenant.limitedUntil = performance.now() + Math.min(LIMITED_MS * this.hosts, LONGEST_LIMITED_MS);
   }
 
   mayHaveRoom(tenant: Tenant): void {
@@ -133,15 +168,16 @@ export class Backlog {
     return queues.map(({ partition }) => partition);
   }
 
-  refund(tenant: Tenant): void {
-    tenant.served -= 1 / weightOf(tenant);
+  refund({ queue, cost }: Choice): void {
+    queue.tenant.served -= cost;
   }
 
-  /** Forgets the tenants of which there is nothing to remember. */
+  /** Forgets the tenants without work of which there is nothing to remember, and others if there are too many. */
   prune(): void {
     if (this.#withWork.size === 0) this.#level += 1;
     for (const tenant of this.#tenants.values()) {
-      if (tenant.queues.size === 0 && !tenant.settings && tenant.served <= this.#level)
+      const tooMany = this.#tenants.size - this.#withWork.size > MOST_IDLE_TENANTS;
+      if (tenant.queues.size === 0 && (tooMany || (!tenant.settings && tenant.served <= this.#level)))
         this.#tenants.delete(tenant.name);
     }
   }
@@ -166,6 +202,7 @@ export class Backlog {
     const { partition, tenant, first } = queue;
     this.#queues.get(partition)?.delete(first.queue);
     tenant.queues.delete(queue);
+    this.toPassOn.delete(queue);
     if (tenant.queues.size === 0) this.#withWork.delete(tenant);
   }
 }

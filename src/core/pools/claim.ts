@@ -1,5 +1,5 @@
 import type { Ref } from '../../store/keys.js';
-import { type OfferEntry, type OfferScope, parseOffer } from '../../store/offers.js';
+import { type OfferEntry, type OfferScope, parseOffer, RANK } from '../../store/offers.js';
 import type { Permit } from '../../store/permits.js';
 import type { Grant } from '../../store/transitions.js';
 import { hasCode } from '../../util/errors.js';
@@ -24,8 +24,8 @@ export interface Claimant {
   take(ref: Ref, grant: Grant, sentAt: number): void;
 }
 
-/** `gone` means that other hosts were first, and `limited` that the tenant is at its `maxRunning`. */
-export type ClaimResult = 'granted' | 'gone' | 'limited' | 'failed';
+/** `gone` means that other hosts were first, `skipped` that this one cannot take the offer, and `limited` that the tenant is at its `maxRunning`. */
+export type ClaimResult = 'granted' | 'gone' | 'skipped' | 'limited' | 'failed';
 
 const MOST_TRIES = 4;
 
@@ -47,8 +47,8 @@ export async function claimFrom(
   const limit = (): Ref => poolRef(store, tenant.name, pool ?? '');
   let offer: OfferEntry = queue.first;
   let permit: Permit | undefined;
-  // A handoff may bring its own permit.
-  let needsPermit = tenant.settings?.maxRunning !== undefined && offer.rank > 0;
+  // Work that was under way may still have its permit.
+  let needsPermit = tenant.settings?.maxRunning !== undefined && offer.rank > RANK.underWay;
   let version = backlog.version;
   try {
     for (let tries = 1; ; tries++) {
@@ -78,9 +78,9 @@ export async function claimFrom(
       const next = answer.next.map(parseOffer);
       if ('failed' in answer) {
         backlog.advance(queue, next[0], version);
-        return 'gone';
+        return 'skipped';
       }
-      tenant.settings = answer.settings;
+      backlog.configure(tenant, answer.settings);
       if (answer.grant) {
         permit = undefined;
         backlog.advance(queue, next[0], version);
@@ -92,7 +92,7 @@ export async function claimFrom(
       if (!other || tries === MOST_TRIES) {
         if (needsPermit) return 'limited';
         backlog.advance(queue, next[0], version);
-        return 'gone';
+        return answer.gone ? 'gone' : 'skipped';
       }
       offer = other;
     }

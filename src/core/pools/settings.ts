@@ -1,6 +1,7 @@
-import type { Ref } from '../../store/keys.js';
+import type { Partition, Ref } from '../../store/keys.js';
 import { settingsVersion } from '../../store/permits.js';
 import type { Store } from '../../store/store.js';
+import { settleAll } from './permits.js';
 
 /** How a pool treats one tenant. */
 export interface PoolSettings {
@@ -29,7 +30,10 @@ export async function copySettings(store: Store, refs: Ref[], evenIfOlder = fals
   const counts = await Promise.all(store.keys.partitions.map((each) => store.permits.settle(each, pools, evenIfOlder)));
   await Promise.all(
     pools.map(async ({ pool, seq }, at) => {
-      await store.permits.exchange(pool, { reports: counts.flatMap((ofPartition) => ofPartition[at] ?? []) });
+      const reports = counts.flatMap((ofPartition) => ofPartition[at] ?? []);
+      const { audit } = await store.permits.exchange(pool, { reports, audit: true });
+      // A permit that was handed out before these reports came took no account of them.
+      if (audit) await store.permits.exchange(pool, { reports: await settleAll(store, pool, audit) });
       await store.run('pool-copied', pool, { seq }, { housekeeping: true });
     }),
   );
@@ -39,5 +43,26 @@ export async function copySettings(store: Store, refs: Ref[], evenIfOlder = fals
 export async function copyAllSettings(store: Store): Promise<void> {
   const refs: Ref[] = [];
   for await (const ref of store.indexes.pools()) refs.push(ref);
-  while (refs.length > 0) await copySettings(store, refs.splice(0, POOLS_A_CALL), true);
+  while (refs.length > 0) {
+    const some = refs.splice(0, POOLS_A_CALL);
+    await copySettings(store, some, true);
+    // That may have replaced the copies of settings that changed meanwhile.
+    await copySettings(store, some);
+  }
+}
+
+/** A deadline that has passed, of a log that cannot exist: no tenant's name is empty. */
+const reminderOf = ({ number }: Partition): string => `D 0000000000001 /pool/${number}`;
+
+/** Leaves `copyAllSettings` to the reaper, by a reminder in this partition. */
+export function copyAllSettingsLater(store: Store, partition: Partition): Promise<void> {
+  return store.indexes.add(partition, reminderOf(partition));
+}
+
+/** Does the copying that a deadline of a pool's log, or a reminder, says is due. */
+export async function copyDueSettings(store: Store, ref: Ref): Promise<void> {
+  if (ref.tenant !== '') return copySettings(store, [ref]);
+  const partition = store.keys.partitions[Number(ref.id)] as Partition;
+  await copyAllSettings(store);
+  await store.indexes.remove(partition, reminderOf(partition));
 }

@@ -17,7 +17,7 @@ import { incarnationsOf, snapshotOf, thaw } from '../log/cold.js';
 import { fence, purge } from '../log/delete.js';
 import { type Log, type Reader, sibling } from '../log/log.js';
 import { install, replayed } from '../log/rebuild.js';
-import { copyAllSettings } from '../pools/settings.js';
+import { copyAllSettings, copyAllSettingsLater } from '../pools/settings.js';
 import { freeze } from './freeze.js';
 
 /** What has been put into Redis. */
@@ -120,7 +120,10 @@ export class Reconciliation {
     for await (const ref of store.indexes.awaitingBudget([...this.#closed])) await store.run('recheck-budget', ref, {});
 
     // Another shard may be away, and this one must not stay closed for that.
-    await copyAllSettings(store).catch(ignoring('UNAVAILABLE', 'OUTCOME_UNKNOWN'));
+    await copyAllSettings(store).catch(async (error: unknown) => {
+      if (!hasCode(error, 'UNAVAILABLE', 'OUTCOME_UNKNOWN')) throw error;
+      if (opened[0]) await copyAllSettingsLater(store, opened[0].partition);
+    });
 
     const noted = this.#ahead.entries.filter(({ folder }) => this.#unbranched.has(folder));
     const byPartition = groupBy(noted, ({ partition }) => partition);

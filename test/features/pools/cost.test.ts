@@ -1,8 +1,10 @@
 // What Redis is asked to do, by counts.
 import { setMaxListeners } from 'node:events';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Baton } from '../../../src/api/baton.js';
+import { Backlog } from '../../../src/core/pools/backlog.js';
 import { SCRIPTS } from '../../../src/store/scripts.generated.js';
-import { range } from '../../core/shorthand.js';
+import { codeOf, input, range } from '../../core/shorthand.js';
 import { callOf, useRig } from '../../guarantees/rig.js';
 import { until } from '../../support/until.js';
 import { flood, gate, noting, POOL } from './support.js';
@@ -110,4 +112,45 @@ test('the leases of a host are renewed in shared calls', async () => {
   const counts = await counted(node, (sofar) => until(() => sofar.HMGET >= 100));
   expect(counts.renew).toBeLessThan(20);
   expect(leases.filter(({ signal }) => signal.aborted)).toEqual([]);
+});
+
+test.each([{ pool: POOL }, { host: 'plain' }])(
+  'a host does not spin on the turns handed to %o, which it cannot take',
+  async (to) => {
+    const { baton, join, node } = await rig();
+    const agent = baton.agent({ pool: 'first', concurrency: 20 }, (turn) =>
+      turn.handoff('on', { to, timeoutMs: 60_000 }),
+    );
+    for (const _ of range(20)) await (await baton.create()).send(input('hi'), { pool: 'first' });
+    await until(async () => (await baton.offers()).filter(({ target }) => target !== 'pool:first').length === 20);
+    const plain = await join({ host: 'plain' });
+    const forget = vi.spyOn(Backlog.prototype, 'forget');
+    onTestFinished(() => forget.mockRestore());
+    const counts = await counted(node, (sofar) => {
+      plain.serve({ pool: POOL }, () => undefined);
+      return until(() => (to.pool ? sofar.look >= 4 : sofar.claim >= 40));
+    });
+    // That would make it look again at once, and find the same.
+    expect(forget).not.toHaveBeenCalled();
+    if (to.pool) expect(counts.claim).toBe(0);
+    await agent.close({ graceMs: 0 });
+  },
+);
+
+test('a host is told of a timer that may come before its next poll', async () => {
+  const { baton, node, namespace } = await rig();
+  const { offers } = Baton.runtimeOf(baton).store;
+  const served: string[] = [];
+  baton.serve({ pool: POOL }, noting(served));
+  await listening(node, namespace, 1);
+  offers.look = () => new Promise(() => undefined);
+  await (await baton.create()).timers.set('t', input('due'), { afterMs: 1_500, pool: POOL });
+  await until(() => served.length === 1, { timeoutMs: 10_000 });
+});
+
+test.each([0, 1_000])('a claim that waits %d ms fails while Redis is away', async (waitMs) => {
+  const { join, proxy } = await rig();
+  const cutOff = await join({ redis: proxy.url, timeoutMs: 400 });
+  await proxy.refuse();
+  expect(await codeOf(cutOff.claim({ pool: POOL, onBehalfOf: 'other', waitMs }))).toBe('UNAVAILABLE');
 });

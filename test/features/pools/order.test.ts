@@ -116,3 +116,59 @@ test('a host sees every tenant, when there are more queues than one look takes',
   baton.serve({ pool: POOL, tenants: 'all' }, noting(served));
   await until(() => served.length === 39);
 });
+
+test('a host that has room again looks past the queues of other tenants, without waiting for polls', async () => {
+  const { baton } = await deploy();
+  const { keys, offers } = Baton.runtimeOf(baton).store;
+  const tenants = range(5_000)
+    .map((n) => `t${n}`)
+    .filter((tenant) => keys.session(tenant, 's0').partition.number === 0)
+    .slice(0, 40)
+    .sort();
+  await Promise.all(tenants.map((tenant) => flood(baton.tenant(tenant), 's', 1)));
+  await flood(baton, 'first', 1);
+  const [served, held]: [string[], ReturnType<typeof gate>] = [[], gate()];
+  const look = offers.look.bind(offers);
+  let pollsWhileFull = 0;
+  // Nothing is found while it is full, and after that only by a look that it makes for lack of work.
+  offers.look = async (listener, after, terms) => {
+    const answer = await look(listener, after, terms);
+    if (held.open) return after.size === 64 && pollsWhileFull-- < 0 ? new Promise(() => undefined) : answer;
+    if (!terms.free) pollsWhileFull = 1;
+    const found = answer.found.filter(({ partition }) => partition.number > 0);
+    return { ...answer, found };
+  };
+  baton.serve({ pool: POOL, tenants: ['default', tenants.at(-1)], concurrency: 1 }, noting(served, held.work));
+  await until(() => served.length === 1 && pollsWhileFull);
+  pollsWhileFull = 0;
+  held.finishAll();
+  await until(() => served.length === 2, { timeoutMs: 10_000 });
+});
+
+test('an offer of an expired lease has waited since the lease ended', async () => {
+  const { baton } = await deploy();
+  const session = await baton.create({ pool: POOL });
+  await session.acquire({ onBehalfOf: 'mortal', ttlMs: 50 });
+  const { store } = Baton.runtimeOf(baton);
+  const { fields } = await until(async () => {
+    const [found] = await store.inspect([store.keys.session('default', session.id)], ['leaseUntil']);
+    return found.now > found.fields.leaseUntil + 5 && found;
+  });
+  expect(await baton.offers()).toMatchObject([{ since: new Date(fields.leaseUntil).toISOString() }]);
+});
+
+test('names with spaces, slashes and other scripts keep their limits apart', async () => {
+  const { baton } = await deploy();
+  const names = ['a', 'a b', 'a/b', '/', 'a!', '%20', 'à\u00a0語😀', 'host:a'];
+  const pool = 'p q/é:';
+  for (const name of names) {
+    await baton.tenant(name).pool(pool).configure({ maxRunning: 1 });
+    await flood(baton.tenant(name), name, 2, { pool });
+  }
+  const [served, held]: [string[], ReturnType<typeof gate>] = [[], gate()];
+  baton.serve({ pool, tenants: names, concurrency: 20 }, noting(served, held.work));
+  await until(() => served.length >= names.length);
+  expect(served.map((id) => id.slice(0, -1)).sort()).toEqual(names.toSorted());
+  held.finishAll();
+  await until(() => served.length === 2 * names.length);
+});
