@@ -207,6 +207,22 @@ test('a limit whose shard is lost starts nothing, and one that the archive never
   expect(await claim(baton)).toBeDefined();
 });
 
+test('of two changes at once, the later holds, though the earlier is copied last', async () => {
+  const { baton, join } = await deploy();
+  await flood(baton, 's', 1);
+  const slow = await join();
+  const { permits } = Baton.runtimeOf(slow).store;
+  const settle = permits.settle.bind(permits);
+  let later: Promise<unknown> | undefined;
+  permits.settle = async (...terms) => {
+    later ??= baton.pool(POOL).configure({ maxRunning: 0 });
+    await later;
+    return settle(...terms);
+  };
+  await slow.pool(POOL).configure({ weight: 2 });
+  expect(await claim(baton)).toBeUndefined();
+});
+
 test('a restore does not undo a limit that is set meanwhile', async () => {
   const { baton, join } = await deploy();
   await baton.pool(POOL).configure({ weight: 2 });
