@@ -42,7 +42,9 @@ const nastyEvents = [
 
 it.each(['markdown', 'text', 'html'])('%s shows the conversation, each call once', async (format) => {
   const start = { type: 'tool_call_start', id: 'a', name: 'run' };
-  const text = await exported(format, [user('Question'), calls('a'), start, result('a'), says('Answer')]);
+  const held = { type: 'claude-agent-sdk.not_started', id: 'a' };
+  const text = await exported(format, [user('Question'), calls('a'), held, start, result('a'), says('Answer')]);
+  expect(text).not.toContain('claude-agent-sdk');
   expect(text).toMatch(/Title.*Question.*Call: run.*Result: run.*result of a.*Answer/s);
   expect(text.match(/Call: run/g)).toHaveLength(1);
   const nasty = await exported(format, nastyEvents, NASTY);

@@ -38,14 +38,14 @@ export class History {
     else this.#apply(event);
   }
 
-  /** The event, if one is needed, that takes the parts of a turn that never ended out of the messages. */
+  /** @internal The event, if one is needed, that takes the parts of a turn that never ended out of the messages. */
   abandoningParts(): SessionEvent[] {
     if (this.#parts.length === 0) return [];
     const count = this.#parts.filter(({ type, sidechain }) => MESSAGE_TYPES.includes(type) && !sidechain).length;
     return [{ type: 'retracted', count, abandonsParts: true, by }];
   }
 
-  /** The events that add items. The SDK compacts by clearing and adding, and a call that comes back must not count again. */
+  /** @internal The events that add items. A call that comes back, as when the SDK compacts, must not count again. */
   adding(items: AgentInputItem[]): SessionEvent[] {
     const callsOf = (list: AgentInputItem[]): string[] =>
       list.filter(({ type }) => type === 'function_call').map(digest);

@@ -32,7 +32,7 @@ const MAX_NOTE_LENGTH = 200;
 const INLINE_IMAGE = /^data:image\/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+$/;
 /** Events that repeat others, or that only a program would read. */
 const QUIET =
-  /^(?:session_start|tool_call_end|in_flight_start|baton\.(?:value|acked|step_started|step_finished)|(?:ai-sdk|claude-code|codex|cursor|gemini-cli|langgraph|openai-agents|resumable-stream)\..*)$/;
+  /^(?:session_start|tool_call_end|in_flight_start|claude-agent-sdk\.not_started|baton\.(?:value|acked|step_started|step_finished)|(?:ai-sdk|claude-code|codex|cursor|gemini-cli|langgraph|openai-agents|resumable-stream)\..*)$/;
 
 function imageOf(block: Fields): string[] {
   const { type, media_type: media, data, url } = fieldsOf(block.source);

@@ -2,7 +2,7 @@
 import { connect } from 'agent-baton';
 
 const { BATON_REDIS_URL: redis, BATON_ARCHIVE: archive, BATON_NAMESPACE: namespace } = process.env;
-const baton = await connect({ redis, archive, namespace });
+const baton = await connect({ redis, archive, namespace, redact: 'REDACT' in process.env });
 
 const pending = new Map();
 let requests = 0;

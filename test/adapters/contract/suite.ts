@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { afterAll, beforeAll, expect, onTestFailed, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFailed, onTestFinished, test } from 'vitest';
 import { type Baton, connect } from '../../../src/index.js';
-import { collect } from '../../support/deployment.js';
-import { redisUrl, scratchFolder, slowTests } from '../../support/servers.js';
+import { workOnce } from '../../../workers/index.js';
+import { baton as command } from '../../cli/support.js';
+import { collect, deploy } from '../../support/deployment.js';
+import { redisUrl, scratchFolder, slowTests, startStandalone } from '../../support/servers.js';
 import { until } from '../../support/until.js';
 import { seize } from '../support.js';
 import { call, calls, fails, firstThen, Host, hold, Script, says, sumsUp, USAGE } from './script.js';
@@ -26,6 +28,11 @@ const LINES = {
   stored: 'content is stored once, and the title, the tokens and the messages are right',
   large: 'outputs that together pass the limit of a batch are stored',
   fence: 'a host that has lost the session starts no tool',
+  interrupted: 'a message that interrupts an approval drops its call, and the next call is asked about afresh',
+  forked: 'a fork goes on from the history that it has, and apart from its parent',
+  tenants: 'sessions with one id in two tenants share nothing',
+  redacted: 'an approval works under redaction, and no secret is stored',
+  restored: 'a session goes on after it went cold, and an open approval after a restore',
   unfenced: 'a mode that would remove the fence is refused',
 };
 type Line = keyof typeof LINES;
@@ -47,7 +54,16 @@ export interface ContractOptions {
   callOf?(question): { name: string; input: unknown };
 }
 
-const SLOW: Line[] = ['killedInTool', 'killedBetweenQuestions', 'large'];
+const SLOW: Line[] = [
+  'killedInTool',
+  'killedBetweenQuestions',
+  'large',
+  'interrupted',
+  'forked',
+  'tenants',
+  'redacted',
+  'restored',
+];
 const WAIT = { timeoutMs: 50_000 };
 const QUICK_RETRY = { initialMs: 10, attempts: 3 };
 /** Of a host that is to be killed. */
@@ -59,6 +75,7 @@ const replyOf = ({ status, reply, error }) =>
   status === 'completed' ? textOf(reply.at(-1).content) : `${status}: ${error?.message}`;
 const sorted = (list: string[]) => [...list].sort();
 const toolTexts = ({ messages }) => messages.flatMap(({ role, text }) => (role === 'tool' ? text : []));
+const promptsIn = ({ messages }) => messages.flatMap(({ role, text }) => (role === 'user' ? text : [])).join(' ');
 /** A framework may put a prefix before the names of its tools. */
 const effectOf = ({ name, input }) => `${/[a-z]+$/.exec(name)[0]} ${input.amount}`;
 
@@ -460,6 +477,111 @@ export function contract(options: ContractOptions): void {
     // A whole turn elsewhere takes the host longer than starting that tool would have.
     expect(await ask(await baton.create({ pool: 'steady' }), 'Hello.')).toBe('Hi.');
     expect(script.effects).toEqual([]);
+  });
+
+  line('interrupted', async () => {
+    const { script, session } = await begin({
+      'Refund a little.': [calls(call('pay', 1)), calls(call('refund', 5))],
+      'Refund a lot.': [calls(call('refund', 5000)), sumsUp],
+    });
+    await send(session, 'Refund a little.');
+    const { 'refund 5': dropped } = await questionsOf(session, 'refund 5');
+    const { lastSeq: turn } = await session.send(prompt('Refund a lot.'), { whenBusy: 'interrupt' });
+    const { 'refund 5000': question } = await questionsOf(session, 'refund 5000');
+    await expectRefused(session.answer(dropped, 'approve'));
+    await session.answer(question, 'approve');
+    expect(replyOf(await session.turns.wait(turn, WAIT))).toBe('Got refund 5000 is done.');
+    expect(script.effects).toEqual(['pay 1', 'refund 5000']);
+    expectEveryCallAnswered(script.requests.at(-1));
+    expect(toolTexts(script.requests.at(-1)).join()).toMatch(/^pay 1 is done,(?!.*may have)/s);
+  });
+
+  line('forked', async () => {
+    const { script, session } = await begin({
+      'Pay.': [calls(call('pay', 1)), sumsUp],
+      'Refund.': [calls(call('refund', 5)), sumsUp],
+    });
+    await ask(session, 'Pay.');
+    const turn = await send(session, 'Refund.');
+    const { 'refund 5': question } = await questionsOf(session, 'refund 5');
+    const fork = await session.fork();
+    expect(await ask(fork, 'Pay.', { pool: 'steady' })).toBe('Got pay 1 is done.');
+    expectEveryCallAnswered(script.requests.at(-1));
+    expect(toolTexts(script.requests.at(-1))).toEqual(['pay 1 is done', 'pay 1 is done']);
+    await session.answer(question, 'approve');
+    await session.turns.wait(turn, WAIT);
+    expect(toolTexts(script.requests.at(-1))).toEqual(['pay 1 is done', 'refund 5 is done']);
+    expect(script.effects).toEqual(['pay 1', 'pay 1', 'refund 5']);
+  });
+
+  line('tenants', async () => {
+    const { script } = await begin({ 'I am Ann.': [says('Hi, Ann.')], 'I am Bob.': [says('Hi, Bob.')] });
+    await host.command('serve', { pool: 'shared', tenants: 'all' });
+    const open = (tenant: string) => baton.tenant(tenant).create({ id: 'same', pool: 'shared' });
+    const sessions = { Ann: await open('ann'), Bob: await open('bob') };
+    for (const name of ['Ann', 'Bob', 'Ann', 'Bob'])
+      expect(await ask(sessions[name], `I am ${name}.`)).toBe(`Hi, ${name}.`);
+    expect(script.requests.slice(2).map(promptsIn)).toEqual(['I am Ann. I am Ann.', 'I am Bob. I am Bob.']);
+  });
+
+  /** A host of a deployment of the test's own. */
+  async function hostOf(deployment, script: Script, more = {}) {
+    const own = new Host(driver, { ...deployment.env, ...more });
+    onTestFinished(() => own.kill());
+    own.script = script;
+    await own.command('serve', { pool: 'own' });
+    return own;
+  }
+
+  line('redacted', async () => {
+    const secret = `ghp_${'a1B2c3'.repeat(6)}`;
+    const refund = { name: 'refund', input: { amount: 5, key: secret } };
+    const script = new Script(
+      {
+        'Refund.': [calls(call('look', 1)), { text: `With ${secret}.`, calls: [refund] }, sumsUp],
+        'Thanks.': [says('Welcome.')],
+      },
+      { tool: (effect: string) => `${effect} with ${secret}` },
+    );
+    const deployment = await deploy({ redact: true });
+    await hostOf(deployment, script, { REDACT: '1' });
+    const session = await deployment.baton.create({ pool: 'own' });
+    const turn = await send(session, `Refund. My key is ${secret}`);
+    await session.answer((await questionsOf(session, 'refund 5'))['refund 5'], 'approve');
+    expect(replyOf(await session.turns.wait(turn, WAIT))).toContain('refund 5 with');
+    expect(await ask(session, 'Thanks.')).toBe('Welcome.');
+    expect(script.effects).toEqual(['look 1', 'refund 5']);
+    expect(JSON.stringify(await collect(session.read()))).not.toContain(secret);
+    const { messages, repairs } = await session.messages({ format: 'openai' });
+    expect([messages.length, repairs]).toEqual([8, []]);
+  });
+
+  line('restored', async () => {
+    const script = new Script({
+      'Hello.': [says('Hi.')],
+      'Refund.': [calls(call('pay', 1)), calls(call('refund', 5)), sumsUp],
+    });
+    const first = await deploy();
+    const doomed = await hostOf(first, script);
+    const session = await first.baton.create({ id: 's', pool: 'own' });
+    await ask(session, 'Hello.');
+    await first.baton.project().configure({ retention: { coldAfterMs: 0 } });
+    await until(async () => (await workOnce(first.baton)) && (await session.info()).cold, WAIT);
+    const turn = await send(session, 'Refund.');
+    const { 'refund 5': question } = await questionsOf(session, 'refund 5');
+    await doomed.kill();
+    await workOnce(first.baton);
+
+    const { url: redis } = await startStandalone();
+    const restore = await command(['restore'], { env: { ...first.env, BATON_REDIS_URL: redis } });
+    expect(restore.code, restore.stderr).toBe(0);
+    const second = await deploy({ redis, archive: first.archive, namespace: first.namespace });
+    await hostOf(second, script);
+    const restored = second.baton.session('s');
+    await restored.answer(question, 'approve');
+    expect(replyOf(await restored.turns.wait(turn, WAIT))).toBe('Got pay 1 is done and refund 5 is done.');
+    expect(script.effects).toEqual(['pay 1', 'refund 5']);
+    expect(promptsIn(script.requests.at(-1))).toBe('Hello. Refund.');
   });
 
   if (options.hasUnfencedModes) {
