@@ -10,6 +10,8 @@ const root = new URL('../', import.meta.url);
 const INCLUDE = /^--#include (\S+)$/gm;
 /** A variable that holds a record has one of these names. */
 const FIELD_NAMED = /(?<![\w.])(?:s|child|parent|root|target|record|FIELD)\.([a-z]\w*)/g;
+/** A top-level function, whose body is indented. */
+const FUNCTION = /^local function (\w+)\(.*\n(?: .*\n)+end\n/gm;
 const MOST_LOCALS = 195;
 const captured = (text, pattern) => [...text.matchAll(pattern)].map(([, first]) => first);
 const namesIn = (text, pattern) => captured(text, pattern).flatMap((names) => names.match(/\w+/g) ?? []);
@@ -47,9 +49,18 @@ function expand(name, included) {
   return text.replace(INCLUDE, (_, library) => expand(`lib/${library}`, included)).replace(/^\s*(--.*)?\n/gm, '');
 }
 
+/** Lua builds a script's functions anew on every call, and allows only so many, so those that nothing names are left out. */
+function withoutUnused(source) {
+  const isUsed = (definition, name) => new RegExp(`\\b${name}\\b`).test(source.replace(definition, ''));
+  const shorter = source.replace(FUNCTION, (definition, name) => (isUsed(definition, name) ? definition : ''));
+  return shorter === source ? source : withoutUnused(shorter);
+}
+
+const sourceOf = (name) => withoutUnused(expand(name, new Set()));
+
 /** Redis would refuse the script only when it is first called. A loop at the top level takes some of Lua's 200. */
 function checkLocals(name) {
-  const count = namesIn(expand(name, new Set()), /^local(?: function)? ([\w, ]+)/gm).length;
+  const count = namesIn(sourceOf(name), /^local(?: function)? ([\w, ]+)/gm).length;
   if (count > MOST_LOCALS)
     throw new Error(
       `lua/${name}.lua has ${count} top-level names with its includes, over the limit of ${MOST_LOCALS}.`,
@@ -57,15 +68,12 @@ function checkLocals(name) {
 }
 
 const literalOf = (name) =>
-  JSON.stringify(expand(name, new Set()).replace(/\bFIELD\.(\w+)/g, "'$1'")).replace(
-    /\bFIELD_LIST\.\w+/g,
-    '" + $& + "',
-  );
+  JSON.stringify(sourceOf(name).replace(/\bFIELD\.(\w+)/g, "'$1'")).replace(/\bFIELD_LIST\.\w+/g, '" + $& + "');
 const fieldsIn = (names) =>
   JSON.stringify([...new Set(names.flatMap((name) => captured(files.get(name).code, FIELD_NAMED)))], null, 2);
 
 for (const [name, file] of files) checkIncludes(name, file);
-for (const name of files.keys()) checkLocals(name);
+for (const name of files.keys()) if (!libraries.includes(name)) checkLocals(name);
 const testing = [...files.keys()].filter((name) => name.startsWith('testing/'));
 const scripts = [...files.keys()].filter((name) => !name.includes('/'));
 const fieldChecks = `import type { Field, FieldWith } from '../model/fields.js';
