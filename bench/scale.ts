@@ -111,7 +111,7 @@ async function liveCosts(rig: Rig): Promise<Figure[]> {
   await baton.close();
   return [
     { name: 'Redis memory for a leased session', unit: 'bytes', samples: [bytes] },
-    { name: "Redis's processor time for each second of a lease", unit: 'µs', samples: [holding] },
+    { name: "Redis's processor time for each second of a lease", unit: 'µs', samples: [holding], atMost: 4 },
     {
       name: "Redis's processor time for a send, an acquire, an append, a release and a flush",
       unit: 'µs',

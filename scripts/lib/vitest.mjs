@@ -3,6 +3,22 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { node, tool } from './run.mjs';
 
+/** Files that run when they are named, and under `npm run test:all`. */
+const SLOW_FILES = [
+  'adapters/claude-agent-sdk',
+  'adapters/langgraph-contract',
+  'cli/operate',
+  'cli/working-state',
+  'examples/coding-fleet',
+  'examples/support-agent',
+  'examples/tool-loop',
+  'features/workspaces/lfs',
+  'features/workspaces/repository',
+  'production/observability',
+  'production/topologies',
+  'upgrade/old-processes',
+];
+
 /** Counts tests over any number of runs. A step that fails outside any test counts as one failure. */
 export class Tally {
   passed = 0;
@@ -20,7 +36,10 @@ export class Tally {
     const report = join(folder, 'report.json');
     const shown = args.some((arg) => arg.startsWith('--reporter')) ? [] : ['--reporter=default'];
     const reporters = [...shown, '--reporter=json', `--outputFile.json=${report}`];
-    const code = await node([tool('vitest'), 'run', ...reporters, ...args], { env: { ...process.env, ...env } });
+    const variables = { ...process.env, ...env };
+    const leftOut = args.length === 0 && variables.BATON_TEST_SLOW !== '1' ? SLOW_FILES : [];
+    const excluded = leftOut.map((name) => `--exclude=test/${name}.test.ts`);
+    const code = await node([tool('vitest'), 'run', ...reporters, ...excluded, ...args], { env: variables });
 
     const failedBefore = this.failed;
     for (const file of existsSync(report) ? JSON.parse(readFileSync(report, 'utf8')).testResults : []) {

@@ -63,7 +63,7 @@ class Host {
       const isClaim = script === 'claim';
       await pass('before', isClaim ? undefined : write);
       const answer = await transact<Answer>(script, ref, request, options);
-      await pass('after', isClaim && !Object.hasOwn(answer as object, 'fence') ? undefined : write);
+      await pass('after', isClaim && !Object.hasOwn(answer as object, 'grant') ? undefined : write);
       return answer;
     };
     for (const link of store.links) {

@@ -22,7 +22,13 @@ it.for(TEMPERATURES)('flat files give their messages and summaries as %s session
   for (const [id, { messages, summary }] of expected) {
     const session = baton.session(id);
     const zeros = { toolErrorCount: 0, fileChangeCount: 0, compactionCount: 0 };
-    expect((await session.info()).summary).toEqual({ ...zeros, ...summary, id: undefined });
+    const { usage, treeUsage, treeTokenTotal, ...shown } = (await session.info()).summary;
+    expect(shown).toEqual({ ...zeros, ...summary, id: undefined });
+    expect([usage.input + usage.output, treeTokenTotal, treeUsage]).toEqual([
+      shown.tokenTotal,
+      shown.tokenTotal,
+      usage,
+    ]);
     expect((await session.messages({ unanswered: 'drop' })).messages).toEqual(
       messages.map(({ role, content }) => ({ role, content })),
     );
