@@ -2,10 +2,11 @@
 -- A serving host takes an offer: a prepared handoff, which commits here, or a session of its pool that has work.
 --
 -- Request  entry: the offer's; host, pool?, ttlMs, maxAttempts, maxCrashes
+--          others?: later offers of its queue, whose sessions follow. The first that is there stands in if it has gone
 --          availableMs: for how long the host has known of no outage
 --          agent?: the host runs turns. Its grant says how the turn at hand stands, and brings its records
 --          permit?: from permits.lua
--- Answers  { grant?, next: some of the offers that are left in its queue, settings?: the tenant's for the pool }
+-- Answers  { entry: the offer that was tried, grant?, next: some that are left in its queue, settings?: the tenant's for the pool }
 --          Without a grant, `gone` says that the offer is not there, and `limited` that it needs a permit.
 --#include budget
 --#include clock
@@ -109,8 +110,11 @@ return transact(function()
   local queue, tenant = string.match(request.entry, '^(O %S+ (%S+) %d)')
   local name = request.pool and escape(request.pool) .. ' ' .. tenant
   local pool = name and read_pool(POOLS, name)
-  local answer = { settings = pool and raw(cjson.encode(pool)), gone = not redis.call('ZSCORE', INDEX, request.entry) }
-  local s = not answer.gone and peek_entry(request.sessions[1], request.entry)
+  local at, others = 1, request.others or {}
+  while others[at] and not redis.call('ZSCORE', INDEX, request.entry) do request.entry, at = others[at], at + 1 end
+  local answer = { entry = request.entry, settings = pool and raw(cjson.encode(pool)) }
+  answer.gone = not redis.call('ZSCORE', INDEX, request.entry)
+  local s = not answer.gone and peek_entry(request.sessions[at], request.entry)
   if s and is_mine(s) then
     answer.limited = pool and pool.maxRunning and not has_permit(s, name, pool)
     if not answer.limited then answer.grant = (s.lock and take_handoff or take_work)(s) end

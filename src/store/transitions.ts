@@ -123,6 +123,7 @@ interface Transitions {
   claim: {
     request: {
       entry: string;
+      others?: string[];
       permit?: Permit;
       host: string;
       pool?: string;
@@ -132,7 +133,7 @@ interface Transitions {
       availableMs: number;
       agent?: boolean;
     };
-    answer: { grant?: Grant; gone?: boolean; limited?: true; next: string[]; settings?: PoolCopy };
+    answer: { entry: string; grant?: Grant; gone?: boolean; limited?: true; next: string[]; settings?: PoolCopy };
   };
   commit: { request: { lock: string; prepared: boolean }; answer: HandoffState };
   compacted: {

@@ -45,10 +45,10 @@ export class Heartbeat {
       clearTimeout(this.#expiryTimer);
       this.#expiryTimer = after(this.#validUntil, () => tenure.lapsed());
     }
-    // All of a host's leases are renewed at the same moments, so that they share calls.
-    const period = tenure.ttlMs / 3;
+    // Renewals fall on a grid, so that those of many leases share a call.
+    const grid = tenure.ttlMs / 30;
     const due = answer
-      ? Math.floor((this.#validUntil - 2 * period + EARLY_MS) / period) * period
+      ? Math.floor((this.#validUntil - (2 * tenure.ttlMs) / 3 + EARLY_MS) / grid) * grid
       : performance.now() + Math.min(RETRY_MS, tenure.ttlMs / 10);
     clearTimeout(this.#renewTimer);
     this.#renewTimer = after(due, () => tenure.runtime.renewals.request(this));

@@ -20,6 +20,8 @@ export interface Tenant {
   settings?: PoolCopy;
   /** How much it has been served, by its weight. Of the tenants with work, the one with the least is next. */
   served: number;
+  /** The time of the offer that the last claim to come too late found next in its queue: about how far the other hosts have come. */
+  reached: number;
   /** How many of its sessions have been taken by their rank since its oldest was. */
   byRank: number;
   /** Until when it is taken to be at its limit, by the monotonic clock. */
@@ -69,6 +71,7 @@ export class Backlog {
       name,
       queues: new Set(),
       served: 0,
+      reached: 0,
       byRank: 0,
       limitedUntil: 0,
       freedAt: 0,
@@ -140,12 +143,14 @@ export class Backlog {
     const ranked = open.filter(({ first }) => first.rank === (tenant.byRank === 0 ? oldest.first.rank : best));
     // Hosts that all chose the oldest would race for it. Any will do that has waited nine tenths as long.
     const { since } = (ranked[0] as Queue).first;
-    const notAfter = since + Math.max(LEAST_SLACK_MS, (now - since) / 10);
-    return { queue: this.anyOf(ranked.filter(({ first }) => first.since <= notAfter)) as Queue, notAfter, cost };
+    const slack = Math.max(LEAST_SLACK_MS, (now - since) / 10);
+    const queue = this.#anyOf(ranked.filter(({ first }) => first.since <= since + slack)) as Queue;
+    // A claim that has come too late takes what it finds more readily, since trying elsewhere costs another script.
+    return { queue, notAfter: Math.max(since, tenant.reached) + 3 * slack, cost };
   }
 
   /** The first, or with several hosts one of the first few. */
-  anyOf<Item>(items: Item[]): Item | undefined {
+  #anyOf<Item>(items: Item[]): Item | undefined {
     return items[Math.floor(Math.random() * Math.min(items.length, this.hosts))];
   }
 

@@ -46,6 +46,7 @@ export async function claimFrom(
   const { tenant, partition } = queue;
   const limit = (): Ref => poolRef(store, tenant.name, pool ?? '');
   let offer: OfferEntry = queue.first;
+  let others: OfferEntry[] = [];
   let permit: Permit | undefined;
   // Work that was under way may still have its permit.
   let needsPermit = tenant.settings?.maxRunning !== undefined && offer.rank > RANK.underWay;
@@ -63,38 +64,43 @@ export async function claimFrom(
       const request = {
         ...terms,
         entry: offer.entry,
+        others: others.map(({ entry }) => entry),
         permit,
         host,
         pool,
         agent,
         availableMs: store.availability.forMs,
       };
-      const answer = await store.run('claim', ref, request, { urgent: true }).catch((error: unknown) => {
-        telemetry.log('warn', ref, 'could not claim an offer', describeFailure(error));
-        if (hasCode(error, 'READ_ONLY', 'OUTCOME_UNKNOWN')) throw error;
-        // A session that cannot be opened must not hold up those behind it.
-        return store.indexes.offersAfter(partition, offer).then((next) => ({ next, failed: true }));
-      });
+      const answer = await store
+        .run('claim', ref, request, { urgent: true, sids: others.map(({ sid }) => sid) })
+        .catch((error: unknown) => {
+          telemetry.log('warn', ref, 'could not claim an offer', describeFailure(error));
+          if (hasCode(error, 'READ_ONLY', 'OUTCOME_UNKNOWN')) throw error;
+          // A session that cannot be opened must not hold up those behind it.
+          return store.indexes.offersAfter(partition, offer).then((next) => ({ next, failed: true }));
+        });
       const next = answer.next.map(parseOffer);
       if ('failed' in answer) {
         backlog.advance(queue, next[0], version);
         return 'skipped';
       }
       backlog.configure(tenant, answer.settings);
+      offer = parseOffer(answer.entry);
       if (answer.grant) {
         permit = undefined;
         backlog.advance(queue, next[0], version);
-        claimant.take(ref, answer.grant, sentAt);
+        claimant.take(store.keys.fromSid(offer.sid), answer.grant, sentAt);
         return 'granted';
       }
       needsPermit = answer.limited === true;
-      const other = needsPermit ? offer : backlog.anyOf(next.filter(({ since }) => since <= notAfter));
+      if (answer.gone && next[0]) tenant.reached = next[0].since;
+      const [other, ...later] = needsPermit ? [offer] : next.filter(({ since }) => since <= notAfter);
       if (!other || tries === MOST_TRIES) {
         if (needsPermit) return 'limited';
         backlog.advance(queue, next[0], version);
         return answer.gone ? 'gone' : 'skipped';
       }
-      offer = other;
+      [offer, others] = [other, later];
     }
   } catch {
     // The next poll finds the queue again.
