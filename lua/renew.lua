@@ -9,7 +9,7 @@
 --#include clock
 --#include fence
 
-local call, format, KEYS = redis.call, string.format, KEYS
+local call, find, format, sub, KEYS = redis.call, string.find, string.format, string.sub, KEYS
 local answers = {}
 
 local function renew(key, index, fence, acked, ttl_ms)
@@ -19,19 +19,21 @@ local function renew(key, index, fence, acked, ttl_ms)
   if fault then return cjson.encode({ lost = fault, holder = held_until > now and call('HGET', key, FIELD.holder) or nil }) end
 
   local lease_until = format('%013d', now + ttl_ms)
-  local _, last, entry, time = string.find(entries, '\n(T (%d+) lease [^\n]+)')
+  -- The entry of the lease is the first that begins with T, and any other follows it. Plain searches cost far less.
+  local at = find(entries, '\nT ', 1, true)
+  local leased = at and sub(entries, at + 17, at + 21) == 'lease'
+  local other = leased and find(entries, '\nT ', at + 1, true) or not leased and at
+  local due = (other and sub(entries, other + 3, other + 15) + 0 <= now) or now + ttl_ms < held_until
   -- An entry that comes early does no harm, so it stays where it is until the next renewal might be too late for it.
-  if entry and time + 0 < now + ttl_ms / 2 then
-    local moved = 'T ' .. lease_until .. string.sub(entry, 16)
-    call('ZREM', index, entry)
-    call('ZADD', index, '0', moved)
-    entries = string.sub(entries, 1, last - #entry) .. moved .. string.sub(entries, last + 1)
-    call('HSET', key, FIELD.leaseUntil, lease_until, FIELD.renewedAt, now_text, FIELD.entries, entries)
+  if leased and sub(entries, at + 3, at + 15) + 0 < now + ttl_ms / 2 then
+    local last = (find(entries, '\n', at + 1, true) or 0) - 1
+    local moved = sub(entries, 1, at + 2) .. lease_until .. sub(entries, at + 16)
+    call('ZREM', index, sub(entries, at + 1, last))
+    call('ZADD', index, '0', sub(moved, at + 1, last))
+    call('HSET', key, FIELD.leaseUntil, lease_until, FIELD.renewedAt, now_text, FIELD.entries, moved)
   else
     call('HSET', key, FIELD.leaseUntil, lease_until, FIELD.renewedAt, now_text)
   end
-  local other = string.match(entries, '\nT (%d+) other ')
-  local due = (other and other + 0 <= now) or now + ttl_ms < held_until
   return '{"cancelSeq":' .. (held[4] or '0') .. ',"stopSeq":' .. (held[5] or '0') .. ',"lastWrite":' .. (held[3] or '0')
     .. (due and ',"due":true}' or '}')
 end
