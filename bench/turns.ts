@@ -42,6 +42,8 @@ async function idleWaits(): Promise<Figure[]> {
     await drained(baton);
     // Redis is not idle before the files are merged.
     await workOnce(baton);
+    // The workers poll more slowly once they have had nothing to do for ten seconds.
+    await sleep(11_000);
     const samples: number[] = [];
     while (samples.length < 5) {
       const before = await redisTime(redis);

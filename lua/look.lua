@@ -41,8 +41,7 @@ end
 
 -- Of the hosts that see a time come near, the first acts on it. The others do only if that one has not.
 local near, horizon = false, string.format('(T %013d', now + request.nearMs)
-local function watch(index, pools, found)
-  local first = first_of(index, '[T ', horizon)
+local function watch(pools, first, found)
   local due_at = first and string.sub(first, 3, 15) + 0
   near = near or due_at ~= nil
   if not due_at or due_at >= now + request.watchMs then return end
@@ -62,8 +61,10 @@ local partitions = {}
 for at, after in ipairs(request.after) do
   local index, listeners, pools = KEYS[3 * at - 2], KEYS[3 * at - 1], KEYS[3 * at]
   partitions[at] = {}
-  if first_of(index, '[O ', '(O!') then find_offers(index, pools, after, partitions[at]) end
-  watch(index, pools, partitions[at])
+  -- In an idle partition one range shows that there is no offer and no time.
+  local first = first_of(index, '[O ', horizon)
+  if first and string.sub(first, 1, 1) == 'O' then find_offers(index, pools, after, partitions[at]) end
+  if first then watch(pools, first_of(index, '[T ', horizon), partitions[at]) end
   if request.group then enlist(listeners) end
 end
 local hosts = request.group and redis.call('ZLEXCOUNT', KEYS[2], '[' .. request.group .. ' ', '(' .. request.group .. '!')

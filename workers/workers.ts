@@ -31,6 +31,9 @@ export interface Workers {
 
 const ARCHIVER_POLL_MS = 100;
 const REAPER_POLL_MS = 1_000;
+/** A loop that has found nothing for this long polls that many times more slowly. */
+const IDLE_AFTER_MS = 10_000;
+const IDLE_SLOWDOWN = 3;
 const PAUSE_AFTER_FAILURE_MS = 1_000;
 
 const workerSchema = z.strictObject({
@@ -62,10 +65,13 @@ export function startWorkers(baton: Baton, options: WorkerOptions = {}): Workers
   };
   // Plain loops, because BullMQ stops when Redis is full, which is when the archiver is needed most.
   const loop = async (duty: Duty, pollMs: number, work: (pass: Pass) => Promise<void>): Promise<void> => {
+    let workedAt = performance.now();
     while (duties.includes(duty) && !stopping.signal.aborted) {
-      const { archivedRecords, failures } = await attempt(duty, work);
+      const { archivedRecords, reaped, failures } = await attempt(duty, work);
+      if (archivedRecords + reaped > 0) workedAt = performance.now();
+      const pauseMs = performance.now() - workedAt > IDLE_AFTER_MS ? IDLE_SLOWDOWN * pollMs : pollMs;
       await new Bell().wait(
-        archivedRecords > 0 ? 0 : failures.length > 0 ? PAUSE_AFTER_FAILURE_MS : pollMs,
+        archivedRecords > 0 ? 0 : failures.length > 0 ? PAUSE_AFTER_FAILURE_MS : pauseMs,
         stopping.signal,
       );
     }
