@@ -17,15 +17,15 @@ for at = 1, #KEYS, 2 do
   local before = standing_of(ready, key)
   if before.changed then
     redis.call('DEL', ready)
-    redis.call('HSET', key, 'server', SERVER, 'closed', before.closed or 'check', 'changedAt', now_text)
+    redis.call('HSET', key, 'server', SERVER, 'closed', before.closed or 'check', 'changedAt', now_text, 'closure', digits(now_us))
   end
   if before.ready and not before.changed then
     -- The clock keeps two servers that went on from one snapshot from giving out the same positions.
     if step == 'advance' then redis.call('HSET', key, 'position', digits(math.max(before.position + 1, now_us))) end
   elseif step == 'behind' then
     redis.call('HSET', key, 'caughtUpAt', now_text)
-  elseif step == 'restore' then
-    redis.call('HSET', key, 'server', SERVER, 'closed', 'restore')
+  elseif step == 'restore' and before.closed ~= 'restore' then
+    redis.call('HSET', key, 'server', SERVER, 'closed', 'restore', 'closure', digits(now_us))
   end
   answers[#answers + 1] = cjson.encode(standing_of(ready, key))
 end

@@ -5,7 +5,7 @@ interface PlainScripts {
   'index-cold': { args: [last: 0 | 1, ...sessions: string[]]; reply: 0 };
   inspect: { args: [fields: string, ...sids: string[]]; reply: string };
   look: { args: [request: string]; reply: string };
-  open: { args: [server: string, position: number, ...receipts: string[]]; reply: 0 };
+  open: { args: [closure: string, position: number, ...receipts: string[]]; reply: 0 };
   'pass-on': { args: [request: string]; reply: 0 };
   permits: { args: [request: string]; reply: string };
   'plan-retention': { args: [request: string]; reply: 0 };

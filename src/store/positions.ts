@@ -9,6 +9,8 @@ export interface Standing {
   partition: Partition;
   ready: boolean;
   closed?: 'check' | 'restore';
+  /** Which closing that is, or '' for none. */
+  closure: string;
   server: string;
   /** Whether the server is another than `server`, and nobody has closed the partition for that yet. */
   changed: boolean;
@@ -53,10 +55,10 @@ export class Positions {
   }
 
   /** See lua/open.lua. */
-  async open(partition: Partition, server = '', position = 0, receipts: KeptReceipt[] = []): Promise<void> {
+  async open(partition: Partition, closure = '', position = 0, receipts: KeptReceipt[] = []): Promise<void> {
     const keys = [...positionKeys([partition]), ...receipts.map(([name]) => partition.prefix + name)];
     const values = receipts.flatMap(([, ...rest]) => rest);
-    await this.#link.script(partition.slot, 'open', keys, [server, position, ...values], 'write');
+    await this.#link.script(partition.slot, 'open', keys, [closure, position, ...values], 'write');
   }
 
   async #each(partitions: Partition[], call: (slot: number, keys: string[]) => Promise<string[]>): Promise<Standing[]> {

@@ -22,6 +22,8 @@ export interface ServerFacts {
 export async function describeServer(redis: Redis, address: string): Promise<ServerFacts> {
   const info = await redis.info();
   const field = (name: string): string => new RegExp(`^${name}:(.*?)\\r?$`, 'm').exec(info)?.[1] ?? '';
+  // While it loads its data, Redis says that it has no append-only file. The link asks again.
+  if (field('loading') === '1') throw new Error('it is loading its data');
   const setting = (name: string): Promise<string | undefined> =>
     redis.config('GET', name).then(
       (reply) => (reply as string[])[1],

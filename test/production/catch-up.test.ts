@@ -2,6 +2,7 @@
 import { cpSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { Baton } from '../../src/api/baton.js';
 import { Archive } from '../../src/archive/archive.js';
 import { restore, workOnce } from '../../workers/index.js';
 import { baton as run } from '../cli/support.js';
@@ -190,6 +191,20 @@ test.each(['a write', 'an append under a lease'])(
     expect(await eventsOf(session)).toEqual([note(0), note(1), { type: 'once' }]);
   },
 );
+
+test('catching up that began before Redis was emptied does not open it', async () => {
+  const { baton, server, session } = await snapshotted();
+  const store = Baton.runtimeOf(baton).store.forRestore();
+  await server.restart();
+  const [{ partition, closure }] = await store.positions.step('check', [
+    store.keys.session('default', 'chat').partition,
+  ]);
+  await server.client().flushall();
+  await store.positions.step('restore', store.keys.partitions);
+  await store.positions.open(partition, closure);
+  await restore(baton);
+  expect(await eventsOf(session)).toEqual([note(0)]);
+});
 
 test('a write that never arrived is sent again, though its session catches up', async () => {
   const { baton, server, session, join } = await snapshotted();

@@ -128,9 +128,9 @@ export class Reconciliation {
     const noted = this.#ahead.entries.filter(({ folder }) => this.#unbranched.has(folder));
     const byPartition = groupBy(noted, ({ partition }) => partition);
     await Promise.all(
-      opened.map(({ partition, server }) => {
+      opened.map(({ partition, closure }) => {
         const receipts = byPartition.get(partition.number)?.flatMap((entry) => entry.receipts ?? []);
-        return store.positions.open(partition, server, this.#ahead.newest, receipts);
+        return store.positions.open(partition, closure, this.#ahead.newest, receipts);
       }),
     );
     // The reaper does what this cannot.

@@ -22,9 +22,11 @@ export function checkReads(subject: Subject): void {
   const { log, calls, run, report } = subject;
   const beginning = beginningOf(log);
   for (const call of calls) {
-    const { kind, told, error, from, to } = call;
+    const { kind, asked, told, error, from, to } = call;
     if (kind === 'read' && told) checkRead(subject, call);
     if (error?.code !== 'NOT_FOUND' || !beginning || timeOf(beginning) >= from - CLOCK_MS) continue;
+    // A turn is named by its seq, which a rollback may have taken since it was sent.
+    if (/has no turn/.test(error.message) && mayTakeBack(run, asked.since, to)) continue;
     if (overlapping(run.failovers, from, to).length === 0 && !awaitedRestore(run, from, to))
       report(4, `${kind} did not find a session that existed`);
   }
