@@ -92,7 +92,8 @@ export const TASKS = {
     await checkpoint(lease);
     await setValue(lease);
     await stepWithEffect(lease, 'shared');
-    const { index } = random.pick(await attempt('checkpoints', session, {}, () => session.checkpoints()));
+    // There is none when a rollback has taken the checkpoint, and the lease with it.
+    const { index = 0 } = random.pick(await attempt('checkpoints', session, {}, () => session.checkpoints())) ?? {};
     await attempt('rewind', session, {}, () => lease.rewind({ to: index }));
     await observe(lease, {});
   },
