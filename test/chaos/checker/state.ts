@@ -42,7 +42,7 @@ export class WorkingState {
   #add(record: LogRecord): void {
     const { seq, event } = record;
     const step = this.#steps[event.key];
-    this.values = { ...this.values, ...event.sets };
+    this.values = { ...this.values, ...this.#setsOf(record) };
     switch (event.type) {
       case 'baton.created':
         this.state = event.lifecycle?.initial;
@@ -76,6 +76,16 @@ export class WorkingState {
       case 'observed':
         if (seq > (beginningOf(this.subject.log)?.seq ?? 0)) this.#compare(record);
     }
+  }
+
+  /** A fork may end between an event and the values of its batch, and then has only those before its end. */
+  #setsOf({ seq, event }: LogRecord): Record<string, Json> {
+    const { log } = this.subject;
+    const later = event.sets && log[0].event.forkedFrom ? log.slice(seq) : [];
+    const end = later.findIndex((each) => !/^(baton\.value|in_flight_end)$/.test(each.event.type));
+    if (later[end]?.event.type !== 'baton.published') return event.sets;
+    const copied = later.slice(0, end).map((each) => each.event.name);
+    return Object.fromEntries(Object.entries(event.sets).filter(([name]) => copied.includes(name)));
   }
 
   #rewind({ seq, event }: LogRecord): void {
