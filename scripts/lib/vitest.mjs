@@ -6,8 +6,11 @@ import { node, tool } from './run.mjs';
 /** Files that run when they are named, and under `npm run test:all`. */
 const SLOW_FILES = [
   'adapters/claude-agent-sdk',
+  'adapters/langgraph',
   'adapters/langgraph-contract',
   'cli/operate',
+  'cli/sessions',
+  'cli/usage',
   'cli/working-state',
   'examples/coding-fleet',
   'examples/support-agent',
