@@ -4,10 +4,11 @@
 --
 -- KEYS     a record and its partition's index for each lease
 -- ARGV     "fence acked ttlMs" for each
--- Answers  a JSON array: for each { cancelSeq, stopSeq, lastWrite, due? } or { lost, holder? }
+-- Answers  a JSON array: for each { cancelSeq, stopSeq, lastWrite, due? }, { lost, holder? } or a refusal
 --            due   the session needs reap.lua: a deadline has passed, or the lease has been made shorter
 --#include clock
 --#include fence
+--#include writes
 
 local call, find, format, sub, KEYS = redis.call, string.find, string.format, string.sub, KEYS
 local answers = {}
@@ -40,6 +41,7 @@ end
 
 for fence, acked, ttl_ms in string.gmatch(ARGV[1], '(%d+) (%d+) (%d+)') do
   local at = #answers + 1
-  answers[at] = renew(KEYS[2 * at - 1], KEYS[2 * at], fence, acked, ttl_ms + 0)
+  local ok, answer = pcall(renew, KEYS[2 * at - 1], KEYS[2 * at], fence, acked, ttl_ms + 0)
+  answers[at] = ok and answer or script_failure(answer, false)
 end
 return '[' .. table.concat(answers, ',') .. ']'

@@ -225,16 +225,23 @@ export class Store {
   }
 
   /** Renews leases of one partition, or where Redis has no shards of any, by the connection that large appends cannot block. */
-  async renew(leases: Renewable[]): Promise<Renewed[]> {
+  async renewEach(leases: Renewable[]): Promise<(Renewed | Refusal)[]> {
     const keys = leases.flatMap(({ ref }) => [ref.record, ref.partition.index]);
     const terms = leases.map(({ fence, ackedWrite, ttlMs }) => `${fence} ${ackedWrite} ${Math.ceil(ttlMs)}`);
     const { slot } = (leases[0] as Renewable).ref.partition;
     const reply = await this.#control.script(slot, 'renew', keys, [terms.join('\n')], 'write');
-    const answers = JSON.parse(reply) as Renewed[];
+    const answers = JSON.parse(reply) as (Renewed | Refusal)[];
     // So a holder's deadlines need neither a worker nor a pool.
-    for (const { ref } of leases.filter((_, at) => answers[at]?.due))
+    for (const { ref } of leases.filter((_, at) => 'due' in (answers[at] ?? {})))
       this.run('reap', ref, {}, { housekeeping: true }).catch(() => undefined);
     return answers;
+  }
+
+  /** A refusal is thrown. */
+  async renew(lease: Renewable): Promise<Renewed> {
+    const [answer = {}] = await this.renewEach([lease]);
+    if ('refused' in answer) throw refusalError(answer, lease.ref.id);
+    return answer;
   }
 
   /** Resolves undefined when there is no such session, or when another archiver has it. */

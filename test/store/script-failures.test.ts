@@ -42,6 +42,30 @@ test("an error in an append's effects stores nothing of it, and spares the other
   expect(await eventsOf(other.session)).toEqual([note(1)]);
 });
 
+test('an error in renewing one lease spares the others of its call', async () => {
+  const { baton, session, store, ref } = await setUp();
+  const sessions = [session, await baton.create()];
+  const [damaged, other] = await Promise.all(sessions.map((each) => each.acquire({ ttlMs: 600_000 })));
+  await node.client().hset(ref.record, 'lastWrite', 'no number');
+  const leases = [damaged, other].map(({ fence, session: { id } }) => ({
+    ref: store.keys.session('default', id),
+    fence,
+    ackedWrite: 0,
+    ttlMs: 600_000,
+  }));
+  expect(await store.renewEach(leases)).toMatchObject([{ refused: 'SCRIPT_FAILED' }, { cancelSeq: 0 }]);
+  expect(await refusal(damaged.renew())).toMatchObject({ code: 'UNAVAILABLE', reason: 'script_failed' });
+  await node.client().hdel(ref.record, 'lastWrite');
+});
+
+test('a lease that the script cannot renew is given up when its time is over', async () => {
+  const { session, ref } = await setUp();
+  const lease = await session.acquire({ ttlMs: 600 });
+  await node.client().hset(ref.record, 'lastWrite', 'no number');
+  await until(() => lease.signal.aborted);
+  expect(lease.signal.reason).toMatchObject({ code: 'LEASE_LOST', reason: 'expired' });
+});
+
 test('a field that is not declared is an error, and does not read as absent', async () => {
   const { store, ref } = await setUp();
   const batch = { count: 1, events: JSON.stringify(note(1)), effects: [] };

@@ -98,7 +98,7 @@ export async function acquire(log: Log<Holder>, options: AcquireOptions): Promis
 
 /** An answer from a receipt may be old, so the lease is renewed before anyone relies on it. */
 async function resume({ runtime, ref }: Log<Holder>, grant: Grant, ttlMs: number): Promise<Grant> {
-  const [answer] = await runtime.store.renew([{ ref, fence: grant.fence, ackedWrite: 0, ttlMs }]);
-  if (answer?.lost) throw leaseLost(ref.id, answer.lost, answer.holder);
+  const answer = await runtime.store.renew({ ref, fence: grant.fence, ackedWrite: 0, ttlMs });
+  if (answer.lost) throw leaseLost(ref.id, answer.lost, answer.holder);
   return { ...grant, ...answer };
 }

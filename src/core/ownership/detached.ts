@@ -59,7 +59,7 @@ export function tenureOf(log: Log<Holder>, token: string): Tenure {
 
 export async function renewNow(tenure: Tenure): Promise<{ cancelSeq: number }> {
   tenure.signal.throwIfAborted();
-  tenure.heard((await tenure.runtime.store.renew([tenure]))[0] ?? {});
+  tenure.heard(await tenure.runtime.store.renew(tenure));
   tenure.signal.throwIfAborted();
   return { cancelSeq: tenure.cancelSeq };
 }

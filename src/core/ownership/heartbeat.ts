@@ -32,7 +32,7 @@ export class Heartbeat {
     });
   }
 
-  /** Takes the answer to a renewal that left at `sentAt`, or no answer when Redis could not be reached. */
+  /** Takes the answer to a renewal that left at `sentAt`, or no answer when Redis could not be reached or the script failed. */
   renewed(sentAt: number, answer: Renewed | undefined): void {
     const { tenure } = this;
     if (answer) tenure.heard(answer);

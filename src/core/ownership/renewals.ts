@@ -30,7 +30,10 @@ export class Renewals {
 
   async #renew(heartbeats: Heartbeat[]): Promise<void> {
     const sentAt = performance.now();
-    const answers = await this.#store.renew(heartbeats.map(({ tenure }) => tenure)).catch(() => undefined);
-    for (const [index, heartbeat] of heartbeats.entries()) heartbeat.renewed(sentAt, answers?.[index]);
+    const answers = await this.#store.renewEach(heartbeats.map(({ tenure }) => tenure)).catch(() => undefined);
+    for (const [index, heartbeat] of heartbeats.entries()) {
+      const answer = answers?.[index];
+      heartbeat.renewed(sentAt, answer && 'refused' in answer ? undefined : answer);
+    }
   }
 }
