@@ -101,6 +101,7 @@ local function append(key, stream, queue, events, fence, acked, number, count, t
   end
   if needs_archiver(before, bytes) then defer_archiving(key, queue, bytes) end
   if held[8] and held[8] + 0 > now then
+    -- The key's braces are escaped as a channel's are, so this spares building `publish`.
     local channel = string.gsub(key, '}:s:', '}:log:', 1)
     defer('SPUBLISH', channel, push_of(call('HGET', key, FIELD.incarnation), head, events))
   end

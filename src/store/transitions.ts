@@ -65,7 +65,7 @@ export interface Renewed {
 }
 
 /** See lua/claim.lua. */
-interface ClaimTerms {
+export interface ClaimTerms {
   host: string;
   pool?: string;
   ttlMs: number;
@@ -75,7 +75,7 @@ interface ClaimTerms {
   agent?: boolean;
 }
 
-interface Taken {
+export interface Taken {
   sid: string;
   grant: Grant;
 }

@@ -2,7 +2,7 @@ import type { Due } from '../../store/indexes.js';
 import type { Ref } from '../../store/keys.js';
 import { type OfferEntry, type OfferScope, parseOffer, RANK } from '../../store/offers.js';
 import type { Permit } from '../../store/permits.js';
-import type { Grant, RequestOf } from '../../store/transitions.js';
+import type { ClaimTerms, Grant, RequestOf, Taken } from '../../store/transitions.js';
 import { hasCode } from '../../util/errors.js';
 import type { Writer } from '../log/log.js';
 import { describeFailure } from '../telemetry.js';
@@ -37,17 +37,32 @@ export function attemptLimits(maxAttempts: number | undefined): AttemptLimits {
   return { maxAttempts: maxAttempts ?? 35, maxCrashes: maxAttempts ?? 5 };
 }
 
+/** What lua/lib/take.lua is told of whoever takes a session. */
+function termsOf({ store }: Writer, { pool, agent }: OfferScope, { host, terms }: Claimant): ClaimTerms {
+  return { host, pool, agent, availableMs: store.availability.forMs, ...terms };
+}
+
+/** Gives the claimant sessions that the backlog did not choose, and counts them against their tenants' shares. */
+function giveUnchosen({ store }: Writer, backlog: Backlog, claimant: Claimant, taken: Taken[], sentAt: number): void {
+  for (const { sid, grant } of taken) {
+    const ref = store.keys.fromSid(sid);
+    backlog.charge(backlog.tenant(ref.tenant));
+    claimant.take(ref, grant, sentAt);
+  }
+}
+
 /** Claims one offer of a queue, and brings the backlog up to date with what it learns. */
 export async function claimFrom(
-  { store, telemetry }: Writer,
-  { pool, agent }: OfferScope,
+  runtime: Writer,
+  scope: OfferScope,
   backlog: Backlog,
   { queue, notAfter, more }: Choice,
   claimant: Claimant,
   audit: boolean,
 ): Promise<ClaimResult> {
+  const { store, telemetry } = runtime;
   const { tenant, partition } = queue;
-  const limit = (): Ref => poolRef(store, tenant.name, pool ?? '');
+  const limit = (): Ref => poolRef(store, tenant.name, scope.pool ?? '');
   let offer: OfferEntry = queue.first;
   let others: OfferEntry[] = [];
   let permit: Permit | undefined;
@@ -63,18 +78,13 @@ export async function claimFrom(
       const ref = store.keys.fromSid(offer.sid);
       const sentAt = performance.now();
       version = backlog.version;
-      const { host, terms } = claimant;
       const request = {
         entry: offer.entry,
         others: others.map(({ entry }) => entry),
         siblings: offer.host === undefined ? undefined : claimant.siblings?.(tenant.name),
         permit,
         more: more || undefined,
-        host,
-        pool,
-        agent,
-        availableMs: store.availability.forMs,
-        ...terms,
+        ...termsOf(runtime, scope, claimant),
       };
       const answer = await store
         .run('claim', ref, request, { urgent: true, sids: others.map(({ sid }) => sid) })
@@ -95,10 +105,7 @@ export async function claimFrom(
         permit = undefined;
         backlog.advance(queue, next[0], version);
         claimant.take(store.keys.fromSid(offer.sid), answer.grant, sentAt);
-        for (const { sid, grant } of answer.more ?? []) {
-          backlog.charge(tenant);
-          claimant.take(store.keys.fromSid(sid), grant, sentAt);
-        }
+        giveUnchosen(runtime, backlog, claimant, answer.more ?? [], sentAt);
         return 'granted';
       }
       needsPermit = answer.limited === true;
@@ -122,21 +129,15 @@ export async function claimFrom(
 
 /** Takes sessions of one partition whose leases have expired. What it does not take becomes an offer. */
 export async function takeOver(
-  { store }: Writer,
-  { pool, agent }: OfferScope,
+  runtime: Writer,
+  scope: OfferScope,
   backlog: Backlog,
   expired: Due[],
   claimant: Claimant,
 ): Promise<void> {
-  const { host, terms } = claimant;
-  const entries = expired.map(({ entry }) => entry);
-  const request = { entries, host, pool, agent, availableMs: store.availability.forMs, ...terms };
+  const request = { entries: expired.map(({ entry }) => entry), ...termsOf(runtime, scope, claimant) };
   const sids = expired.map(({ ref }) => ref.sid);
   const sentAt = performance.now();
-  const { taken } = await store.run('take-over', (expired[0] as Due).ref, request, { urgent: true, sids });
-  for (const { sid, grant } of taken) {
-    const ref = store.keys.fromSid(sid);
-    backlog.charge(backlog.tenant(ref.tenant));
-    claimant.take(ref, grant, sentAt);
-  }
+  const { taken } = await runtime.store.run('take-over', (expired[0] as Due).ref, request, { urgent: true, sids });
+  giveUnchosen(runtime, backlog, claimant, taken, sentAt);
 }

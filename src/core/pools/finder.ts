@@ -140,20 +140,31 @@ export class OfferFinder {
   #claim(choice: Choice): void {
     const { queue } = choice;
     const claimant = this.#claimantFor(queue.first.host) as Claimant;
-    const claims = this.#claimants.get(claimant);
     const version = this.#backlog.version;
     queue.claiming = true;
-    const claim = claimFrom(this.#runtime, this.#scope, this.#backlog, choice, claimant, this.#refreshing > 0).then(
-      (result) => {
-        claims?.delete(claim);
-        queue.claiming = false;
-        if (result !== 'granted') this.#backlog.refund(choice);
-        if (result === 'limited') this.#backlog.limited(queue, version);
-        this.#countMisses(result);
-        this.wake();
-      },
-    );
-    claims?.set(claim, 1 + choice.more);
+    const claim = claimFrom(this.#runtime, this.#scope, this.#backlog, choice, claimant, this.#refreshing > 0);
+    this.#reserve(claimant, 1 + choice.more, claim, (result) => {
+      queue.claiming = false;
+      if (result !== 'granted') this.#backlog.refund(choice);
+      if (result === 'limited') this.#backlog.limited(queue, version);
+      this.#countMisses(result);
+    });
+  }
+
+  /** Keeps room for so many sessions until the claim is answered. */
+  #reserve<Result>(
+    claimant: Claimant,
+    room: number,
+    claim: Promise<Result>,
+    answered?: (result: Result) => void,
+  ): void {
+    const claims = this.#claimants.get(claimant);
+    const reserved = claim.then((result) => {
+      claims?.delete(reserved);
+      answered?.(result);
+      this.wake();
+    });
+    claims?.set(reserved, room);
   }
 
   /** Only while nothing waits for this host, so that it passes no tenant whose turn it is. */
@@ -163,17 +174,12 @@ export class OfferFinder {
     const leases = due.filter(({ entry, ref }) => isLeaseEntry(entry) && this.#serves(ref.tenant));
     const expired = leases.slice(0, this.#roomOf(claimant));
     if (expired.length === 0) return due;
-    const claims = this.#claimants.get(claimant);
     const taking = takeOver(this.#runtime, this.#scope, this.#backlog, expired, claimant).then(
       () => due.filter((each) => !expired.includes(each)),
       // Reaping takes them one by one if it must, and reports what is wrong.
       () => due,
     );
-    const claim = taking.then(() => {
-      claims?.delete(claim);
-      this.wake();
-    });
-    claims?.set(claim, expired.length);
+    this.#reserve(claimant, expired.length, taking);
     return taking;
   }
 
