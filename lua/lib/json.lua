@@ -12,7 +12,7 @@ local function array(items)
 end
 
 local function encode(value)
-  local type, kind = type, type(value)
+  local kind = type(value)
   if kind ~= 'table' then return kind == 'number' and digits(value) or cjson.encode(value) end
   local shape = getmetatable(value)
   if shape == RAW then return value[1] end
@@ -22,7 +22,7 @@ local function encode(value)
     return '[' .. table.concat(parts, ',') .. ']'
   end
   for key, item in pairs(value) do
-    if item then parts[#parts + 1] = '"' .. key .. '":' .. (type(item) == 'number' and digits(item) or encode(item)) end
+    if item then parts[#parts + 1] = '"' .. key .. '":' .. encode(item) end
   end
   return '{' .. table.concat(parts, ',') .. '}'
 end

@@ -3,16 +3,21 @@
 
 -- A session's record as a table. Fields are read on first use: an absent number is 0, and any other absent field is
 -- false. Assignments stay in the table until `save`. Assign 0 or false to delete.
--- src/model/fields.ts declares the fields. They are listed here as text, since a table would be built on every call.
-local function is_number(field)
-  local word = ' ' .. (string.match(field, '^%a+:') or field) .. ' '
-  if string.find(FIELD_LIST.numbers, word, 1, true) then return true end
-  if string.find(FIELD_LIST.others, word, 1, true) then return false end
-  error('the record has no field ' .. field .. ': declare it in src/model/fields.ts')
-end
+-- src/model/fields.ts declares the fields. They are listed here as text, since a whole table would be built on every call.
+local IS_NUMBER = setmetatable({}, {
+  __index = function(known, field)
+    local word = ' ' .. (string.match(field, '^%a+:') or field) .. ' '
+    local is_number = string.find(FIELD_LIST.numbers, word, 1, true) ~= nil
+    if not is_number and not string.find(FIELD_LIST.others, word, 1, true) then
+      error('the record has no field ' .. field .. ': declare it in src/model/fields.ts')
+    end
+    known[field] = is_number
+    return is_number
+  end,
+})
 
 local function decode_field(field, value)
-  if is_number(field) then return tonumber(value) or 0 end
+  if IS_NUMBER[field] then return value and tonumber(value) or 0 end
   return value
 end
 

@@ -15,7 +15,7 @@
 local function batches_from(s, seq)
   local MAX_BROUGHT_BYTES = 65536
   if seq <= s.archivedSeq or s.unarchivedBytes > FLUSH_BYTES then return nil end
-  local parts, bytes = array({}), 0
+  local parts, bytes = {}, 0
   local function bring(head, events)
     parts[#parts + 1], parts[#parts + 2], bytes = head, events, bytes + #events
   end
@@ -75,5 +75,5 @@ end
 
 -- A request that is sent again brings no records, and its host reads them.
 local function with_batches(answer)
-  return with_text(answer, 'batches', function() return request.brought and encode(request.brought) end)
+  return with_text(answer, 'batches', function() return request.brought and cjson.encode(request.brought) end)
 end
