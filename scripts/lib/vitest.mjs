@@ -56,6 +56,7 @@ const SLOW_FILES = [
   'setup/scripts',
   'testing/crashes',
   'transcript/providers',
+  'upgrade/adapters',
   'upgrade/old-processes',
 ];
 

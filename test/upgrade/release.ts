@@ -9,10 +9,10 @@ import { forkFixture } from '../support/processes.js';
 
 const COMMIT = '76a9dc6';
 const SOURCES = ['src', 'workers', 'lua', 'scripts', 'package.json', 'tsconfig.json'];
-const ROOT = fileURLToPath(new URL('../../', import.meta.url));
+export const ROOT = fileURLToPath(new URL('../../', import.meta.url));
 /** Under node_modules, so that it finds this checkout's dependencies. */
 const CACHE = join(ROOT, 'node_modules', '.cache');
-const RELEASE = join(CACHE, `baton-${COMMIT}`);
+export const RELEASE = join(CACHE, `baton-${COMMIT}`);
 
 const run = (cwd: string, program: string, ...args: string[]) => promisify(execFile)(program, args, { cwd });
 
