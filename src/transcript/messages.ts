@@ -69,6 +69,7 @@ export class Conversation {
   private run: Recovery['run'] = null;
   private partial: boolean;
   private missedCheckpoint = false;
+  private missedInput: number | undefined;
   private readonly contextSeq: number;
   /** Whether nothing before the first record given can be live. */
   private closed: boolean;
@@ -101,6 +102,11 @@ export class Conversation {
     return this.missedCheckpoint;
   }
 
+  /** The seq of the earliest input that a turn was given and that lies before the first record, as one queued then does. */
+  get needsEarlierInput(): number | undefined {
+    return this.missedInput;
+  }
+
   /** Whether Claude's live rows go back past the first record given, as those that a compaction preserved do. */
   get needsEarlierRows(): boolean {
     return !this.closed && this.live().incomplete;
@@ -130,6 +136,8 @@ export class Conversation {
       if (event.messages) {
         [this.head, this.closed] = [undefined, true];
         this.horizon?.clear(seq);
+        // No rewind that this fold follows goes back past it.
+        if (seq === this.contextSeq + 1) this.missedInput = undefined;
       }
       for (const message of event.messages ?? []) {
         const isSystem = message.role === 'system' || message.role === 'developer';
@@ -198,7 +206,7 @@ export class Conversation {
     const starts = isOwnEvent(event, 'baton.turn_started');
     const given = starts ? event.turn : isOwnEvent(event, 'baton.input_received') ? event.input : Infinity;
     // Input that was queued before the compaction is not part of it.
-    if (given < (this.firstSeq ?? 0)) this.missedCheckpoint ||= this.partial;
+    if (given < (this.firstSeq ?? 0)) this.missedInput = Math.min(given, this.missedInput ?? given);
   }
 
   /** Whether the entry is only where an input was logged, which stands elsewhere. */

@@ -2,6 +2,7 @@ import type { Log } from '../../core/log/log.js';
 import { collectRecords } from '../../core/log/spans.js';
 import type { SessionRecord } from '../../model/events.js';
 import type { SessionFields } from '../../model/fields.js';
+import { isOwnEvent } from '../../model/own-events.js';
 import { Horizon } from '../../transcript/messages/horizon.js';
 import { acknowledgementIn } from '../../transcript/messages/order.js';
 import type { Entry } from '../../transcript/messages/turns.js';
@@ -51,7 +52,7 @@ export class Stretch {
 
   /** `ofTurn` is what a turn has after the stretch, which is then folded as that turn sees it. */
   fold(ofTurn?: SessionRecord[]): { known: Entry[]; horizon: Horizon } {
-    const horizon = new Horizon(this.after, this.#inputIsPlaced(ofTurn !== undefined));
+    const horizon = new Horizon(this.after, this.#inputIsPlaced(ofTurn !== undefined), this.#inboxWasEmpty());
     const hadTurns = this.hadTurnsBy(this.after);
     const conversation = new Conversation({ partial: true, pending: !ofTurn, hadTurns, horizon });
     for (const record of [...this.records, ...(ofTurn ?? [])]) conversation.add(record);
@@ -60,13 +61,28 @@ export class Stretch {
 
   /** Only an acknowledgement or a turn moves input from where it was logged. */
   #inputIsPlaced(forTurn: boolean): boolean {
-    const { lastSeq, inputSeq, ackedSeq, inboxFrom, turnId, firstTurnEndSeq } = this.fields;
+    const { lastSeq, inputSeq, ackedSeq, turnId, firstTurnEndSeq } = this.fields;
     const hasTurns = forTurn || turnId > 0 || firstTurnEndSeq > 0;
     if (inputSeq === 0 || (!hasTurns && ackedSeq === 0)) return true;
     if (this.records.some(acknowledgementIn)) return false;
-    // The inbox was empty at some point of the stretch, and so at its start.
-    if (inboxFrom > this.after && inboxFrom <= this.through) return true;
-    return this.through === lastSeq && inputSeq <= ackedSeq;
+    return this.#inboxWasEmpty() || (this.through === lastSeq && inputSeq <= ackedSeq);
+  }
+
+  /** It was empty at the start of the stretch if it was at any point before the first acknowledgement. */
+  #inboxWasEmpty(): boolean {
+    const { inboxFrom, firstTurnEndSeq } = this.fields;
+    const through = this.records.find(acknowledgementIn)?.seq ?? this.through;
+    if (inboxFrom > this.after && inboxFrom <= through) return true;
+    // A turn takes the oldest input that has not been stopped, and none has been before the first end of a turn.
+    return (
+      firstTurnEndSeq > this.after &&
+      this.records.some(
+        ({ seq, event }) =>
+          seq < Math.min(through, firstTurnEndSeq) &&
+          isOwnEvent(event, 'baton.turn_started') &&
+          event.turn > this.after,
+      )
+    );
   }
 
   #read(after: number, through: number): Promise<SessionRecord[]> {

@@ -39,6 +39,8 @@ class UsedIds {
   #through: number;
   #checkpoints: number[] = [];
   #lacksEarlier = false;
+  /** The seqs of input from before the compaction that a turn was given after it, until they have been read. */
+  readonly #queued = new Set<number>();
 
   constructor(validity: string, after: number) {
     this.validity = validity;
@@ -55,20 +57,29 @@ class UsedIds {
       });
       if (after === this.#after) this.#through = Math.max(this.#through, through);
     }
+    for (const seq of this.#queued) {
+      await foldRecords(log, { after: seq - 1, through: seq, incarnation }, (record) => this.#addIds(record));
+      this.#queued.delete(seq);
+    }
   }
 
-  #add({ seq, event }: SessionRecord): void {
-    this.#through = seq;
+  #addIds({ seq, event }: SessionRecord): void {
     for (const digest of idsIn(event).flatMap(namesToKeep).map(callDigest))
       this.firstSeqs.set(digest, Math.min(seq, this.firstSeqs.get(digest) ?? seq));
+  }
+
+  #add(record: SessionRecord): void {
+    const { seq, event } = record;
+    this.#through = seq;
+    this.#addIds(record);
     if (this.#after === 0) return;
     // A rewind, and input that was queued, can bring back what came before the compaction.
     if (isEvent(event, 'checkpoint')) this.#checkpoints.push(event.promptIndex);
     else if (isEvent(event, 'rewound')) {
       this.#checkpoints.length = this.#checkpoints.lastIndexOf(event.toPromptIndex) + 1;
       this.#lacksEarlier ||= this.#checkpoints.length === 0 && event.toPromptIndex >= 0;
-    } else if (isOwnEvent(event, 'baton.turn_started')) this.#lacksEarlier ||= event.turn <= this.#after;
-    else if (isOwnEvent(event, 'baton.input_received')) this.#lacksEarlier ||= event.input <= this.#after;
+    } else if (isOwnEvent(event, 'baton.turn_started') && event.turn <= this.#after) this.#queued.add(event.turn);
+    else if (isOwnEvent(event, 'baton.input_received') && event.input <= this.#after) this.#queued.add(event.input);
   }
 }
 

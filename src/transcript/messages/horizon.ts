@@ -13,10 +13,14 @@ export class Horizon {
   #unknownThrough = 0;
   #clearedAt: number | undefined;
 
-  /** The fold begins after `lastSeq`. `inputIsPlaced` says that no earlier input can come to stand among its records. */
-  constructor(lastSeq: number, inputIsPlaced: boolean) {
+  /**
+   * The fold begins after `lastSeq`. `inputIsPlaced` says that no earlier input can come to stand among its records, and
+   * that none of them is an acknowledgement. `inboxWasEmpty` says only the first.
+   */
+  constructor(lastSeq: number, inputIsPlaced: boolean, inboxWasEmpty: boolean) {
     this.#inputIsPlaced = inputIsPlaced;
     this.#forget(lastSeq);
+    if (inboxWasEmpty) this.knownAfter = lastSeq;
   }
 
   /** Whether the known entries are all that there are. */

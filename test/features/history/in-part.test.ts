@@ -257,6 +257,39 @@ it('with queued input and a compaction, after the last turn', async () => {
   await comparer().compare(session, EACH_FORMAT);
 });
 
+it.each([
+  ['', []],
+  [' and a rewind to the start', [{ type: 'rewound', toPromptIndex: -1 }]],
+])('with input that gets its turn after a compaction%s', async (_, more) => {
+  const { baton } = await deploy();
+  const session = await baton.create({ ...POOL, events: chat(400) });
+  const { lastSeq } = await session.send({ ...user('queued'), messageId: 'm' });
+  await session.append([
+    ...chat(200),
+    { type: 'compaction', messages: [{ role: 'user', content: 'summary' }] },
+    ...more,
+  ]);
+  baton.agent(POOL, () => says('reply'));
+  await session.turns.wait(lastSeq);
+  const { compare } = comparer();
+  await compare(session, [{}, ...EACH_FORMAT]);
+  for (let n = 0; n < 20; n++) await session.turns.request(user('next'));
+  await session.turns.request({ ...user('with its id'), messageId: 'm' });
+  await compare(session, EACH_FORMAT);
+});
+
+it('with input that was stopped in the queue long before the next turn', async () => {
+  const { baton } = await deploy();
+  const session = await baton.create({ ...POOL, events: chat(100) });
+  const { lastSeq: first } = await session.send(user('first'));
+  await session.turns.stop({ turn: (await session.send(user('stopped'))).lastSeq });
+  await session.append(chat(100));
+  baton.agent(POOL, () => says('reply'));
+  await session.turns.wait(first);
+  await session.turns.request(user('next'));
+  await comparer().compare(session, [...EACH_FORMAT, { last: 8 }]);
+});
+
 it('with a record that format 1 made, which has no spans of what came before', async () => {
   const server = await startStandalone();
   const { baton } = await deploy({ redis: server.url });

@@ -108,6 +108,54 @@ it("of a turn's last messages is as much after ten times the history, and has no
   expect(bytes.get('s1500')).toBeLessThan(50_000);
 });
 
+const historyOf = (length: number) => Array.from({ length }, (_, n) => exchange(n)).flat();
+
+/** Of the reads, after `goOn` has added the same to a short and a long history that is in the archive. */
+async function expectFlatAfter(baton, goOn, allOptions: object[]) {
+  const sessions = [];
+  for (const length of LENGTHS) sessions.push(await baton.create({ ...POOL, events: historyOf(length) }));
+  for (const session of sessions) await goOn(session);
+  await work(baton, ['archiver']);
+  for (const options of allOptions) {
+    const bytes = [];
+    for (const session of sessions) bytes.push(await bytesOf(baton, () => session.messages(options)));
+    expectFlat(bytes, JSON.stringify(options));
+  }
+}
+
+it('does not grow with a history that came before the first turns, as in a fork or an import', async () => {
+  const { baton } = await deploy();
+  baton.agent(POOL, () => says('reply'));
+  const goOn = async (session) => {
+    for (let n = 0; n < 3; n++) await session.turns.request(user('go'));
+  };
+  await expectFlatAfter(baton, goOn, [{ last: 40, format: 'openai' }]);
+});
+
+it('does not grow with what an owner wrote before it acknowledged an input', async () => {
+  const { baton } = await deploy();
+  const goOn = async (session) => {
+    const lease = await session.acquire();
+    await lease.append(says('noted'), { ack: (await session.send(user('a word'))).lastSeq });
+    await lease.release();
+  };
+  await expectFlatAfter(baton, goOn, [{ last: 40, format: 'openai' }]);
+});
+
+it('does not grow with what a compaction replaced while input was queued', async () => {
+  const { baton } = await deploy();
+  baton.agent(POOL, async (turn) => {
+    if (turn.input.content !== 'compact') return says('reply');
+    await turn.step('queue', () => turn.session.send(user('queued')));
+    await turn.append('summary', { type: 'compaction', messages: [{ role: 'user', content: 'summary' }] });
+  });
+  const goOn = async (session) => {
+    await session.turns.request(user('compact'));
+    for (let n = 0; n < 12; n++) await session.turns.request(user('go'));
+  };
+  await expectFlatAfter(baton, goOn, [{}, { last: 40 }, { last: 2, format: 'ai-sdk-ui' }]);
+});
+
 it('keeps a bounded record, however many checkpoints and calls without a result there are', async () => {
   const { baton } = await deploy();
   const events = Array.from({ length: 300 }, (_, n) => [
