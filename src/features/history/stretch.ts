@@ -74,14 +74,9 @@ export class Stretch {
     const through = this.records.find(acknowledgementIn)?.seq ?? this.through;
     if (inboxFrom > this.after && inboxFrom <= through) return true;
     // A turn takes the oldest input that has not been stopped, and none has been before the first end of a turn.
-    return (
-      firstTurnEndSeq > this.after &&
-      this.records.some(
-        ({ seq, event }) =>
-          seq < Math.min(through, firstTurnEndSeq) &&
-          isOwnEvent(event, 'baton.turn_started') &&
-          event.turn > this.after,
-      )
+    const before = Math.min(through, firstTurnEndSeq);
+    return this.records.some(
+      ({ seq, event }) => seq < before && isOwnEvent(event, 'baton.turn_started') && event.turn > this.after,
     );
   }
 
