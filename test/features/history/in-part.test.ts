@@ -278,11 +278,11 @@ it.each([
   await compare(session, EACH_FORMAT);
 });
 
-it('with input that was stopped in the queue long before the next turn', async () => {
+it.each(['alone', 'before one that was stopped'])('with input that waits long for its turn, %s', async (how) => {
   const { baton } = await deploy();
   const session = await baton.create({ ...POOL, events: chat(100) });
   const { lastSeq: first } = await session.send(user('first'));
-  await session.turns.stop({ turn: (await session.send(user('stopped'))).lastSeq });
+  if (how !== 'alone') await session.turns.stop({ turn: (await session.send(user('stopped'))).lastSeq });
   await session.append(chat(100));
   baton.agent(POOL, () => says('reply'));
   await session.turns.wait(first);
