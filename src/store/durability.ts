@@ -1,6 +1,7 @@
 import type { Redis } from 'ioredis';
 import { invalid } from '../util/validate.js';
 import type { ServerFacts } from './servers.js';
+import { DEMOTED, unreachable } from './unreachable.js';
 
 /** What has a write before it is acknowledged: the primary's memory, a replica's too, or the primary's disk. */
 export type Durability = 'primary' | 'replicated' | 'fsync';
@@ -31,9 +32,12 @@ export class Barrier {
 }
 
 function requireWait(level: Durability, command: string, servers: ServerFacts[]): void {
-  const { address, waitRefusal } = servers.find((server) => server.waitRefusal !== undefined) ?? {};
-  if (address)
+  for (const { address, waitRefusal } of servers) {
+    if (waitRefusal === undefined) continue;
+    // A failover that is under way is no fault of the options.
+    if (DEMOTED.test(waitRefusal)) throw unreachable(address, waitRefusal);
     throw invalid('durability', `'${level}' needs ${command}, and Redis at ${address} refuses it (${waitRefusal})`);
+  }
 }
 
 /** The barrier that gives the level on these servers, if it needs one. Throws when they cannot give it. */

@@ -11,14 +11,12 @@ import { callScript, type ScriptCall, scriptCall } from './script-call.js';
 import type { ServerCheck } from './server-check.js';
 import { SharedCalls } from './shared-calls.js';
 import { STALL_SHARE, type Topology } from './topology.js';
-import { problemOf, refusesCredentials } from './unreachable.js';
+import { DEMOTED, problemOf, refusesCredentials } from './unreachable.js';
 
 /** Half the life of a receipt. A process that was paused for longer cannot safely send again. */
 const RESEND_LIMIT_MS = 300_000;
 /** Errors by which Redis says that it did not run the command, but may soon. */
 const NOT_NOW = /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|BUSY|NOREPLICAS|UNBLOCKED)\b/;
-/** A primary has become a replica between a write and the wait for it. */
-const DEMOTED = /^ERR WAIT(AOF)? cannot be used with replica/;
 /** Redis names the script in an error that came from inside one. */
 const IN_SCRIPT = /\bscript: [0-9a-f]{40}/;
 /** Errors under which no host could renew a lease. */

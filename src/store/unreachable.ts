@@ -16,6 +16,9 @@ export class Diagnosis extends Error {
 }
 
 const BAD_CREDENTIALS = /^(WRONGPASS|NOAUTH)\b|^ERR invalid (password|username)/;
+/** A primary has become a replica before a wait for durability. */
+export const DEMOTED: RegExp = /^ERR WAIT(AOF)? cannot be used with replica/;
+const IS_A_REPLICA = "It is a replica: give the primary's address, or try again after the failover.";
 /** All that is seen when only one side speaks TLS. */
 const NO_REPLY =
   /ETIMEDOUT|ECONNRESET|EPIPE|no answer for|Connection is closed|WRONG_VERSION|PACKET_LENGTH|Protocol error/;
@@ -24,7 +27,8 @@ const NO_REPLY =
 const CAUSES: [pattern: RegExp, advice: string, reason?: string][] = [
   [BAD_CREDENTIALS, 'Check the user and the password.', 'credentials'],
   [/^NOPERM\b/, 'Its ACL denies that: give the user the rights that Baton needs, for this namespace.', 'acl'],
-  [/^READONLY\b/, "It is a replica: give the primary's address, or try again after the failover.", 'replica'],
+  [/^READONLY\b/, IS_A_REPLICA, 'replica'],
+  [DEMOTED, IS_A_REPLICA, 'replica'],
   [/CROSSSLOT/, 'It has gained shards, and further calls keep within one slot: try again.'],
   [/ENOTFOUND|EAI_AGAIN/, 'DNS has no address for that host name: check its spelling and the network.', 'dns'],
   [/ERR_TLS_CERT_ALTNAME_INVALID/, 'Use a host name that the certificate has, or give one as ?servername=.', 'tls'],

@@ -225,6 +225,11 @@ describe('connect', () => {
     expect(await examine({ redis: replica.url, archive, namespace })).toContainEqual(
       expect.objectContaining({ check: 'redis', level: 'error', message: expect.stringContaining('is a replica') }),
     );
+    // As when a primary is demoted while a host connects to it, which is worth another try.
+    await expect(join({ redis: replica.url, durability: 'replicated' })).rejects.toMatchObject({
+      code: 'UNAVAILABLE',
+      reason: 'replica',
+    });
 
     const denying = await startRewriter(server, ([name]) => (name === 'WAIT' ? refuse('ERR not allowed') : undefined));
     await expect(join({ redis: denying.url, durability: 'replicated' })).rejects.toThrow("'replicated' needs WAIT");
