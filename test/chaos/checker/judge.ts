@@ -81,7 +81,7 @@ export function judge(evidence: Evidence) {
     checkSession(subject, audit.before.sessions[id]);
   }
   checkLimits(evidence, logs, report);
-  checkMoves(evidence, logs, report);
+  checkMoves(evidence, logs, chains, report);
   checkFeeds(evidence, logs, report);
   checkErrors(evidence, report);
   checkAudit(evidence, unlisted, report);

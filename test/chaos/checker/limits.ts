@@ -1,7 +1,7 @@
 // A tenant's sessions are never held by more of a pool's hosts than its `maxRunning`, and a move between pools
 // leaves no session behind.
 import { CLOCK_MS, type Evidence, grouped, type LogRecord, type Report, type Span, timeOf } from './evidence.js';
-import { mayTakeBack } from './losses.js';
+import { mayHaveLostSession, mayTakeBack, restoredBetween } from './losses.js';
 
 /** Expiry is not logged, so a lease that was not released is known to have lasted only until its last write. */
 function leasesOf(log: LogRecord[]): (Span & { pool?: string })[] {
@@ -51,13 +51,23 @@ function staysOf(log: LogRecord[], report: (problem: string) => void): (Span & {
   return stays;
 }
 
-export function checkMoves({ calls, run }: Evidence, logs: Map<string, LogRecord[]>, report: Report): void {
+export function checkMoves(
+  { calls, run }: Evidence,
+  logs: Map<string, LogRecord[]>,
+  chains: Map<string, string[]>,
+  report: Report,
+): void {
   const moves = calls.filter(({ kind, told, from, to }) => kind === 'move' && told && !mayTakeBack(run, from, to));
   for (const [id, log] of logs) {
+    /** A rollback may have taken the session, which then has no record until a restore after the move brings it back. */
+    const mayHaveBeenAbsent = ({ to }: Span): boolean =>
+      mayHaveLostSession({ run, chains: chains.get(id) ?? [] }, timeOf(log[0])) &&
+      restoredBetween(run, to, Infinity) &&
+      log.every((record) => mayTakeBack(run, timeOf(record)) || restoredBetween(run, to, timeOf(record)));
     for (const stay of staysOf(log, (problem) => report(7, id, problem))) {
       const own = moves.filter(({ session }) => session === `${id.split('/')[0]}/pool/${stay.pool}`);
-      if (own.some(({ from, to }) => stay.from < from - CLOCK_MS && to + CLOCK_MS < stay.to))
-        report(6, id, `was left in pool ${stay.pool} by a move that ended`);
+      const passed = own.filter(({ from, to }) => stay.from < from - CLOCK_MS && to + CLOCK_MS < stay.to);
+      if (!passed.every(mayHaveBeenAbsent)) report(6, id, `was left in pool ${stay.pool} by a move that ended`);
     }
   }
 }

@@ -35,6 +35,6 @@ export const mayTakeBack = (run: RunFacts, from: number, to = from): boolean =>
   overlapping([...run.failovers, ...run.restores], from, to).length > 0;
 
 /** Whether a rollback may have taken the whole session. A late archiver's file then lets the next restore bring it back. */
-export const mayHaveLostSession = ({ run, chains }: Subject, createdAt: number): boolean =>
+export const mayHaveLostSession = ({ run, chains }: Pick<Subject, 'run' | 'chains'>, createdAt: number): boolean =>
   failoverMayLose(run, createdAt) ||
   overlapping(run.restores, createdAt).some(({ archived }) => !chains.some((chain) => archived.includes(chain)));
