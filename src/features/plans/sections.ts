@@ -1,4 +1,4 @@
-import type { Token } from 'markdown-it';
+import type { default as Parser, Token } from 'markdown-it';
 
 /** A heading of a plan with the lines below it, up to the next heading of any level. */
 export interface PlanSection {
@@ -38,13 +38,21 @@ function plainText({ type, content, children }: Token): string {
   return type === 'html_inline' ? '' : content;
 }
 
-async function headingsOf(markdown: string): Promise<{ heading: string; level: number; start: number }[]> {
+async function loadParser(): Promise<Parser> {
   const { default: MarkdownIt } = await import('markdown-it');
   // Plain CommonMark, since a plan's state names sections by their ids: a table would change what counts as a heading.
   const parser = new MarkdownIt({ html: true }).disable(['table', 'strikethrough']);
   parser.validateLink = () => true;
   parser.normalizeLinkText = (address) => address;
-  return parser.parse(markdown, {}).flatMap(({ type, level, tag, map }, index, tokens) => {
+  return parser;
+}
+
+/** Making a parser takes longer than parsing a plan. */
+let sharedParser: Promise<Parser> | undefined;
+
+async function headingsOf(markdown: string): Promise<{ heading: string; level: number; start: number }[]> {
+  sharedParser ??= loadParser();
+  return (await sharedParser).parse(markdown, {}).flatMap(({ type, level, tag, map }, index, tokens) => {
     const text = tokens[index + 1];
     if (type !== 'heading_open' || level > 0 || !map || !text) return [];
     return { heading: plainText(text).trim(), level: Number(tag.slice(1)), start: map[0] };
