@@ -1,9 +1,10 @@
-// Stands before a Redis on loopback, and holds back what is sent to it for a millisecond.
+// Stands before a Redis on loopback, and holds back what is sent to it.
 import { connect, createServer } from 'node:net';
 
+const [port, delayMs] = process.argv.slice(2).map(Number);
 const server = createServer({ noDelay: true }, (client) => {
-  const redis = connect({ host: '127.0.0.1', port: Number(process.argv[2]), noDelay: true });
-  client.on('data', (bytes) => setTimeout(() => redis.write(bytes), 1));
+  const redis = connect({ host: '127.0.0.1', port, noDelay: true });
+  client.on('data', (bytes) => setTimeout(() => redis.write(bytes), delayMs));
   redis.pipe(client);
   for (const socket of [client, redis]) socket.on('error', () => {});
 });
