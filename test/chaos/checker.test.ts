@@ -192,6 +192,25 @@ test.each([
   expect(problemsOf({ events, calls: [{ asked: { op: 'late' } }] })).toHaveLength(count);
 });
 
+const checkpoint = (promptIndex: number) => ({ type: 'checkpoint', promptIndex });
+const rewound = (toPromptIndex: number, at?: number) => ({ type: 'rewound', toPromptIndex, at });
+
+test.each([
+  ['stands', [], 1],
+  ['was undone', [rewound(0)], 0],
+  ['is undone meanwhile', [rewound(0, 1_050)], 0],
+  ['is undone later', [rewound(0, 2_000)], 1],
+  ['was rewound to', [rewound(1)], 1],
+  ['was undone and made again', [rewound(0), checkpoint(1)], 1],
+])('the checker judges a rewind that does not find a checkpoint which %s', (_, later, count) => {
+  const error = { code: 'NOT_FOUND', message: 'There is no checkpoint 1. The latest are 0.' };
+  const problems = problemsOf({
+    events: [checkpoint(0), checkpoint(1), ...later],
+    calls: [{ kind: 'rewind', error, from: 1_000, to: 1_100 }],
+  });
+  expect(problems).toEqual(Array(count).fill('rewind did not find a checkpoint that existed'));
+});
+
 test('the checker imports nothing of Baton', () => {
   const folder = new URL('checker/', import.meta.url);
   const sources = readdirSync(folder).map((file) => readFileSync(new URL(file, folder), 'utf8'));

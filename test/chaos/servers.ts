@@ -1,5 +1,6 @@
 // The Redis of a run, and what can happen to it. Every node keeps an append-only file, so a restart loses nothing.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { tracked } from '../support/cleanup.js';
 import { ask, says } from '../support/redis-node.js';
 import { type RedisNode, startCluster, startSentinel, startStandalone } from '../support/servers.js';
 import { until } from '../support/until.js';
@@ -66,10 +67,35 @@ async function standalone(args: string[]): Promise<Servers> {
   };
 }
 
+/** Tells of each promotion that a sentinel makes, with the time at which it chose the replica. */
+async function watchPromotions(sentinel: RedisNode, promoted: (chosenAt: number) => void) {
+  const events = sentinel.client().duplicate();
+  tracked(() => events.disconnect());
+  let chosenAt = 0;
+  events.on('error', () => undefined);
+  events.on('message', (channel) => {
+    if (channel === '+selected-slave') chosenAt = Date.now();
+    else promoted(chosenAt);
+  });
+  await events.subscribe('+selected-slave', '+promoted-slave');
+}
+
 async function sentinel(args: string[]): Promise<Servers> {
   const { nodes, sentinels, master, failover } = await startSentinel({ args });
   const failovers: Failover[] = [];
   const whole = () => until(async () => (await replicasOf(await master(), nodes)).length === 2, HEALING);
+
+  // The sentinels also replace a live primary unasked: one that is slow, or one that another sentinel has just promoted.
+  let primaryIsDead = false;
+  const promoted = (chosenAt: number) => {
+    if (primaryIsDead) primaryIsDead = false;
+    else
+      whole().then(
+        () => failovers.push({ from: chosenAt - LAG_MS, to: Date.now(), twoPrimaries: true }),
+        () => undefined,
+      );
+  };
+  await Promise.all(sentinels.map((node) => watchPromotions(node, promoted)));
   return {
     nodes,
     primaries: async () => [await master()],
@@ -79,6 +105,7 @@ async function sentinel(args: string[]): Promise<Servers> {
       async 'crash failover'(random) {
         const [old, from] = [await master(), Date.now() - LAG_MS];
         await crash(old, await replicasOf(old, nodes), random);
+        primaryIsDead = true;
         failovers.push({ from, to: Date.now(), twoPrimaries: false });
         await until(async () => (await master()) !== old, HEALING);
         await old.restart();

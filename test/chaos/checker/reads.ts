@@ -18,6 +18,16 @@ function checkRead(
   else report(5, wrong < 0 ? `a read ended before seq ${next.seq}` : `a read saw another seq ${after + wrong + 1}`);
 }
 
+/** Whether a checkpoint stood undone at some time of a call. A host that has lost its lease may still ask for it. */
+function wasUndone({ log }: Subject, index: number, { from, to }: Call): boolean {
+  const changes = log.filter(({ event }) =>
+    event.type === 'rewound' ? event.toPromptIndex < index : event.type === 'checkpoint' && event.promptIndex === index,
+  );
+  const before = changes.findLast((record) => timeOf(record) < from - CLOCK_MS);
+  const during = changes.filter((record) => timeOf(record) >= from - CLOCK_MS && timeOf(record) <= to + CLOCK_MS);
+  return [before, ...during].some((record) => record?.event.type === 'rewound');
+}
+
 export function checkReads(subject: Subject): void {
   const { log, calls, run, report } = subject;
   const beginning = beginningOf(log);
@@ -27,9 +37,11 @@ export function checkReads(subject: Subject): void {
     if (error?.code !== 'NOT_FOUND' || !beginning || timeOf(beginning) >= from - CLOCK_MS) continue;
     // A turn is named by its seq, which a rollback may have taken since it was sent.
     if (/has no turn/.test(error.message) && mayTakeBack(run, asked.since, to)) continue;
+    const checkpoint = /^There is no checkpoint (\d+)/.exec(error.message);
+    if (checkpoint && wasUndone(subject, Number(checkpoint[1]), call)) continue;
     if (overlapping(run.failovers, from, to).length > 0 || awaitedRestore(run, from, to)) continue;
     const wasLost = mayHaveLostSession(subject, timeOf(beginning)) && restoredBetween(run, from, Infinity);
     if (wasLost) subject.excuse('reads');
-    else report(4, `${kind} did not find a session that existed`);
+    else report(4, `${kind} did not find a ${checkpoint ? 'checkpoint' : 'session'} that existed`);
   }
 }
