@@ -13,6 +13,15 @@ addEventListener('keydown', (event) => {
   lastKey = event;
 });
 
+/**
+ * Closed by the browser, a dialog gives the focus back to where it was. Its owner is told at once: the `close` event
+ * comes a frame later, when the next key may have opened another dialog.
+ */
+function closeDialog(dialog: HTMLDialogElement | null | undefined, onClose: () => void): void {
+  dialog?.close();
+  onClose();
+}
+
 interface DialogProps {
   title: string;
   onClose(): void;
@@ -24,6 +33,7 @@ export function Dialog({ title, onClose, children }: DialogProps): JSX.Element {
   /** When Enter opened it, until anything has been done in it. */
   const enteredAt = useRef(lastKey?.key === 'Enter' ? lastKey.timeStamp : -Infinity);
   useLayoutEffect(() => dialog.current?.showModal(), []);
+  const close = (): void => closeDialog(dialog.current, onClose);
   const noteUse = (): void => {
     enteredAt.current = -Infinity;
   };
@@ -42,7 +52,9 @@ export function Dialog({ title, onClose, children }: DialogProps): JSX.Element {
       ref={dialog}
       aria-label={title}
       class="overlay"
-      onClose={onClose}
+      onCancel={close}
+      // A browser may close it without a `cancel` event.
+      onClose={(event) => event.currentTarget.isConnected && onClose()}
       onClickCapture={ignoreRepeat}
       onKeyDown={ignoreSecondEnter}
       onInput={noteUse}
@@ -50,7 +62,7 @@ export function Dialog({ title, onClose, children }: DialogProps): JSX.Element {
     >
       <h2>{title}</h2>
       {children}
-      <IconButton name="cross" label="Close" onClick={() => dialog.current?.close()} />
+      <IconButton name="cross" label="Close" onClick={close} />
     </dialog>
   );
 }
@@ -72,8 +84,7 @@ export function ActionDialog(props: ActionProps): JSX.Element {
   const { obstacle, disabled, undoable } = props;
   const form = useRef<HTMLFormElement>(null);
   const back = useRef(new AbortController()).current;
-  // Closed by the browser, it gives the focus back to where it was.
-  const close = (): void => form.current?.closest('dialog')?.close();
+  const close = (): void => closeDialog(form.current?.closest('dialog'), props.onClose);
   const { busy, done, error, submit } = useSubmit((fields) => props.act(fields, back.signal));
   useLayoutEffect(() => {
     if (done === undefined) return;
